@@ -1,0 +1,1 @@
+"""The algorithms that the suite measures, usable as libraries. They need the `tensor` extra."""
