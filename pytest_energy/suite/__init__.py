@@ -1,0 +1,1 @@
+"""Benchmarks of tensor workloads. Run them with `pytest --energy --pyargs pytest_energy.suite`."""

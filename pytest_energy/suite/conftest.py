@@ -1,0 +1,51 @@
+"""What makes the suite's results comparable between runs: stable ids and a known thread count."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+_SUITE = Path(__file__).resolve().parent
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    # A baseline is keyed by node id, and pytest derives that from the path to the rootdir: it may
+    # start with ".venv/lib/python3.11/site-packages", or have no path at all.
+    path = item.path.resolve()
+    if not path.is_relative_to(_SUITE):
+        return
+    file = f"pytest_energy/suite/{path.relative_to(_SUITE).as_posix()}"
+    # pytest has no public way to set an id. It keeps a dataclass in 9.2, and a string before.
+    node: Any = item
+    if hasattr(node, "_id"):
+        node._id = replace(node._id, path=file)
+    else:
+        node._nodeid = f"{file}::{item.nodeid.partition('::')[2]}"
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "threads" not in metafunc.fixturenames or not os.environ.get("OMP_NUM_THREADS"):
+        return
+    import torch
+
+    # The count goes into the id, so that it is never gated against a figure for another count.
+    count = torch.get_num_threads()
+    if count != 1:
+        metafunc.parametrize("threads", [count], ids=[f"{count}threads"], indirect=True)
+
+
+@pytest.fixture
+def threads(request: pytest.FixtureRequest) -> Iterator[int]:
+    """Run torch on one thread, or on as many as it took from OMP_NUM_THREADS."""
+    # Imported late, so that without torch it is the test module that says what to install.
+    import torch
+
+    # One by default: idle OpenMP workers spin, which adds energy that varies from run to run.
+    count: int = getattr(request, "param", 1)
+    previous = torch.get_num_threads()
+    torch.set_num_threads(count)
+    yield count
+    torch.set_num_threads(previous)

@@ -1,0 +1,84 @@
+"""The suite as a user runs it. Its full-size benchmarks are too slow to be run from here."""
+
+import json
+import os
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+import pytest_energy
+
+needs_tensor = pytest.mark.skipif(find_spec("tltorch") is None, reason="needs the [tensor] extra")
+
+PREFIX = "pytest_energy/suite/test_conv.py::"
+
+
+@pytest.fixture(autouse=True)
+def default_threads(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
+
+
+def install_copy(folder, monkeypatch):
+    package = Path(pytest_energy.__file__).parent
+    shutil.copytree(package, folder / "pytest_energy", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+
+
+@needs_tensor
+def test_a_run_from_a_virtual_environment_in_the_project(pytester, monkeypatch):
+    install_copy(pytester.path / "venv" / "site-packages", monkeypatch)
+    pytester.makeconftest("""
+        import pytest, torch
+
+        torch.set_num_threads(3)
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_runtest_call(item):
+            print(f"\\nRAN {item.nodeid} ON {torch.get_num_threads()}")
+
+        def pytest_unconfigure():
+            print(f"LEFT ON {torch.get_num_threads()}")
+    """)
+    pytester.makepyfile(test_own="def test_own(): assert True")
+    result = pytester.runpytest_subprocess(
+        *("--energy", "--energy-source=estimate", "--energy-report=report.json", "-s"),
+        *("--pyargs", "pytest_energy.suite", "test_own.py"),
+        *("-k", "tt-0.1-cpu or ranks_match or test_own"),
+    )
+
+    result.assert_outcomes(passed=17)
+    assert f"RAN {PREFIX}test_forward[tt-0.1-cpu] ON 1" in result.outlines
+    assert "RAN test_own.py::test_own ON 3" in result.outlines
+    assert "LEFT ON 3" in result.outlines
+    records = json.loads((pytester.path / "report.json").read_text())["results"]
+    (record,) = (r for r in records if r["id"] == f"{PREFIX}test_forward[tt-0.1-cpu]")
+    assert record["joules"] > 0
+    assert record["params"] == {"method": "tt", "ratio": 0.1, "device": "cpu"}
+    assert record["extra"]["kept"] == pytest.approx(0.039, abs=0.0005)
+
+
+@needs_tensor
+@pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="torch would not take two threads")
+def test_ids_outside_the_rootdir_name_the_file_and_the_threads(pytester, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setenv("MKL_DYNAMIC", "FALSE")  # or MKL caps the count at the physical cores
+    pytester.makeini("[pytest]")
+    result = pytester.runpytest_subprocess(
+        "--collect-only", "-q", "--pyargs", "pytest_energy.suite"
+    )
+
+    ids = [line for line in result.outlines if "::" in line]
+    assert all(nodeid.startswith(PREFIX) and "2threads" in nodeid for nodeid in ids)
+    assert sum("test_forward" in nodeid and "cpu" in nodeid for nodeid in ids) == 16
+
+
+def test_without_the_extra_the_suite_fails_and_names_it(pytester):
+    pytester.makepyfile(no_torch="import sys; sys.modules['torch'] = None")
+    result = pytester.runpytest_subprocess("-p", "no_torch", "--pyargs", "pytest_energy.suite")
+
+    assert result.ret == pytest.ExitCode.INTERRUPTED
+    result.stdout.fnmatch_lines(["*missing: torch*pip install 'pytest-energy[[]tensor[]]'"])
+    result.stdout.no_fnmatch_line("*Traceback*")
