@@ -252,7 +252,7 @@ def plugin_load(powercap: Path, effort: Effort) -> None:
 manager, parser = pytest.PytestPluginManager(), pytest.Parser(_ispytest=True)
 start = time.perf_counter()
 manager.register(entry.load())
-manager.hook.pytest_addoption(parser=parser, pluginmanager=manager)
+manager.hook.pytest_addoption.call_historic(kwargs=dict(parser=parser, pluginmanager=manager))
 print('ANSWER', time.perf_counter() - start)
 """
         with running(code, powercap) as process:
