@@ -1,0 +1,66 @@
+"""Measure the joules and the memory that Python code takes."""
+
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .errors import EnergyError, ResultsFileError, SourceError
+    from .measuring.benchmark import benchmark
+    from .measuring.compare import Comparison, Ratio, compare
+    from .measuring.measure import measure
+    from .measuring.measurement import Benchmark, Measurement
+    from .measuring.meter import close_sources
+    from .plugin.fixture import EnergyFixture
+    from .sources.protocol import Domain, Reading, Sample, Source
+
+__version__ = "0.1.0"
+
+# pytest imports this package at every start, so the names are loaded when they are first used.
+_MODULES = {
+    "Benchmark": "measuring.measurement",
+    "Comparison": "measuring.compare",
+    "Domain": "sources.protocol",
+    "EnergyError": "errors",
+    "EnergyFixture": "plugin.fixture",
+    "Measurement": "measuring.measurement",
+    "Ratio": "measuring.compare",
+    "Reading": "sources.protocol",
+    "ResultsFileError": "errors",
+    "Sample": "sources.protocol",
+    "Source": "sources.protocol",
+    "SourceError": "errors",
+    "benchmark": "measuring.benchmark",
+    "close_sources": "measuring.meter",
+    "compare": "measuring.compare",
+    "measure": "measuring.measure",
+}
+
+__all__ = [
+    "Benchmark",
+    "Comparison",
+    "Domain",
+    "EnergyError",
+    "EnergyFixture",
+    "Measurement",
+    "Ratio",
+    "Reading",
+    "ResultsFileError",
+    "Sample",
+    "Source",
+    "SourceError",
+    "benchmark",
+    "close_sources",
+    "compare",
+    "measure",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

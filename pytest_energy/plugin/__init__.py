@@ -1,0 +1,71 @@
+"""The pytest entry point. It is imported at every start, so it loads the rest only on demand."""
+
+from __future__ import annotations
+
+import pytest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .fixture import EnergyFixture
+
+# Each option has an ini key of the same name: (option, metavar or None for a flag, help).
+_OPTIONS = (
+    ("energy", None, "measure the energy and memory of tests"),
+    ("energy-save", "FILE", "merge this run into a baseline file"),
+    ("energy-baseline", "FILE", "fail the tests that regressed against this file"),
+    ("energy-tolerance", "PERCENT", "the growth that is allowed (default: 5%)"),
+    ("energy-strict", None, "also fail results that are new or inconclusive"),
+    ("energy-require-measured", None, "refuse to run on estimates"),
+    ("energy-idle", None, "also report the energy above the idle power"),
+    ("energy-min-time", "SECONDS", "how long each benchmark runs (default: 0.5)"),
+)
+_REPEATABLE = (
+    ("energy-source", "energy_sources", "SOURCE", "where figures come from (default: auto)"),
+    ("energy-report", "energy_report", "FILE", "write a .json report"),
+)
+# On the command line these make no sense without measuring. In an ini file they wait for it.
+_IMPLY_ENERGY = ("energy", "energy_save", "energy_baseline", "energy_report")
+
+RECORDER = "energy-recorder"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("energy", "energy and memory")
+    for option, metavar, text in _OPTIONS:
+        if metavar:
+            group.addoption(f"--{option}", metavar=metavar, help=text.replace("%", "%%"))
+            parser.addini(option.replace("-", "_"), text)
+        else:
+            group.addoption(f"--{option}", action="store_true", help=text)
+            parser.addini(option.replace("-", "_"), text, type="bool", default=False)
+    for option, key, metavar, text in _REPEATABLE:
+        group.addoption(
+            f"--{option}", dest=key, action="append", metavar=metavar, help=f"{text}; repeatable"
+        )
+        parser.addini(key, f"{text}; one a line", type="linelist")
+    group.addoption(
+        "--no-energy", action="store_true", help="measure nothing, whatever else is set"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "energy(max_joules=, max_memory=, max_gpu_memory=, tolerance=, rounds=, min_time=, "
+        "relative_to=): with --energy, measure and gate this test",
+    )
+    wanted = any(map(config.getoption, _IMPLY_ENERGY)) or config.getini("energy")
+    only_listing = config.getoption("collectonly", False) or config.getoption("help", False)
+    if wanted and not only_listing and not config.getoption("no_energy"):
+        from .session import start
+
+        start(config)
+
+
+@pytest.fixture
+def energy(request: pytest.FixtureRequest) -> EnergyFixture:
+    """Benchmark a call with ``energy(fn, *args)``, or a block with ``energy.measure()``."""
+    from .fixture import EnergyFixture
+
+    recorder = request.config.pluginmanager.get_plugin(RECORDER)
+    return EnergyFixture(recorder.probe(request.node) if recorder else None)

@@ -1,0 +1,52 @@
+"""Measure any program, and pass its exit code on."""
+
+import argparse
+import shlex
+import sys
+from pathlib import Path
+
+from ..errors import EnergyError
+from ..measuring.command import measure_command
+from ..measuring.meter import sensors
+from ..reports.formats import check_report_path, write_report
+from ..results.file import Results
+from ..results.machine import describe, key_of
+from ..results.record import Record
+from ..results.values import shorten
+from ..tables import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- COMMAND [ARGUMENT ...]"
+    parser.add_argument("--source", action="append", help="as in measure(); repeatable")
+    parser.add_argument("--idle", action="store_true", help="also report the energy above idle")
+    parser.add_argument("--settle", action="store_true", help="wait for a coarse sensor's steps")
+    parser.add_argument("--name", help="the result's id (default: the command)")
+    parser.add_argument(
+        "-o", "--output", type=Path, action="append", default=[], metavar="FILE",
+        help="write a report; repeatable",
+    )  # fmt: skip
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def execute(options: argparse.Namespace) -> int:
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command:
+        raise EnergyError("run needs a command, as in: pytest-energy run -- python train.py")
+    for path in options.output:
+        check_report_path(path)
+    meter = sensors.meter(options.source)
+    try:
+        code, result = measure_command(
+            command, sources=meter, idle=options.idle, settle=options.settle
+        )
+    except OSError as error:
+        print(f"pytest-energy: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
+        return 127 if isinstance(error, FileNotFoundError) else 126
+    name = shorten(options.name or shlex.join(command))
+    print(f"{printable(name)}: {result}", file=sys.stderr)  # standard output is the command's
+    machine = describe(meter, traced=False)
+    record = Record(name, key_of(machine), result, outcome="failed" if code else "passed")
+    for path in options.output:
+        write_report(Results({record.machine: machine}, (record,)), path)
+    return code

@@ -1,0 +1,1 @@
+"""Verdicts: budgets, and comparisons of new figures with old ones."""

@@ -1,0 +1,1 @@
+"""Windows, benchmarks and comparisons. Plain Python: nothing here knows pytest."""

@@ -1,0 +1,61 @@
+"""The arguments of ``@pytest.mark.energy``."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pytest
+
+from ..measuring.plan import Plan
+from ..results.checks import BUDGETS
+from ..results.values import parameter
+from ..units import BYTES, JOULES, parse_quantity, parse_tolerance
+from .options import parse_seconds
+
+
+def _siblings_parameters(value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"{value!r} is not a dict of parameters, such as {{'method': 'dense'}}")
+    return {str(key): parameter(item) for key, item in value.items()}
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "max_joules": lambda value: parse_quantity(value, JOULES),
+    "max_memory": lambda value: parse_quantity(value, BYTES),
+    "max_gpu_memory": lambda value: parse_quantity(value, BYTES),
+    "tolerance": parse_tolerance,
+    "rounds": lambda value: Plan(rounds=value).rounds,
+    "min_time": parse_seconds,
+    "relative_to": _siblings_parameters,
+}
+
+
+@dataclass(frozen=True)
+class Marker:
+    present: bool = False
+    budgets: Mapping[str, float] = field(default_factory=dict)
+    tolerance: float | None = None
+    rounds: int | None = None
+    min_time: float | None = None
+    relative_to: Mapping[str, Any] = field(default_factory=dict)
+
+
+def read_marker(item: pytest.Item) -> Marker:
+    """Merge the markers of the module, the class and the test; the closest wins."""
+    marks = list(item.iter_markers("energy"))
+    values: dict[str, Any] = {}
+    for mark in reversed(marks):
+        if mark.args or not set(mark.kwargs) <= set(_PARSERS):
+            wrong = mark.args[0] if mark.args else min(set(mark.kwargs) - set(_PARSERS))
+            raise ValueError(
+                f"pytest.mark.energy does not take {wrong!r}; its keywords are "
+                + ", ".join(_PARSERS)
+            )
+        for name, value in mark.kwargs.items():
+            try:
+                values[name] = None if value is None else _PARSERS[name](value)
+            except ValueError as error:
+                raise ValueError(f"pytest.mark.energy({name}=...): {error}") from None
+    given = {name: value for name, value in values.items() if value is not None}
+    budgets = {name: given.pop(name) for name in BUDGETS if name in given}
+    return Marker(bool(marks), budgets, **given)

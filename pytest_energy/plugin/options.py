@@ -1,0 +1,63 @@
+"""Command-line options and ini keys, parsed once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pytest
+
+from ..units import SECONDS, parse_quantity, parse_tolerance
+
+T = TypeVar("T")
+
+DEFAULT_TOLERANCE = 0.05
+
+
+def parse_seconds(value: object) -> float:
+    return parse_quantity(value, SECONDS)
+
+
+@dataclass(frozen=True)
+class Options:
+    sources: tuple[str, ...]
+    save: Path | None
+    baseline: Path | None
+    reports: tuple[Path, ...]
+    tolerance: float
+    strict: bool
+    require_measured: bool
+    idle: bool
+    min_time: float | None
+
+
+def parse_options(config: pytest.Config) -> Options:
+    def setting(key: str) -> Any:
+        return config.getoption(key) or config.getini(key)
+
+    def parsed(key: str, parse: Callable[[object], T], default: T) -> T:
+        try:
+            return parse(setting(key)) if setting(key) else default
+        except ValueError as error:
+            raise pytest.UsageError(f"--{key.replace('_', '-')}: {error}") from None
+
+    def path(key: str, text: str) -> Path:
+        """A path in an ini file is relative to that file."""
+        ini_folder = config.inipath.parent if config.inipath else config.rootpath
+        folder = config.invocation_params.dir if config.getoption(key) else ini_folder
+        return (folder / Path(text).expanduser()).resolve()
+
+    def optional_path(key: str) -> Path | None:
+        return path(key, setting(key)) if setting(key) else None
+
+    return Options(
+        sources=tuple(setting("energy_sources") or ["auto"]),
+        save=optional_path("energy_save"),
+        baseline=optional_path("energy_baseline"),
+        reports=tuple(path("energy_report", text) for text in setting("energy_report")),
+        tolerance=parsed("energy_tolerance", parse_tolerance, DEFAULT_TOLERANCE),
+        strict=setting("energy_strict"),
+        require_measured=setting("energy_require_measured"),
+        idle=setting("energy_idle"),
+        min_time=parsed("energy_min_time", parse_seconds, None),
+    )

@@ -1,0 +1,137 @@
+"""The measuring of one test."""
+
+import inspect
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..errors import EnergyError
+from ..measuring.benchmark import run_benchmark
+from ..measuring.compare import Comparison, make_runners, run_comparison
+from ..measuring.driving import drive
+from ..measuring.measure import measure
+from ..measuring.measurement import Benchmark, Measurement
+from ..measuring.meter import Meter
+from ..measuring.plan import Plan
+from ..measuring.runner import Runner
+from ..measuring.summary import average
+from ..measuring.window import OpenWindow
+from .marker import Marker
+from .options import Options
+
+
+class Probe:
+    def __init__(self, meter: Meter, options: Options, marker: Marker) -> None:
+        self.marker = marker
+        self.results: list[Measurement] = []
+        self.extra: dict[str, Any] = {}
+        self._meter = meter
+        min_time = options.min_time if marker.min_time is None else marker.min_time
+        self._plan = Plan(min_time, marker.rounds, idle=options.idle)
+        self._names: set[str | None] = set()
+        self._work: list[Coroutine[Any, Any, Any]] = []
+        self._body: OpenWindow | None = None
+        self._body_runs: list[Measurement] = []
+
+    @property
+    def used(self) -> bool:
+        """Whether the test chose what to measure. If it doesn't, its whole body is measured."""
+        return bool(self._names)
+
+    def _claim(self, names: Iterable[str | None]) -> None:
+        __tracebackhide__ = True
+        for name in names:
+            if name is not None and not (isinstance(name, str) and name):
+                raise EnergyError(f"a result's name must be text, not {name!r}")
+            if name in self._names:
+                which = "an unnamed result" if name is None else f"a result named {name!r}"
+                raise EnergyError(
+                    f"this test already has {which}: give each its own name, as in "
+                    "energy.benchmark(fn, name=...) or energy.measure(name)"
+                )
+            self._names.add(name)
+        self.close_body(abandon=True)
+
+    def _drive(self, work: Coroutine[Any, Any, Any], awaits: bool) -> Any:
+        self._work.append(work)
+        return drive(work, awaits)
+
+    async def run_benchmark(self, runner: Runner, name: str | None, plan: Plan) -> Benchmark[Any]:
+        return await run_benchmark(runner, name, plan)
+
+    async def run_comparison(self, runners: Mapping[str, Runner], plan: Plan) -> Comparison:
+        return await run_comparison(runners, plan)
+
+    def benchmark(
+        self,
+        fn: Callable[..., Any],
+        setup: Callable[[], Any] | None,
+        name: str | None,
+        options: Mapping[str, Any],
+        finish: Callable[[Benchmark[Any]], Any],
+    ) -> Any:
+        plan = replace(self._plan, **options)
+        self._claim([name])
+        runner = Runner(fn, setup, self._meter)
+
+        async def work() -> Any:
+            result = await self.run_benchmark(runner, name, plan)
+            self.results.append(result)
+            return finish(result)
+
+        return self._drive(work(), runner.awaits)
+
+    def compare(
+        self,
+        candidates: Mapping[str, Callable[..., Any]],
+        setup: Callable[[], Any] | None,
+        options: Mapping[str, Any],
+    ) -> Any:
+        plan = replace(self._plan, **options)
+        self._claim(candidates)
+        runners = make_runners(candidates, setup, self._meter)
+
+        async def work() -> Comparison:
+            comparison = await self.run_comparison(runners, plan)
+            self.results += comparison.values()
+            return comparison
+
+        return self._drive(work(), any(runner.awaits for runner in runners.values()))
+
+    def measure(self, name: str | None, memory: bool, idle: bool, settle: bool) -> measure:
+        self._claim([name])
+        return measure(
+            name,
+            sources=self._meter,
+            memory=memory,
+            idle=idle or self._plan.idle,
+            settle=settle,
+            on_result=self.results.append,
+        )
+
+    def latest(self) -> Measurement:
+        if not self.results:
+            raise EnergyError("energy.result: nothing has been measured in this test yet")
+        return self.results[-1]
+
+    def open_body(self, settle: bool) -> None:
+        if not self.used:
+            self._body = OpenWindow(self._meter, idle=self._plan.idle, settle=settle)
+
+    def close_body(self, abandon: bool = False) -> None:
+        body, self._body = self._body, None
+        if body and abandon:
+            body.release()
+        elif body:
+            body.close()
+            self._body_runs.append(body.result())
+
+    def finish(self) -> list[Measurement]:
+        forgotten = [w for w in self._work if inspect.getcoroutinestate(w) == inspect.CORO_CREATED]
+        for work in forgotten:
+            work.close()
+        if forgotten:
+            raise EnergyError("the function is async and was not measured: write `await energy(…)`")
+        if not self.used:
+            return [average(self._body_runs)] if self._body_runs else []
+        return self.results

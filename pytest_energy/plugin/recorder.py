@@ -1,0 +1,151 @@
+"""The hooks that measure tests, in whichever process runs them."""
+
+from collections.abc import Callable, Generator, Sequence
+from functools import cache
+from typing import Any
+
+import pytest
+
+from .. import stats
+from ..errors import EnergyError
+from ..measuring.measurement import Benchmark, Measurement
+from ..measuring.meter import Meter
+from ..measuring.window import OpenWindow
+from ..results import values
+from ..results.machine import TRACED_WARNING, Machine, describe, is_traced, key_of
+from ..results.record import Record
+from .judge import Judge
+from .marker import read_marker
+from .options import Options
+from .probe import Probe
+
+Sink = Callable[[pytest.TestReport, Sequence[Record], Machine], None]
+"""Takes a test's records along with its last report."""
+
+_PROBE = pytest.StashKey[Probe]()
+_RECORDS = pytest.StashKey[tuple[Sequence[Record], Machine]]()
+
+
+def is_gated(item: pytest.Item) -> bool:
+    return "energy" in getattr(item, "fixturenames", ()) or bool(item.get_closest_marker("energy"))
+
+
+def _params(item: pytest.Item) -> dict[str, Any]:
+    callspec = getattr(item, "callspec", None)
+    return {k: values.parameter(v) for k, v in callspec.params.items()} if callspec else {}
+
+
+def _spread(result: Measurement) -> float | None:
+    if not isinstance(result, Benchmark) or len(result.round_joules) < 2 or not result.joules:
+        return None
+    return stats.deviation(result.round_joules) / result.joules
+
+
+class Recorder:
+    def __init__(self, meter: Meter, options: Options, judge: Judge, sink: Sink) -> None:
+        self._meter = meter
+        self._options = options
+        self._judge = judge
+        self._sink = sink
+        self.make_probe = Probe
+        self._machine = cache(self._describe)
+
+    def _describe(self, traced: bool) -> tuple[str, Machine]:
+        machine = describe(self._meter, traced)
+        return key_of(machine), machine
+
+    def probe(self, item: pytest.Item) -> Probe:
+        if _PROBE not in item.stash:
+            try:
+                marker = read_marker(item)
+            except ValueError as error:
+                raise pytest.fail.Exception(str(error), pytrace=False) from None
+            item.stash[_PROBE] = self.make_probe(self._meter, self._options, marker)
+        return item.stash[_PROBE]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        _forget(item)  # a test that is rerun starts afresh
+
+    # Innermost, so that other plugins' wrappers stay out of the window.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        if not is_gated(item):
+            window = OpenWindow(self._meter, frugal=True)
+            try:
+                outcome = yield
+            finally:
+                window.close()
+                key, machine = self._machine(is_traced())
+                test = values.shorten(item.nodeid)
+                record = Record(test, key, window.result(), gated=False, params=_params(item))
+                item.stash[_RECORDS] = [record], machine
+            if _PROBE in item.stash:  # the test asked for the fixture while it ran
+                self._conclude(item, item.stash[_PROBE])
+            return outcome
+        probe = self.probe(item)
+        alone = "energy" not in getattr(item, "fixturenames", ())
+        try:
+            for _ in range((probe.marker.rounds or 1) - 1 if alone else 0):
+                probe.open_body(settle=alone)
+                item.runtest()
+                probe.close_body()
+            probe.open_body(settle=alone)
+            outcome = yield
+        except BaseException:
+            probe.close_body(abandon=True)
+            item.stash[_RECORDS] = self._records(item, probe, probe.results, {})
+            raise
+        probe.close_body()
+        self._conclude(item, probe)
+        return outcome
+
+    def _records(
+        self, item: pytest.Item, probe: Probe, results: Sequence[Measurement], extra: dict[str, Any]
+    ) -> tuple[list[Record], Machine]:
+        key, machine = self._machine(is_traced())
+        records = []
+        for result in results:
+            warnings = [*result.warnings, *([TRACED_WARNING] if machine["traced"] else [])]
+            records.append(
+                Record(
+                    values.shorten(item.nodeid),
+                    key,
+                    result.figures(warnings=warnings),
+                    rounds=result.rounds if isinstance(result, Benchmark) else 1,
+                    spread=_spread(result),
+                    params=_params(item),
+                    relative_to=probe.marker.relative_to,
+                    extra=extra,
+                )
+            )
+        return records, machine
+
+    def _conclude(self, item: pytest.Item, probe: Probe) -> None:
+        try:
+            records, machine = self._records(item, probe, probe.finish(), values.extra(probe.extra))
+        except (EnergyError, ValueError) as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        records = self._judge.judge(records, machine, probe.marker)
+        item.stash[_RECORDS] = records, machine
+        if failures := [line for record in records for line in self._judge.failures(record)]:
+            pytest.fail("\n".join(failures), pytrace=False)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        # Only the teardown report comes exactly once, and after every phase's outcome.
+        if report.when == "teardown" and _RECORDS in item.stash:
+            self._sink(report, *item.stash[_RECORDS])
+            _forget(item)
+        return report
+
+
+def _forget(item: pytest.Item) -> None:
+    if _PROBE in item.stash:
+        del item.stash[_PROBE]
+    if _RECORDS in item.stash:
+        del item.stash[_RECORDS]

@@ -1,0 +1,61 @@
+"""What the fixture does without ``--energy``: call each function once."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+import pytest
+
+from ..measuring.driving import drive
+
+
+def skip() -> NoReturn:
+    pytest.skip("this test reads an energy figure, and --energy is off")
+
+
+class Unmeasured:
+    """Stands in for a result."""
+
+    def __init__(self, name: str | None, value: object = None) -> None:
+        self.name = name
+        self.value = value
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        skip()
+
+    def __repr__(self) -> str:
+        return "not measured: --energy is off"
+
+
+class UnmeasuredComparison(dict[str, Unmeasured]):
+    def ratio(self, name: str) -> NoReturn:
+        skip()
+
+
+def call_each(
+    candidates: Mapping[Any, Callable[..., Any]],
+    setup: Callable[[], Any] | None,
+    finish: Callable[[UnmeasuredComparison], Any],
+) -> Any:
+    def call(function: Callable[..., Any], argument: object) -> Any:
+        return function() if argument is None else function(argument)
+
+    async def call_later(function: Callable[..., Any]) -> Any:
+        value = call(function, await setup() if setup else None)
+        return await value if inspect.isawaitable(value) else value
+
+    later = inspect.iscoroutinefunction(setup)
+    values = {
+        name: call_later(function) if later else call(function, setup() if setup else None)
+        for name, function in candidates.items()
+    }
+
+    async def gather() -> Any:
+        results = UnmeasuredComparison()
+        for name, value in values.items():
+            results[name] = Unmeasured(name, await value if inspect.isawaitable(value) else value)
+        return finish(results)
+
+    return drive(gather(), any(map(inspect.isawaitable, values.values())))

@@ -1,0 +1,1 @@
+"""Records, the machines they were made on, and the files that hold them."""

@@ -1,0 +1,148 @@
+"""The JSON format of reports and baselines."""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import ResultsFileError
+from ..units import format_bytes
+from .fields import objects, required, typed
+from .machine import Machine
+from .record import Record
+
+FORMAT = 1
+HISTORY_LENGTH = 20
+LARGEST_FILE_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Results:
+    machines: Mapping[str, Machine] = field(default_factory=dict)
+    records: tuple[Record, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What a reader should know about the run as a whole."""
+    unknown: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        data = {
+            "format": FORMAT,
+            "machines": dict(sorted(self.machines.items())),
+            "notes": list(self.notes),
+            "results": [r.to_dict() for r in sorted(self.records, key=lambda r: r.key)],
+            **self.unknown,
+        }
+        return json.dumps(data, indent=1) + "\n"
+
+    def merged(self, newer: "Results") -> "Results":
+        """These results with `newer` on top. A replaced record moves into the history."""
+        records = {record.key: record for record in self.records}
+        for record in newer.records:
+            if old := records.get(record.key):
+                history = (*old.history, old.history_entry())[-HISTORY_LENGTH:]
+                record = replace(record, history=history, unknown=old.unknown)
+            records[record.key] = record
+        used = {record.machine for record in newer.records}
+        machines = {**self.machines, **{k: m for k, m in newer.machines.items() if k in used}}
+        return replace(self, machines=machines, records=tuple(records.values()))
+
+
+def read_results(path: str | os.PathLike[str]) -> Results:
+    path = Path(path)
+    try:
+        if path.stat().st_size > LARGEST_FILE_BYTES:
+            raise ResultsFileError(f"{path} is over {format_bytes(LARGEST_FILE_BYTES)}, the limit")
+        content = path.read_bytes()
+    except FileNotFoundError:
+        raise ResultsFileError(f"{path} does not exist") from None
+    except OSError as error:
+        raise ResultsFileError(f"{path} cannot be read: {error.strerror}") from error
+    try:
+        return _parse(json.loads(content), path)
+    except (ValueError, RecursionError) as error:
+        cause = "it has an unresolved merge conflict" if b"\n<<<<<<< " in content else error
+        raise ResultsFileError(
+            f"{path} is damaged or not a results file ({cause}). It was left as it is: "
+            "restore it, or delete it and save again"
+        ) from error
+
+
+def _parse(data: object, path: Path) -> Results:
+    if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
+        raise ValueError("it has no format number")
+    if data["format"] > FORMAT:
+        raise ResultsFileError(
+            f"{path} has format {data['format']}, which is newer than this pytest-energy reads "
+            f"({FORMAT}). It was left as it is: upgrade pytest-energy"
+        )
+    records = []
+    for index, entry in enumerate(required(data, "results", list), 1):
+        try:
+            if not isinstance(entry, dict):
+                raise ValueError("it is not an object")
+            records.append(Record.from_dict(entry))
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"result {index}: {error}") from error
+    known = ("format", "machines", "notes", "results")
+    return Results(
+        objects(data, "machines"),
+        tuple(records),
+        tuple(map(str, typed(data, "notes", list) or ())),
+        {key: value for key, value in data.items() if key not in known},
+    )
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Readers see the old file or the new one, never a part."""
+    path = Path(os.path.realpath(path))
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, temporary)
+        os.replace(temporary, path)
+    except OSError as error:
+        raise ResultsFileError(f"{path} cannot be written: {error.strerror}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def check_writable(path: Path) -> None:
+    """Fail before a long run, not after it."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.exists() and not path.is_file():
+        raise ResultsFileError(f"{path} cannot be written: it is not a plain file")
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise ResultsFileError(f"{path} cannot be written: {folder} is not a writable folder")
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Keep two runs that save at once from losing each other's results."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            # Some network file systems cannot lock; the write is still atomic there.
+            with contextlib.suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                descriptor = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def merge_into(path: Path, results: Results) -> None:
+    with _locked(path.parent):
+        before = read_results(path) if path.exists() else Results()
+        write_atomically(path, before.merged(results).to_json())

@@ -1,0 +1,63 @@
+"""What makes figures comparable: the machine key."""
+
+import hashlib
+import json
+import os
+import platform
+import re
+import sys
+import tracemalloc
+from collections.abc import Mapping
+from typing import Any
+
+from ..measuring.meter import Meter
+from ..sources.processor import this_processor, usable_cpus
+
+Machine = Mapping[str, Any]
+
+TRACED_WARNING = (
+    "coverage, a debugger or a profiler was tracing: compared only with figures traced too"
+)
+
+
+def is_traced() -> bool:
+    if sys.gettrace() or sys.getprofile() or tracemalloc.is_tracing():
+        return True
+    monitoring = getattr(sys, "monitoring", None)
+    debugger_coverage_profiler = (0, 1, 2)
+    return monitoring is not None and any(map(monitoring.get_tool, debugger_coverage_profiler))
+
+
+def describe(meter: Meter, traced: bool) -> dict[str, Any]:
+    """What changes a figure, and nothing that merely drifts, such as the host name."""
+    domains = [(channel, domain) for channel in meter.channels for domain in channel.domains]
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    return {
+        "cpu": this_processor().model,
+        "gpus": sorted(d.device for _, d in domains if d.name.startswith("gpu")),
+        "platform": f"{sys.platform}-{platform.machine()}",
+        "python": "{} {}.{}".format(platform.python_implementation(), *sys.version_info[:2]),
+        "threads": int(threads) if threads.isdecimal() else usable_cpus(),
+        # Not the domain's index: which of several equal cards a job gets is chance.
+        "sources": sorted(
+            f"{channel.name} {d.name.partition(':')[0]} {d.device}".strip()
+            for channel, d in domains
+            if d.name in meter.counted
+        ),
+        "traced": traced,
+    }
+
+
+def key_of(machine: Machine) -> str:
+    words = re.findall(r"[a-z0-9]+", re.sub(r"\(.*?\)", "", str(machine["cpu"]).lower()))
+    digest = hashlib.sha256(json.dumps(dict(machine), sort_keys=True).encode()).hexdigest()
+    return "-".join([*words[:4], digest[:8]])
+
+
+def same_platform(one: Machine, other: Machine) -> bool:
+    """Whether memory figures carry over, whatever the processors are."""
+    return all(one.get(key) == other.get(key) for key in ("platform", "python", "traced"))
+
+
+def differences(one: Machine, other: Machine) -> list[str]:
+    return [f"{k} {other.get(k)} there, {v} here" for k, v in one.items() if other.get(k) != v]

@@ -1,0 +1,1 @@
+"""Sensors: counters and power samples in, joules out."""

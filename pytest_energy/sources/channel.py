@@ -1,0 +1,64 @@
+"""An open source, seen as joules between two marks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from ..units import format_seconds
+from .protocol import Domain, Provenance, Reading, Source
+from .steps import StepLog
+
+MarkT = TypeVar("MarkT")
+
+COARSE_SECONDS = 0.005
+"""A sensor slower than this is followed from step to step, not read around short rounds."""
+STEPS_FOR_A_WINDOW = 10
+"""With fewer steps than this, a window's error from its two ends exceeds a tenth."""
+
+
+class Channel(ABC, Generic[MarkT]):
+    provenance: Provenance = "measured"
+    source: Source | None = None
+    keep_seconds: float | None = None
+    """How often `mark` must be called during a window, so that no wrap is missed."""
+
+    def __init__(self, name: str, domains: Sequence[Domain]) -> None:
+        self.name = name
+        self.domains = tuple(domains)
+        self.resolution_seconds = max(domain.resolution_seconds for domain in domains)
+        self.coarse = self.resolution_seconds > COARSE_SECONDS
+
+    @abstractmethod
+    def mark(self, frugal: bool = False) -> MarkT:
+        """Note the state now. A `frugal` mark may reuse a read from within the sensor's step."""
+
+    @abstractmethod
+    def readings(
+        self, start: MarkT, end: MarkT, seconds: float, cpu_seconds: float, warnings: list[str]
+    ) -> dict[str, Reading]:
+        """Each domain's energy between two marks. Adds to `warnings`."""
+
+    def follow(self) -> StepLog:
+        """Start noting each update of a coarse sensor."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        if self.source is not None:
+            self.source.close()
+
+    def reading(self, joules: float | None, uncertainty: float | None = None) -> Reading:
+        return Reading(joules, uncertainty, self.provenance, self.name)
+
+    def unknown(self, domain: str, cause: str, warnings: list[str]) -> Reading:
+        warnings.append(f"{domain} is unknown: {cause}")
+        return self.reading(None)
+
+    def too_short(self, seconds: float) -> bool:
+        return seconds < STEPS_FOR_A_WINDOW * self.resolution_seconds
+
+    def too_short_warning(self) -> str:
+        fix = "settle=True or benchmark()" if self.coarse else "benchmark()"
+        return (
+            f"the window is too short for {self.name}, which updates every "
+            f"{format_seconds(self.resolution_seconds)}: use {fix}"
+        )

@@ -1,0 +1,193 @@
+"""Power samples integrated to joules, for every source that reports watts."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .. import stats
+from ..clock import Clock
+from ..errors import SourceError
+from ..units import format_seconds
+from .channel import Channel
+from .protocol import Domain, Reading, Sample, Source
+from .steps import Step, StepLog
+
+_HIGHEST_WATTS = 1e9  # instruments report errors as 9.9e37
+_MISSED_SAMPLES = 4
+_SHORTEST_SILENCE_SECONDS = 1.0
+_FIRST_SAMPLE_SECONDS = 5.0
+
+
+@dataclass
+class _Point:
+    """A moment on a domain's energy curve. One after the last sample is refined by the next."""
+
+    time: float
+    joules: float
+    watts: float
+    breaks: int
+
+
+class _Curve:
+    """One domain's integral. It keeps no samples, so a window can be of any length."""
+
+    def __init__(self) -> None:
+        self.last: _Point | None = None
+        self.breaks = 0
+        self.dropped = 0
+        self.provisional: list[_Point] = []
+
+    def cut(self) -> None:
+        self.last = None
+        self.breaks += 1
+        self.provisional.clear()
+
+    def add(self, when: float, watts: float) -> _Point:
+        last, joules = self.last, 0.0
+        if last is not None:
+            slope = (watts - last.watts) / (when - last.time)
+            for point in self.provisional:
+                reach = min(point.time, when) - last.time
+                point.watts = last.watts + slope * reach
+                point.joules = last.joules + (last.watts + point.watts) / 2 * reach
+                point.joules += watts * max(0.0, point.time - when)
+            self.provisional = [point for point in self.provisional if point.time > when]
+            joules = last.joules + (last.watts + watts) / 2 * (when - last.time)
+        self.last = _Point(when, joules, watts, self.breaks)
+        return self.last
+
+    def point(self, when: float) -> _Point | None:
+        last = self.last
+        if last is None:
+            return None
+        point = _Point(when, last.joules + last.watts * (when - last.time), last.watts, self.breaks)
+        self.provisional.append(point)
+        return point
+
+
+PowerMark = dict[str, tuple[_Point | None, int]]
+
+
+class Power(Channel[PowerMark]):
+    source: Source
+
+    def __init__(self, source: Source, domains: Sequence[Domain], clock: Clock) -> None:
+        super().__init__(source.name, domains)
+        self.source = source
+        self.coarse = True
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._curves = {domain.name: _Curve() for domain in domains}
+        self._intervals: deque[float] = deque(maxlen=15)
+        self._logs: list[StepLog] = []
+        self._fault = "no valid sample arrived"
+        self._pause = max(self.resolution_seconds, 0.001)
+        self._stop = clock.spawn(self._poll)
+        patience = _FIRST_SAMPLE_SECONDS + 2 * self.resolution_seconds
+        deadline = clock.now() + patience
+        while any(curve.last is None for curve in self._curves.values()):
+            if clock.now() > deadline:
+                self.close()
+                raise SourceError(f"{self.name}: in {format_seconds(patience)}, {self._fault}")
+            clock.sleep(0.002)
+
+    def _poll(self) -> float:
+        asked = self._clock.now()
+        try:
+            samples = list(self.source.read())
+        except Exception as error:  # whatever ended this thread would go unseen
+            with self._lock:
+                for name in self._curves:
+                    self._cut(name, str(error) or repr(error))
+            return min(self._pause, 0.25)
+        now = self._clock.now()
+        with self._lock:
+            for sample in samples:
+                self._take(sample, now)
+        return max(0.0, asked + self._pause - now)
+
+    def _cut(self, name: str, cause: str) -> None:
+        self._fault = cause
+        self._curves[name].cut()
+        for log in self._logs:
+            log.faults[name] = cause
+
+    def _cut_if_silent(self, name: str, now: float) -> None:
+        last = self._curves[name].last
+        limit = max(_SHORTEST_SILENCE_SECONDS, _MISSED_SAMPLES * self.resolution_seconds)
+        if last is not None and now - last.time > limit:
+            self._cut(name, f"no valid sample arrived for over {format_seconds(limit)}")
+
+    def _take(self, sample: Sample, now: float) -> None:
+        name, watts, stamp = sample
+        curve = self._curves[name]
+        if watts is None or not 0 <= watts < _HIGHEST_WATTS:
+            curve.dropped += 1
+            return
+        when = now if stamp is None else now + stamp - time.time()
+        if curve.last is not None:
+            if when <= curve.last.time:
+                return
+            self._intervals.append(when - curve.last.time)
+            if len(self._intervals) >= 3:
+                self.resolution_seconds = stats.median(self._intervals)
+        self._cut_if_silent(name, when)
+        point = curve.add(when, watts)
+        for log in self._logs:
+            log.steps[name].append(Step(when, when, point.joules))
+
+    def mark(self, frugal: bool = False) -> PowerMark:
+        now = self._clock.now()
+        with self._lock:
+            for name in self._curves:
+                self._cut_if_silent(name, now)
+            return {name: (curve.point(now), curve.dropped) for name, curve in self._curves.items()}
+
+    def readings(
+        self,
+        start: PowerMark,
+        end: PowerMark,
+        seconds: float,
+        cpu_seconds: float,
+        warnings: list[str],
+    ) -> dict[str, Reading]:
+        if self.too_short(seconds):
+            warnings.append(self.too_short_warning())
+        found = {}
+        for name in self._curves:
+            (first, dropped_before), (last, dropped) = start[name], end[name]
+            if dropped > dropped_before:
+                warnings.append(
+                    f"{self.name} dropped {dropped - dropped_before} incomplete or invalid samples"
+                )
+            if first is None or last is None or first.breaks != last.breaks:
+                found[name] = self.unknown(name, f"{self._fault}; check the connection", warnings)
+                continue
+            with self._lock:
+                joules = max(0.0, last.joules - first.joules)
+            # The marks lie microseconds outside the window, which matters for the shortest.
+            watts = joules / (last.time - first.time) if last.time > first.time else last.watts
+            # What the power did between two samples at either end is not known.
+            unseen = min(seconds, self.resolution_seconds) * max(first.watts, last.watts, watts)
+            found[name] = self.reading(watts * seconds, unseen / math.sqrt(2))
+        return found
+
+    def follow(self) -> StepLog:
+        log = StepLog(self._curves)
+        with self._lock:
+            log.faults = {n: self._fault for n, curve in self._curves.items() if not curve.last}
+            self._logs = [*self._logs, log]
+
+        def stop() -> None:
+            with self._lock:
+                self._logs = [other for other in self._logs if other is not log]
+
+        log.stop = stop
+        return log
+
+    def close(self) -> None:
+        self._stop()
+        super().close()

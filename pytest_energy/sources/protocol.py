@@ -1,0 +1,73 @@
+"""What a source of energy figures has to provide."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
+
+Provenance = Literal["measured", "estimated", "mixed"]
+
+
+@dataclass(frozen=True)
+class Domain:
+    """One thing whose energy a source reports."""
+
+    name: str
+    """Such as ``cpu:0``, ``gpu:1`` or ``wall``."""
+    unit: Literal["joules", "watts"]
+    """Whether samples are a cumulative counter or power. One source uses one unit."""
+    resolution_seconds: float
+    """How often the sensor has a new value."""
+    wrap_joules: float | None = None
+    counted: bool = True
+    """False for a domain that overlaps another, and so must stay out of the total."""
+    device: str = ""
+    """The model of the hardware. It is part of the machine key."""
+    max_watts: float | None = None
+
+
+class Sample(NamedTuple):
+    domain: str
+    value: float | None
+    """None when the sensor gave no valid value."""
+    time: float | None = None
+    """Seconds since the epoch, if the sample was not taken just now."""
+
+
+@runtime_checkable
+class Source(Protocol):
+    name: str
+
+    def open(self) -> Sequence[Domain]:
+        """Get ready and list the domains, or raise `SourceError` with the cause and the fix."""
+
+    def read(self) -> Iterable[Sample]:
+        """Give each counter's value, or the power samples that are new since the last call.
+
+        Raises `SourceError` or `OSError` when the device is gone; it will be called again.
+        """
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class KnowsPower(Protocol):
+    """A coarse counter that can also tell its present power, cheaply."""
+
+    def watts(self) -> float | None: ...
+
+
+@runtime_checkable
+class KnowsMemory(Protocol):
+    """A GPU that can tell how much of its memory is in use."""
+
+    def used_bytes(self) -> int | None: ...
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One domain's energy in a window. `joules` is None where it could not be read."""
+
+    joules: float | None
+    uncertainty: float | None
+    provenance: Provenance
+    source: str

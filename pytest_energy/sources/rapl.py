@@ -1,0 +1,147 @@
+"""Intel's and AMD's RAPL counters, through Linux powercap."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import SourceError, SourceMissing
+from .counter import advance
+from .protocol import Domain, Sample
+
+POWERCAP = "/sys/class/powercap"
+_UPDATE_SECONDS = 0.001
+_PACKAGE = re.compile(r"package-(\d+)(?:-die-\d+)?")
+
+
+class _Zone:
+    """One `energy_uj` file, kept open."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "energy_uj"
+        self._file = os.open(self._path, os.O_RDONLY)
+        # A hypervisor's copy of the counters is made of plain files, which can be replaced.
+        self._replaceable = not self._path.resolve().is_relative_to("/sys")
+        self.wrap_joules: float | None
+        try:
+            self.wrap_joules = int((folder / "max_energy_range_uj").read_bytes()) / 1e6
+        except (OSError, ValueError):
+            self.wrap_joules = None
+
+    def joules(self) -> float | None:
+        try:
+            if self._replaceable and not os.fstat(self._file).st_nlink:
+                stale, self._file = self._file, os.open(self._path, os.O_RDONLY)
+                os.close(stale)
+            return int(os.pread(self._file, 32, 0)) / 1e6
+        except (OSError, ValueError):
+            return None
+
+    def close(self) -> None:
+        os.close(self._file)
+
+
+class _Dies:
+    """The zones of a package with several dies, as one counter.
+
+    Intel's dies count separately, but some AMD parts show one counter once for each die.
+    """
+
+    wrap_joules = None
+
+    def __init__(self, zones: Sequence[_Zone]) -> None:
+        self._zones = zones
+        self._last: list[float] = []
+        self._joules = 1.0
+
+    def joules(self) -> float | None:
+        # The first die is read again last: a mirror of it then lies between its two values.
+        values = [v for zone in (*self._zones, self._zones[0]) if (v := zone.joules()) is not None]
+        if len(values) <= len(self._zones):
+            return None
+        first, again = values[0], values.pop()
+        for index, before in enumerate(self._last):
+            value = values[index]
+            between = first <= value <= again if first <= again else not again < value < first
+            if index and between:
+                continue
+            moved = advance(before, value, self._zones[index].wrap_joules)
+            if moved is None:
+                self._last, self._joules = values, self._joules - 1  # going down marks the break
+                return self._joules
+            self._joules += moved
+        self._last = values
+        return self._joules
+
+    def close(self) -> None:
+        for zone in self._zones:
+            zone.close()
+
+
+def _find_zones(root: Path) -> dict[str, list[Path]]:
+    """Zone folders by domain. A zone is known by its name file, never by its index."""
+    patterns = ("*rapl*:*", "*rapl*/*rapl*:*", "*rapl*/*rapl*:*/*rapl*:*")
+    folders = {path.name: path for pattern in patterns for path in root.glob(pattern)}
+    names = {
+        key: (path / "name").read_text().strip()
+        for key, path in folders.items()
+        if (path / "name").is_file()
+    }
+    found: dict[str, dict[str, Path]] = {}
+    # The mmio interface repeats zones of the main one, so it comes last and only fills gaps.
+    for key in sorted(names, key=lambda key: ("mmio" in key, key)):
+        name, parent = names[key], names.get(key.rpartition(":")[0], "")
+        if package := _PACKAGE.fullmatch(name):
+            domain = f"cpu:{package[1]}"
+        elif name.startswith("psys"):
+            domain = "platform"
+        elif package := _PACKAGE.fullmatch(parent):
+            domain = f"{name}:{package[1]}"
+        else:
+            domain = f"{name}:0"
+        found.setdefault(domain, {}).setdefault(f"{parent}/{name}", folders[key])
+    return {domain: list(zones.values()) for domain, zones in found.items()}
+
+
+class Rapl:
+    name = "rapl"
+
+    def __init__(self, folder: str = "") -> None:
+        self._root = Path(folder or POWERCAP)
+        self._counters: dict[str, _Zone | _Dies] = {}
+
+    def open(self) -> list[Domain]:
+        try:
+            found = _find_zones(self._root)
+            for name, folders in found.items():
+                zones = [_Zone(folder) for folder in folders]
+                self._counters[name] = zones[0] if len(zones) == 1 else _Dies(zones)
+        except PermissionError as error:
+            self.close()
+            raise SourceError(
+                f"rapl: {error.filename} is not readable by this user. Until the next boot, "
+                f"`sudo chmod a+r {shlex.quote(str(self._root))}/*rapl*/energy_uj` fixes that"
+            ) from error
+        except OSError as error:
+            self.close()
+            raise SourceError(f"rapl: {error}") from error
+        if not found:
+            raise SourceMissing(
+                f"rapl: no zones in {self._root}. Virtual machines, WSL2, macOS and Windows have "
+                "none; on bare Linux try `sudo modprobe intel_rapl_msr`, and in a container mount "
+                "/sys/devices/virtual/powercap and name it as rapl:DIR"
+            )
+        has_package = any(name.startswith("cpu:") for name in found)
+        counted = ("platform",) if "platform" in found and not has_package else ("cpu:", "dram:")
+        return [
+            Domain(name, "joules", _UPDATE_SECONDS, counter.wrap_joules, name.startswith(counted))
+            for name, counter in self._counters.items()
+        ]
+
+    def read(self) -> list[Sample]:
+        return [Sample(name, counter.joules()) for name, counter in self._counters.items()]
+
+    def close(self) -> None:
+        while self._counters:
+            self._counters.popitem()[1].close()
