@@ -80,5 +80,5 @@ def test_without_the_extra_the_suite_fails_and_names_it(pytester):
     result = pytester.runpytest_subprocess("-p", "no_torch", "--pyargs", "pytest_energy.suite")
 
     assert result.ret == pytest.ExitCode.INTERRUPTED
-    result.stdout.fnmatch_lines(["*missing: torch*pip install 'pytest-energy[[]tensor[]]'"])
+    result.stdout.fnmatch_lines(["*missing: torch*pip install '.[[]tensor[]]'*"])
     result.stdout.no_fnmatch_line("*Traceback*")

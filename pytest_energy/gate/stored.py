@@ -40,7 +40,7 @@ class Baseline:
     def nearest_machine(self, machine: Machine) -> str:
         """How the most similar machine in the baseline differs from this one."""
         found = [differences(machine, self._machines.get(key, {})) for key in sorted(self._keys)]
-        return "; ".join(min(found, key=len)) if found else "it is empty"
+        return "; ".join(sorted(found, key=len)[0]) if found else "it is empty"
 
     def judge(self, new: Record, machine: Machine, tolerance: float) -> dict[str, Check]:
         candidates = self._by_test.get(new.key[:2], [])

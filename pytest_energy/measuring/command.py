@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
+from .gauges import own_gauge
 from .measure import measure
 from .measurement import Measurement
 from .meter import Sources
@@ -16,9 +17,10 @@ def _largest_finished_child_bytes() -> int | None:
         return None
     import resource
 
-    own, child = (
-        resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    unit = 1 if sys.platform == "darwin" else 1024
+    child, own = (
+        resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit,
+        own_gauge().read()[1],
     )
     return child if child > own + 2**20 else None
 

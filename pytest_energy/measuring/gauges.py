@@ -2,9 +2,8 @@
 
 import contextlib
 import os
-import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from ..sources.processes import descendants, may_have_children
@@ -64,17 +63,6 @@ def own_gauge() -> Gauge:
     with contextlib.suppress(OSError, ValueError):
         return HighWaterMark()
     return ResidentSize()
-
-
-def heap_trimmer() -> Callable[[], object]:
-    """Make glibc hand back freed memory: a block that it recycles would not raise the peak."""
-    if sys.platform == "linux":
-        import ctypes
-
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-            trim.argtypes = [ctypes.c_size_t]
-            return lambda: trim(0)
-    return lambda: None
 
 
 class TorchAllocator:

@@ -35,6 +35,8 @@ class measure:
         on_result: Receives each `Measurement`.
     """
 
+    __slots__ = ("_idle", "_memory", "_name", "_on_result", "_open", "_settle", "_sources")
+
     def __init__(
         self,
         name: str | None = None,

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..clock import Clock, Ticker, overhead
+from ..sources.processes import may_have_children
 from ..sources.protocol import KnowsMemory
-from . import gauges
+from . import gauges, heap
 from .accelerators import torch_cuda
 
 _SAMPLE_SECONDS = 0.025
+_CALM_SECONDS = 0.06
 _SLOWEST_SAMPLE_SECONDS = 0.5
-_SHARE_OF_A_CORE = 0.005
+_SHARE_OF_A_CORE = 0.004
 
 
 @dataclass(eq=False, slots=True)
@@ -38,7 +40,6 @@ class MemoryTracker:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._own = gauges.own_gauge()
-        self._trim = gauges.heap_trimmer()
         self._torch = gauges.TorchAllocator()
         self._children = gauges.Children()
         self._watches: list[Watch] = []
@@ -53,7 +54,7 @@ class MemoryTracker:
             if self._watches:
                 self._fold()
             if trim:
-                self._trim()
+                heap.trim()
             watch.children_entry = self._children.read()
             if torch_cuda():
                 self._torch.reset()
@@ -102,6 +103,10 @@ class MemoryTracker:
     def _sample(self) -> float:
         with self._lock:
             before = time.thread_time()
+            # Even waking up costs, so while the kernel's own mark covers everything, seldom look.
+            exact = isinstance(self._own, gauges.HighWaterMark) and not may_have_children()
+            if exact and all(watch.cards_entry is None for watch in self._watches):
+                return _CALM_SECONDS
             self._fold(with_torch=False)
             cost = time.thread_time() - before
         return min(_SLOWEST_SAMPLE_SECONDS, max(_SAMPLE_SECONDS, cost / _SHARE_OF_A_CORE))

@@ -121,8 +121,8 @@ class Sensors:
     def meter(self, sources: Sources = None) -> Meter:
         if isinstance(sources, Meter):
             return sources
-        specs = sources if isinstance(sources, list | tuple) else [sources or "auto"]
-        key = tuple([spec if isinstance(spec, str) else id(spec) for spec in specs])
+        specs = sources if isinstance(sources, (list, tuple)) else [sources or "auto"]
+        key = tuple([spec if type(spec) is str else id(spec) for spec in specs])
         if key not in self._meters:
             with self._lock:
                 if key not in self._meters:

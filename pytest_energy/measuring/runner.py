@@ -13,6 +13,7 @@ from typing import Any
 
 from .. import stats
 from ..sources.protocol import Reading
+from . import heap
 from .accelerators import synchronize
 from .following import Following
 from .measurement import Window
@@ -66,6 +67,7 @@ class Runner:
         self.warnings: dict[str, None] = {}
         self.call_seconds = 0.0
         """How long one call takes, with its setup."""
+        heap.steady()
         # Only a call tells whether a lambda returns something to await.
         self._first: Any = None if inspect.iscoroutinefunction(setup) else self._first_call()
         self.awaits = inspect.iscoroutinefunction(setup) or inspect.isawaitable(self._first)
@@ -182,11 +184,12 @@ class Runner:
         for _ in range(3 if self.call_seconds < 1 else 1):
             arguments = await self._prepare()
             self.value = None
-            watches.append(tracker().begin(self.meter.gpus))
-            try:
-                await self._call(arguments, 1)
-                synchronize()
-            finally:
-                tracker().end(watches[-1])
+            with heap.unrecycled():
+                watches.append(tracker().begin(self.meter.gpus))
+                try:
+                    await self._call(arguments, 1)
+                    synchronize()
+                finally:
+                    tracker().end(watches[-1])
         middle = stats.median([watch.peak_memory for watch in watches])
         return next(watch for watch in watches if watch.peak_memory == middle)

@@ -45,6 +45,9 @@ class Counter(Channel[CounterMark]):
         if wraps := [wrap for wrap in self._wraps.values() if wrap]:
             self.keep_seconds = min(0.25, max(0.02, min(wraps) / _HIGHEST_WATTS))
 
+    def mark(self, frugal: bool = False) -> CounterMark:
+        return self._coarse_mark(frugal) if self.coarse else self._read()
+
     def _read(self) -> CounterMark:
         seen = self._unread.copy()
         with self._lock:
@@ -53,8 +56,10 @@ class Counter(Channel[CounterMark]):
                 for name, value, _ in self.source.read():
                     if value is None or value != value:
                         continue
-                    moved = advance(raw.get(name, value), value, self._wraps[name])
-                    if moved is None:
+                    before = raw.get(name, value)
+                    if value >= before:
+                        joules[name] += value - before
+                    elif (moved := advance(before, value, self._wraps[name])) is None:
                         # Marks share this dict, so it is replaced and never changed.
                         self._breaks = {**self._breaks, name: self._breaks[name] + 1}
                     else:
@@ -65,9 +70,7 @@ class Counter(Channel[CounterMark]):
                 self._fault = str(error)
             return seen, self._breaks, None
 
-    def mark(self, frugal: bool = False) -> CounterMark:
-        if not self.coarse:
-            return self._read()
+    def _coarse_mark(self, frugal: bool) -> CounterMark:
         now = self._clock.now()
         # One read of a GPU's counter burns milliseconds of CPU time.
         if not frugal or now - self._latest_time > self.resolution_seconds:

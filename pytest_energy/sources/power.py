@@ -12,7 +12,7 @@ from ..clock import Clock
 from ..errors import SourceError
 from ..units import format_seconds
 from .channel import Channel
-from .protocol import Domain, Reading, Sample, Source
+from .protocol import Domain, Reading, Source
 from .steps import Step, StepLog
 
 _HIGHEST_WATTS = 1e9  # instruments report errors as 9.9e37
@@ -121,7 +121,7 @@ class Power(Channel[PowerMark]):
         if last is not None and now - last.time > limit:
             self._cut(name, f"no valid sample arrived for over {format_seconds(limit)}")
 
-    def _take(self, sample: Sample, now: float) -> None:
+    def _take(self, sample: tuple[str, float | None, float | None], now: float) -> None:
         name, watts, stamp = sample
         curve = self._curves[name]
         if watts is None or not 0 <= watts < _HIGHEST_WATTS:

@@ -17,6 +17,8 @@ if sys.platform != "win32":
 _CAN_PEEK = hasattr(os, "waitid")
 _PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT if sys.platform != "win32" and _CAN_PEEK else 0
 _LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
+_QUICKEST_FORK_SECONDS = 100e-6
+"""No child can start and do work in less time, so looking again sooner would be wasted."""
 
 # Windows keeps no account of ended children, so the last time seen of each is kept here.
 _last_seen: dict[tuple[int, float], float] = {}
@@ -86,12 +88,23 @@ def _children_seconds() -> float:
     return living + _ended_children_seconds()
 
 
+class _Childless:
+    """The last look that found no living child."""
+
+    until = 0.0
+    ended_seconds = 0.0
+
+
 def cpu_seconds() -> float:
     """CPU time so far of all threads and descendants, less the instrument's own."""
-    if may_have_children():
+    now = time.perf_counter()
+    if now < _Childless.until:
+        children = _Childless.ended_seconds
+    elif may_have_children():
         before = time.thread_time()
         children = _children_seconds()
         overhead.add(time.thread_time() - before)
     else:
-        children = _ended_children_seconds()
+        children = _Childless.ended_seconds = _ended_children_seconds()
+        _Childless.until = now + _QUICKEST_FORK_SECONDS
     return time.process_time() + children - overhead.cpu_seconds

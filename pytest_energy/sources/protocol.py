@@ -40,8 +40,8 @@ class Source(Protocol):
     def open(self) -> Sequence[Domain]:
         """Get ready and list the domains, or raise `SourceError` with the cause and the fix."""
 
-    def read(self) -> Iterable[Sample]:
-        """Give each counter's value, or the power samples that are new since the last call.
+    def read(self) -> Iterable[tuple[str, float | None, float | None]]:
+        """Give a `Sample` of each counter, or the power samples since the last call.
 
         Raises `SourceError` or `OSError` when the device is gone; it will be called again.
         """

@@ -1,14 +1,17 @@
 """Intel's and AMD's RAPL counters, through Linux powercap."""
 
+import contextlib
+import math
 import os
 import re
 import shlex
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import SourceError, SourceMissing
 from .counter import advance
-from .protocol import Domain, Sample
+from .protocol import Domain
 
 POWERCAP = "/sys/class/powercap"
 _UPDATE_SECONDS = 0.001
@@ -21,8 +24,6 @@ class _Zone:
     def __init__(self, folder: Path) -> None:
         self._path = folder / "energy_uj"
         self._file = os.open(self._path, os.O_RDONLY)
-        # A hypervisor's copy of the counters is made of plain files, which can be replaced.
-        self._replaceable = not self._path.resolve().is_relative_to("/sys")
         self.wrap_joules: float | None
         try:
             self.wrap_joules = int((folder / "max_energy_range_uj").read_bytes()) / 1e6
@@ -31,12 +32,15 @@ class _Zone:
 
     def joules(self) -> float | None:
         try:
-            if self._replaceable and not os.fstat(self._file).st_nlink:
-                stale, self._file = self._file, os.open(self._path, os.O_RDONLY)
-                os.close(stale)
             return int(os.pread(self._file, 32, 0)) / 1e6
         except (OSError, ValueError):
             return None
+
+    def reopen_if_replaced(self) -> None:
+        with contextlib.suppress(OSError):
+            if not os.fstat(self._file).st_nlink:
+                stale, self._file = self._file, os.open(self._path, os.O_RDONLY)
+                os.close(stale)
 
     def close(self) -> None:
         os.close(self._file)
@@ -74,10 +78,6 @@ class _Dies:
         self._last = values
         return self._joules
 
-    def close(self) -> None:
-        for zone in self._zones:
-            zone.close()
-
 
 def _find_zones(root: Path) -> dict[str, list[Path]]:
     """Zone folders by domain. A zone is known by its name file, never by its index."""
@@ -110,12 +110,16 @@ class Rapl:
     def __init__(self, folder: str = "") -> None:
         self._root = Path(folder or POWERCAP)
         self._counters: dict[str, _Zone | _Dies] = {}
+        self._zones: list[_Zone] = []
+        # A hypervisor's copy of the counters is made of plain files, which can be replaced.
+        self._check_files_at = math.inf if self._root.resolve().is_relative_to("/sys") else 0.0
 
     def open(self) -> list[Domain]:
         try:
             found = _find_zones(self._root)
             for name, folders in found.items():
-                zones = [_Zone(folder) for folder in folders]
+                self._zones.extend(map(_Zone, folders))
+                zones = self._zones[-len(folders) :]
                 self._counters[name] = zones[0] if len(zones) == 1 else _Dies(zones)
         except PermissionError as error:
             self.close()
@@ -139,9 +143,15 @@ class Rapl:
             for name, counter in self._counters.items()
         ]
 
-    def read(self) -> list[Sample]:
-        return [Sample(name, counter.joules()) for name, counter in self._counters.items()]
+    def read(self) -> list[tuple[str, float | None, None]]:
+        if (now := time.perf_counter()) > self._check_files_at:
+            self._check_files_at = now + _UPDATE_SECONDS / 10
+            for zone in self._zones:
+                zone.reopen_if_replaced()
+        # Plain tuples: making a `Sample` takes about as long as reading the file.
+        return [(name, counter.joules(), None) for name, counter in self._counters.items()]
 
     def close(self) -> None:
-        while self._counters:
-            self._counters.popitem()[1].close()
+        self._counters.clear()
+        while self._zones:
+            self._zones.pop().close()

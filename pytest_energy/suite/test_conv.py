@@ -5,7 +5,6 @@ AI solutions" (MSc thesis, TU Delft, 2024).
 """
 
 from importlib.util import find_spec
-from typing import Any
 
 import pytest
 
@@ -13,12 +12,13 @@ if _missing := [name for name in ("torch", "tensorly", "tltorch") if find_spec(n
     # Not a skip: a CI job that measured nothing must not be green.
     pytest.fail(
         f"The suite needs the [tensor] extra (missing: {', '.join(_missing)}). "
-        "Install it with: pip install 'pytest-energy[tensor]'",
+        "Install it with: pip install '.[tensor]' in a clone",
         pytrace=False,
     )
 
 import torch
 
+from pytest_energy import EnergyFixture
 from pytest_energy.workloads.conv import random_layer
 from pytest_energy.workloads.conv._backend import import_tltorch, torch_backend
 
@@ -40,7 +40,9 @@ MAX_RELATIVE_ERROR = {"cpu": 1e-4, "cuda": 1e-2}
 @pytest.mark.energy(relative_to={"method": "dense", "ratio": 1.0})
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("method", "ratio"), [("dense", 1.0), *FACTORIZED])
-def test_forward(energy: Any, threads: int, method: str, ratio: float, device: str) -> None:
+def test_forward(
+    energy: EnergyFixture, threads: int, method: str, ratio: float, device: str
+) -> None:
     layer = random_layer(method, ratio, in_channels=IN_CHANNELS, out_channels=OUT_CHANNELS)
     batch = torch.randn(
         (BATCH_SIZE, IN_CHANNELS, FEATURE_SIZE, FEATURE_SIZE),

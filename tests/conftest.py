@@ -1,0 +1,94 @@
+import contextlib
+import json
+import os
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from simulators import Powercap, VirtualClock, nvml_driver
+
+from pytest_energy import close_sources
+from pytest_energy.measuring.meter import Sensors
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch):
+    for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "GITHUB_STEP_SUMMARY"):
+        monkeypatch.delenv(name, raising=False)
+    yield
+    close_sources()
+
+
+@pytest.fixture
+def powercap(tmp_path):
+    return Powercap(tmp_path / "powercap")
+
+
+@pytest.fixture
+def clock():
+    return VirtualClock(10.037)
+
+
+@pytest.fixture
+def gpu_meter(clock):
+    """Opens a meter on simulated cards, in virtual time."""
+    with contextlib.ExitStack() as stack:
+
+        def open_meter(*cards, sources="nvml"):
+            stack.enter_context(nvml_driver(list(cards)))
+            return Sensors(clock).meter(sources)
+
+        yield open_meter
+
+
+class Project:
+    """A user's project on a machine whose only sensor moves when a test calls `spend(joules)`."""
+
+    def __init__(self, pytester, powercap):
+        self.pytester, self.path = pytester, pytester.path
+        self.powercap = powercap.zone("intel-rapl:0", "package-0")
+        self.write(
+            "load.py",
+            f"""
+            import os
+
+            def spend(joules):
+                with open({str(powercap.root / "intel-rapl:0/energy_uj")!r}, "r+b", 0) as file:
+                    value = int(file.read()) + round(joules * 1e6)
+                    os.pwrite(file.fileno(), b"%020d" % value, 0)
+
+            def hold(megabytes):
+                return len(b"x" * (megabytes * 10**6))
+            """,
+        )
+        self.ini()
+
+    def ini(self, *lines):
+        settings = [f"energy_sources = {self.powercap.source}", "energy_min_time = 0.02", *lines]
+        self.write("pytest.ini", "\n".join(["[pytest]", *settings]))
+
+    def write(self, name, text):
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.path / name).write_text(textwrap.dedent(text))
+
+    def tests(self, text, name="test_it.py"):
+        self.write(name, "import pytest\nfrom load import hold, spend\n" + textwrap.dedent(text))
+
+    def run(self, *arguments, plugins=()):
+        loaded = [option for name in ("energy", *plugins) for option in ("-p", name)]
+        return self.pytester.runpytest_subprocess(*loaded, *arguments, timeout=120)
+
+    def results(self, name="out.json"):
+        return json.loads((self.path / name).read_text())["results"]
+
+
+@pytest.fixture
+def project(pytester, powercap, monkeypatch):
+    # Loading every installed plugin would triple the time of each run.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    return Project(pytester, powercap)

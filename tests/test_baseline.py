@@ -1,0 +1,110 @@
+"""--energy-save and --energy-baseline."""
+
+import json
+
+import pytest
+
+SAVE, GATE = "--energy-save=base.json", "--energy-baseline=base.json"
+REPORT = "--energy-report=out.json"
+
+
+def layers(project, joules=1.0, megabytes=5, name="test_a"):
+    project.tests(f"""
+        def {name}(energy):
+            energy(lambda: spend({joules}) or hold({megabytes}))
+
+        def {name}_steady(energy):
+            energy(spend, 1)
+    """)
+
+
+@pytest.fixture
+def saved(project):
+    layers(project)
+    assert project.run(SAVE, GATE, "--energy-strict").ret == 0
+    return project
+
+
+def edit(project, change):
+    path = project.path / "base.json"
+    data = json.loads(path.read_text())
+    change(data)
+    path.write_text(json.dumps(data))
+
+
+def move_to_another_machine(data, **differences):
+    (machine,) = data["machines"].values()
+    data["machines"] = {"other": {**machine, **differences}}
+    for record in data["results"]:
+        record["machine"] = "other"
+
+
+@pytest.mark.parametrize(("joules", "verdict"), [(1.0, "pass"), (1.03, "pass"), (0.4, "improved")])
+def test_no_regression(saved, joules, verdict):
+    layers(saved, joules)
+    assert saved.run(GATE, REPORT, "--energy-strict").ret == 0
+    assert [record["verdict"] for record in saved.results()] == [verdict, "pass"]
+
+
+def test_twice_the_work_fails_its_own_test_and_keeps_its_baseline(saved):
+    layers(saved, joules=2)
+    for _ in range(2):
+        result = saved.run(GATE, SAVE, "--junitxml=junit.xml")
+        result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 2.00 J (+1.00 J, +100.0%; interval*"])
+    assert '<failure message="Failed: energy regressed' in (saved.path / "junit.xml").read_text()
+    assert [len(record["history"]) for record in saved.results("base.json")] == [0, 2]
+    assert saved.run(GATE, "--energy-tolerance=150%").ret == 0
+
+
+def test_more_memory_fails_on_another_processor_too(saved):
+    edit(saved, lambda data: move_to_another_machine(data, cpu="Other CPU"))
+    layers(saved, joules=5, megabytes=45)
+    result = saved.run(GATE, REPORT, "-q")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines([
+        "*no entry for this machine (cpu Other CPU there*--energy-against*",
+        "peak memory regressed: * MiB -> 4* MiB (+3* MiB*",
+    ])  # fmt: skip
+    assert saved.results()[0]["checks"]["joules"]["verdict"] == "new"
+
+
+def test_a_baseline_of_another_platform_is_not_green_until_it_is_saved(saved):
+    edit(saved, lambda data: move_to_another_machine(data, platform="plan9"))
+    assert saved.run(GATE).ret == 1
+    assert saved.run(GATE, SAVE).ret == 0
+    assert len({record["machine"] for record in saved.results("base.json")}) == 2
+
+
+def test_renaming_every_test_is_not_green(saved):
+    layers(saved, name="test_b")
+    result = saved.run(GATE)
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["*nothing could be judged: not in the baseline*"])
+
+
+def test_a_new_test_fails_only_when_strict(saved):
+    saved.tests("def test_new(energy): energy(spend, 1)", "test_more.py")
+    result = saved.run(GATE)
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["verdicts: 1 new, 2 pass"])
+    saved.run(GATE, "--energy-strict").assert_outcomes(passed=2, failed=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "message"),
+    [
+        (None, GATE, "*does not exist*"),
+        ("{", GATE, "*damaged*"),
+        ("{", SAVE, "*damaged*"),
+        ('{"format": 99}', SAVE, "*newer*"),
+    ],
+)
+def test_an_unusable_baseline_stops_the_run(project, text, option, message):
+    layers(project)
+    if text:
+        project.write("base.json", text)
+    result = project.run(option)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines([message])
+    assert text is None or (project.path / "base.json").read_text() == text
