@@ -14,6 +14,6 @@ def check_report_path(path: Path) -> None:
     check_writable(path)
 
 
-def write_report(results: Results, path: Path) -> None:
+def write_report(results: Results, path: Path, *, grid_intensity: float | None = None) -> None:
     check_report_path(path)
     write_atomically(path, results.to_json())

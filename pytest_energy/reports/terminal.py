@@ -41,7 +41,7 @@ def tally(records: Sequence[Record]) -> str:
     return ", ".join(f"{counts[v]} {v}" for v in reversed(BEST_TO_WORST) if counts[v])
 
 
-def summary(results: Results) -> Iterator[Line]:
+def summary(results: Results, *, grid_intensity: float | None = None) -> Iterator[Line]:
     gated = [record for record in results.records if record.gated]
     others = [record for record in results.records if not record.gated]
     hungriest = heapq.nlargest(HUNGRIEST, others, key=lambda record: record.figures.joules or 0)
