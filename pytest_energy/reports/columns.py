@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+from ..results.checks import METRICS, Check
 from ..results.record import Key, Record
-from ..units import format_bytes, format_change, format_joules, format_seconds, three_digits
+from ..units import format_change, format_joules, format_seconds, three_digits
+from .findings import marks
 
 
 def _family(record: Record, params: dict[str, Any]) -> tuple[str, ...]:
@@ -25,8 +28,7 @@ def relative_energy(records: Sequence[Record]) -> dict[Key, float]:
     return ratios
 
 
-def energy_change(record: Record) -> str:
-    check = record.checks.get("joules")
+def change(check: Check | None) -> str:
     if check is None or check.ratio is None:
         return ""
     if check.low is None or check.high is None:
@@ -38,13 +40,25 @@ def _optional(format: Callable[[float], str], value: float | None) -> str:
     return "" if value is None else format(value)
 
 
+def _figure(metric: str, record: Record) -> str:
+    """A metric other than energy, with its change if that decided something."""
+    text = _optional(METRICS[metric].format, record.value(metric))
+    check = record.checks.get(metric)
+    if check and check.verdict != "pass" and check.ratio is not None:
+        return f"{text} ({format_change(check.ratio)})"
+    return text
+
+
 def table(records: Sequence[Record]) -> list[list[str]]:
     """A header and a row for each record, without the columns that would be empty."""
     ratios = relative_energy(records)
-    references = {str(next(iter(r.relative_to.values()))) for r in records if r.key in ratios}
+    references = {
+        str(next(iter(r.relative_to.values())))
+        for r in records
+        if r.relative_to and r.key in ratios
+    }
     several_machines = len({record.machine for record in records}) > 1
     columns: dict[str, Callable[[Record], str]] = {
-        "test": lambda r: r.label,
         "machine": lambda r: r.machine if several_machines else "",
         "energy": lambda r: format_joules(r.figures.joules, r.figures.uncertainty),
         "provenance": lambda r: r.figures.provenance,
@@ -53,22 +67,14 @@ def table(records: Sequence[Record]) -> list[list[str]]:
             lambda ratio: f"{three_digits(ratio)}×", ratios.get(r.key)
         ),
         "time": lambda r: format_seconds(r.figures.seconds),
-        "memory": lambda r: _optional(format_bytes, r.figures.peak_memory),
-        "GPU memory": lambda r: _optional(format_bytes, r.figures.peak_gpu_memory),
-        "change": energy_change,
-        "verdict": lambda r: r.verdict or ("test failed" if r.outcome == "failed" else ""),
+        **{
+            metric.label.removeprefix("peak "): partial(_figure, name)
+            for name, metric in METRICS.items()
+            if name != "joules"
+        },
+        "change": lambda r: change(r.checks.get("joules")),
+        "verdict": lambda r: ", ".join(filter(None, [r.verdict, *marks(r)])),
     }
+    labels = ["test", *(record.label for record in records)]
     filled = [[title, *map(cell, records)] for title, cell in columns.items()]
-    return [list(row) for row in zip(*(c for c in filled if any(c[1:])), strict=True)]
-
-
-def grouped_warnings(records: Sequence[Record]) -> list[str]:
-    """Each warning once, with the results that it concerns."""
-    labels: dict[str, list[str]] = {}
-    for record in records:
-        for warning in record.figures.warnings:
-            labels.setdefault(warning, []).append(record.label)
-    return [
-        f"{warning} [{found[0] if len(found) == 1 else f'{len(found)} results'}]"
-        for warning, found in labels.items()
-    ]
+    return [list(row) for row in zip(labels, *(c for c in filled if any(c[1:])), strict=True)]

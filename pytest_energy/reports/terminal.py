@@ -1,20 +1,16 @@
 """The summary at the end of a run."""
 
-import heapq
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ..results.checks import BEST_TO_WORST, explain
 from ..results.file import Results
 from ..results.record import Record
 from ..tables import align, printable
-from .columns import grouped_warnings, table
+from .columns import table
+from .findings import EXPLAINED, estimate_note, explanations, hungriest_first, remarks, tally
+from .totals import describe_totals
 
 HUNGRIEST = 10
-ESTIMATE_NOTE = (
-    "estimated: CPU time × typical watts. It ranks versions of code; it is not a meter reading."
-)
 _COLOURS = {"regressed": "red", "inconclusive": "yellow", "new": "yellow", "improved": "green"}
 
 Line = tuple[str, str | None]
@@ -36,15 +32,10 @@ def _table(records: Sequence[Record]) -> Iterator[Line]:
             yield line, _COLOURS.get(record.verdict or "")
 
 
-def tally(records: Sequence[Record]) -> str:
-    counts = Counter(record.verdict for record in records)
-    return ", ".join(f"{counts[v]} {v}" for v in reversed(BEST_TO_WORST) if counts[v])
-
-
 def summary(results: Results, *, grid_intensity: float | None = None) -> Iterator[Line]:
     gated = [record for record in results.records if record.gated]
     others = [record for record in results.records if not record.gated]
-    hungriest = heapq.nlargest(HUNGRIEST, others, key=lambda record: record.figures.joules or 0)
+    hungriest = hungriest_first(others)[:HUNGRIEST]
     if gated:
         yield from _table(gated)
     if hungriest:
@@ -57,13 +48,15 @@ def summary(results: Results, *, grid_intensity: float | None = None) -> Iterato
     shown = [*gated, *hungriest]
     if shown:
         yield "", None
-    for record in gated:
-        for name, check in record.checks.items():
-            if check.verdict in ("regressed", "inconclusive"):
-                yield printable(f"{record.label}: {explain(name, check)}"), _COLOURS[check.verdict]
-    for warning in [*grouped_warnings(shown), *results.notes]:
-        yield printable(f"note: {warning}"), "yellow"
-    if any(record.figures.provenance != "measured" for record in shown):
-        yield ESTIMATE_NOTE, None
+    for verdict in EXPLAINED:
+        for record, text in explanations(gated, verdict):
+            yield printable(f"{record.label}: {text}"), _COLOURS[verdict]
+    for remark in [*remarks(shown), *results.notes]:
+        yield printable(f"note: {remark}"), "yellow"
+    for line in [
+        *describe_totals(results.records, grid_intensity),
+        *estimate_note(results.records),
+    ]:
+        yield line, None
     if counts := tally(gated):
         yield f"verdicts: {counts}", "bold"

@@ -1,0 +1,68 @@
+"""One row a result, in base units, for spreadsheets and data frames."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ..measuring.measurement import utc_text
+from ..results.checks import METRICS
+from ..results.file import Results
+from ..results.record import Record
+from .totals import calls, kwh, spent_joules
+
+_FIRST = ("id", "name", "machine", "verdict", *METRICS, "uncertainty", "provenance", "seconds")
+_NOT_COPIED = ("params", "extra", "checks", "domains", "windows", "history", "relative_to")
+_GROUPS = ("params.", "extra.", "checks.", "domains.")
+
+
+def _cell(value: object) -> object:
+    if value is None or type(value) in (int, float):
+        return value
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = text.replace("\0", "\\x00")  # the csv module refuses it before Python 3.11
+    # A spreadsheet would run these as formulas, quoted or not.
+    is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula else text
+
+
+def _prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}.{name}": value for name, value in values.items()}
+
+
+def _row(record: Record, grid_intensity: float | None) -> dict[str, Any]:
+    row = {
+        name: value
+        for name, value in record.to_dict().items()
+        if name not in _NOT_COPIED and name not in record.unknown
+    }
+    windows, spent = record.figures.windows, spent_joules(record)
+    row |= {
+        "warnings": "; ".join(record.figures.warnings),
+        "start": utc_text(min(window.start for window in windows)) if windows else None,
+        "end": utc_text(max(window.end for window in windows)) if windows else None,
+        "calls": calls(record) or None,
+        "total_joules": spent,
+        "total_kwh": None if spent is None else kwh(spent),
+    }
+    if grid_intensity is not None:
+        row["total_co2_grams"] = None if spent is None else kwh(spent) * grid_intensity
+    row |= _prefixed("params", record.params) | _prefixed("extra", record.extra)
+    for name, check in record.checks.items():
+        row |= _prefixed(f"checks.{name}", {**asdict(check), "ratio": check.ratio})
+    for name, reading in record.figures.domains.items():
+        row |= _prefixed(f"domains.{name}", vars(reading))
+    return row
+
+
+def render(results: Results, *, grid_intensity: float | None = None) -> str:
+    rows = [_row(record, grid_intensity) for record in results.records]
+    names = dict.fromkeys([*_FIRST, *(name for row in rows for name in row)])
+    columns = sorted(names, key=lambda name: [name.startswith(g) for g in reversed(_GROUPS)])
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    return text.getvalue()

@@ -1,0 +1,106 @@
+"""The energy of a whole run, in kWh and in CO₂."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ..results.record import Record
+from ..sources.protocol import Provenance
+from ..units import JOULES, format_joules, format_si
+from .findings import counted
+
+# The ends of neighbouring windows come from two clocks, so they may cross by a little.
+_SLACK_SECONDS = 1e-3
+
+
+@dataclass(frozen=True)
+class Total:
+    provenance: Provenance
+    joules: float
+    calls: int
+    results: int
+    overlapping: bool
+    """Windows shared a sensor's time, as parallel tests do, so `joules` is an upper bound."""
+
+
+def calls(record: Record) -> int:
+    return sum(window.calls for window in record.figures.windows)
+
+
+def spent_joules(record: Record) -> float | None:
+    """A record's figures are for one call; this is for all the calls in its windows."""
+    joules = record.figures.joules
+    return None if joules is None or not record.figures.windows else joules * calls(record)
+
+
+def kwh(joules: float) -> float:
+    return joules / JOULES["kWh"]
+
+
+def _nested(records: Sequence[Record]) -> set[int]:
+    """The positions of blocks that lie inside another block of their test."""
+    spans: dict[tuple[str, str], list[tuple[float, float, int]]] = {}
+    for index, record in enumerate(records):
+        for window in record.figures.windows:
+            spans.setdefault((record.id, record.machine), []).append(
+                (window.start, window.end, index)
+            )
+    outermost = set()
+    for found in spans.values():
+        reach = -math.inf
+        for _, end, index in sorted(found, key=lambda span: (span[0], -span[1])):
+            if end > reach:
+                reach = end
+                outermost.add(index)
+    return set(range(len(records))) - outermost
+
+
+def _overlapping(records: Sequence[Record]) -> bool:
+    spans = sorted(
+        # An estimate counts one process's CPU time, so only the same test can count it again.
+        ((r.machine, r.id if r.figures.provenance == "estimated" else ""), w.start, w.end)
+        for r in records
+        for w in r.figures.windows
+    )
+    return any(
+        scope == next_scope and next_start < end - _SLACK_SECONDS
+        for (scope, _, end), (next_scope, next_start, _) in pairwise(spans)
+    )
+
+
+def totals(records: Sequence[Record]) -> list[Total]:
+    """One total for each provenance: an estimate is never added to a measurement."""
+    known = [record for record in records if spent_joules(record) is not None]
+    nested = _nested(known)
+    groups: dict[Provenance, list[Record]] = {}
+    for index, record in enumerate(known):
+        if index not in nested:
+            groups.setdefault(record.figures.provenance, []).append(record)
+    return [
+        Total(
+            provenance,
+            math.fsum(spent_joules(record) or 0 for record in group),
+            sum(map(calls, group)),
+            len(group),
+            _overlapping(group),
+        )
+        for provenance, group in groups.items()
+    ]
+
+
+def describe_totals(records: Sequence[Record], grid_intensity: float | None) -> list[str]:
+    """`grid_intensity` is in grams of CO₂ a kWh."""
+    lines = []
+    for total in totals(records):
+        amounts = f"{format_joules(total.joules)} = {kwh(total.joules):.3g} kWh"
+        if grid_intensity is not None:
+            grams = format_si(kwh(total.joules) * grid_intensity, "g")
+            amounts += f", {grams} CO₂ at {grid_intensity:g} g/kWh"
+        scope = f"{counted(total.calls, 'call')} of {counted(total.results, 'result')}"
+        if total.overlapping:
+            amounts, scope = f"at most {amounts}", f"{scope}, whose windows overlap"
+        lines.append(f"total ({total.provenance}): {amounts}, over {scope}")
+    if unknown := sum(spent_joules(record) is None for record in records):
+        lines.append(f"in no total: {counted(unknown, 'result')} of unknown energy or call count")
+    return lines
