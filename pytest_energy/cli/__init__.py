@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import EnergyError
-from . import doctor, run
+from . import compare, doctor, report, run
 
-_COMMANDS = (doctor, run)
+_COMMANDS = (doctor, run, compare, report)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
