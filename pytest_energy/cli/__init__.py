@@ -1,6 +1,7 @@
 """The ``pytest-energy`` command. Each subcommand is a module with `configure` and `execute`."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -23,6 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.set_defaults(execute=module.execute)
         module.configure(command)
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # ids and units, in any locale
     try:
         return int(options.execute(options))
     except EnergyError as error:

@@ -9,7 +9,7 @@ from ..results.checks import Check
 from ..tables import printable
 from ..units import format_change
 
-_WIDEST_RATIO = 3
+_WIDEST_RATIO = 2
 """One wild change must not squeeze all the other intervals into dots."""
 _NARROWEST_RATIO = 1.1
 _INSET = 3

@@ -15,7 +15,8 @@ def _started(records: Iterable[Record]) -> float:
 
 def with_history(record: Record, earlier: Iterable[Record]) -> Record:
     """A baseline and the report of the same run both hold that run; it is entered once."""
-    entries = [entry for old in earlier for entry in (*old.history, old.history_entry())]
+    alike = (old for old in earlier if old.figures.provenance == record.figures.provenance)
+    entries = [entry for old in alike for entry in (*old.history, old.history_entry())]
     unique: dict[object, Mapping[str, Any]] = {
         entry.get("time") or index: entry for index, entry in enumerate([*entries, *record.history])
     }
@@ -34,13 +35,12 @@ def merge_runs(runs: Sequence[Results]) -> Results:
     for run in runs:
         for key, repeats in by_key(run.records).items():
             versions.setdefault(key, []).append(repeats)
-    records = []
+    records: list[Record] = []
     current: set[int] = set()
     for found in versions.values():
         *earlier, latest = sorted(found, key=_started)
         current.update(map(id, latest))
-        records.append(with_history(pooled(latest), map(pooled, earlier)) if earlier else latest[0])
-        records += [] if earlier else latest[1:]
+        records += [with_history(pooled(latest), map(pooled, earlier))] if earlier else latest
     # The notes of a run that is wholly history would describe figures that are not shown.
     shown = [run for run in runs if not run.records or current & set(map(id, run.records))]
     return Results(

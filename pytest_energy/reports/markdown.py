@@ -22,7 +22,7 @@ _ICONS = {"regressed": "❌", "inconclusive": "⚠️", "pass": "✅", "improved
 
 # GitHub finds mentions, issue numbers, links, emoji and formulas after it has undone
 # backslashes, so only a code span keeps them text.
-_NEEDS_CODE = re.compile(r"[@#$`]|:\S|www\.|GH-\d|^(\d+[.)]|[-+=]+)$", re.IGNORECASE)
+_NEEDS_CODE = re.compile(r"[@#$`]|:\S|www\.|GH-\d|^(\d+[.)]|[-+]+)$", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\*_\[\]<>&~|]")
 
 
@@ -70,7 +70,7 @@ class _Section:
             body += [
                 "",
                 f"_{left_out:,} of {len(self.items):,} left out to fit GitHub's size limit; "
-                "the HTML and CSV reports have everything._",
+                "the HTML report has everything._",
             ]
         if self.collapsed:
             return [f"<details><summary>{self.title}</summary>", "", *body, "", "</details>", ""]

@@ -96,7 +96,7 @@ def describe_totals(records: Sequence[Record], grid_intensity: float | None) -> 
         amounts = f"{format_joules(total.joules)} = {kwh(total.joules):.3g} kWh"
         if grid_intensity is not None:
             grams = format_si(kwh(total.joules) * grid_intensity, "g")
-            amounts += f", {grams} CO₂ at {grid_intensity:g} g/kWh"
+            amounts += f", {grams} CO2 at {grid_intensity:g} g/kWh"
         scope = f"{counted(total.calls, 'call')} of {counted(total.results, 'result')}"
         if total.overlapping:
             amounts, scope = f"at most {amounts}", f"{scope}, whose windows overlap"
