@@ -1,0 +1,269 @@
+import csv
+import io
+import json
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import pytest
+
+from pytest_energy.measuring.measurement import Measurement, Window
+from pytest_energy.reports import csv as csv_report
+from pytest_energy.reports import html, markdown, terminal
+from pytest_energy.reports.domains import parts_of_total
+from pytest_energy.reports.findings import headline
+from pytest_energy.reports.formats import SUFFIXES, write_report
+from pytest_energy.reports.totals import describe_totals, totals
+from pytest_energy.results.checks import Check
+from pytest_energy.results.file import Results
+from pytest_energy.results.record import Record
+from pytest_energy.sources.protocol import Reading
+
+REGRESSED = Check("regressed", 1.0, 2.0, 1.8, 2.2, 0.05)
+PASSED = Check("pass", 1.0, 1.0, 0.98, 1.02, 0.05)
+AWKWARD = [
+    "a/b::c", "=1+1", "<b>", "a|b", "a\\|b", "`a``", "@user", "a\nb", "x" * 300, '"><script>',
+    "</details>", "\x1b[2J\0", "\udc80",
+]  # fmt: skip
+
+
+def record(id="t", joules=2.0, *, start=0, calls=1, check=None, **fields):
+    """`fields` may be those of a record or of its figures."""
+    own = {name: fields.pop(name) for name in list(fields) if name in Record.__dataclass_fields__}
+    figures = {
+        "name": None, "seconds": 1.0, "cpu_seconds": 1.0, "joules": joules, "uncertainty": 0.0,
+        "provenance": "measured", "domains": {},
+        "windows": [Window(1.7e9 + start, 1.7e9 + start + 1, calls)],
+    }  # fmt: skip
+    own = {"machine": "m", "checks": {"joules": check} if check else {}} | own
+    return Record(id=id, figures=Measurement(**figures | fields), **own)
+
+
+def run(*records, notes=()):
+    return Results({"m": {"cpu": "Some CPU"}}, records, notes)
+
+
+def readings(joules):
+    return {name: Reading(value, 0.0, "measured", "test") for name, value in joules.items()}
+
+
+def as_terminal(results, **options):
+    return "\n".join(text for text, _ in terminal.summary(results, **options))
+
+
+def as_rows(results, **options):
+    return list(csv.DictReader(io.StringIO(csv_report.render(results, **options), newline="")))
+
+
+class Page(HTMLParser):
+    def __init__(self, results):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], [], []
+        self.feed(html.render(results))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes += [name for name, _ in attributes]
+
+    def handle_data(self, data):
+        self.text.append(data)
+
+
+FOR_PEOPLE = pytest.mark.parametrize("render", [as_terminal, markdown.render, html.render])
+EVERY = pytest.mark.parametrize(
+    "render", [as_terminal, markdown.render, html.render, csv_report.render]
+)
+
+
+def everywhere(text):
+    """A run with `text` in each place that a user's text can reach."""
+    entry = record(
+        text, check=replace(REGRESSED, note=text), warnings=[text], params={text: text},
+        domains=readings({text: 2.0}), history=({"time": text, "joules": 1.0},), machine=text,
+    )  # fmt: skip
+    return Results({text: {text: text}}, (entry, record("other", start=5)), (text,))
+
+
+@EVERY
+@pytest.mark.parametrize("verdict", ["pass", "improved", "new", "inconclusive", "regressed"])
+def test_a_note_shows_whatever_the_verdict(render, verdict):
+    check = Check(verdict, 1.0, 1.0, note="its source changed since main")
+    assert "its source changed since main" in render(run(record(check=check)))
+
+
+@FOR_PEOPLE
+def test_a_changed_source_is_marked(render):
+    assert "source changed" in render(run(record(check=PASSED, source_changed=True)))
+    assert "source changed" not in render(run(record(check=PASSED)))
+
+
+@EVERY
+def test_a_metric_of_a_later_version_is_shown(render):
+    assert "flops" in render(run(record(checks={"flops": REGRESSED})))
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("results", [Results(), run(record(joules=None)), everywhere("\udc80\0")])
+def test_every_format_is_written_as_utf8(tmp_path, suffix, results):
+    path = tmp_path / f"report{suffix.upper()}"
+    write_report(results, path, grid_intensity=400)
+    beginnings = {".json": "{", ".csv": "id,name,", ".md": "## ", ".html": "<!DOCTYPE"}
+    assert path.read_text(encoding="utf-8").startswith(beginnings[suffix])
+
+
+@pytest.mark.parametrize(
+    ("checks", "verdict", "text"),
+    [
+        ([PASSED, REGRESSED], "regressed", "1 of 2 results regressed"),
+        ([PASSED], "pass", "no regressions"),
+        ([Check("new")], "inconclusive", "nothing could be judged"),
+        (
+            [PASSED, Check("inconclusive")],
+            "inconclusive",
+            "no regression found, but 1 inconclusive",
+        ),
+        ([None], None, "1 result, nothing compared"),
+    ],
+)
+def test_headline(checks, verdict, text):
+    assert headline([record(check=check) for check in checks]) == (verdict, text)
+
+
+def test_a_failed_test_keeps_the_headline_from_green():
+    found = headline([record(check=PASSED), record("u", outcome="failed")])
+    assert found == ("inconclusive", "no regressions; 1 test failed")
+
+
+@FOR_PEOPLE
+def test_the_total_counts_every_call(render):
+    results = run(record(joules=3600, calls=500), record("u", 1.8e6, start=2, gated=False))
+    assert "3.60 MJ = 1 kWh, 400 g CO2" in render(results, grid_intensity=400).replace("`", "")
+    assert "CO2" not in render(results)
+
+
+def test_provenances_are_not_added_and_unknown_is_not_zero():
+    records = [record("a"), record("b", 5, provenance="estimated"), record("c", None)]
+    assert [(t.provenance, t.joules) for t in totals(records)] == [
+        ("measured", 2),
+        ("estimated", 5),
+    ]
+    assert "in no total: 1 result" in describe_totals(records, None)[-1]
+
+
+def test_a_block_inside_another_counts_once():
+    outer = record(joules=10, name="outer", windows=[Window(0, 10, 1)])
+    inner = record(joules=4, name="inner", windows=[Window(2, 6, 1)])
+    (total,) = totals([inner, outer])
+    assert (total.joules, total.overlapping) == (10, False)
+
+
+@pytest.mark.parametrize(("provenance", "bounded"), [("measured", True), ("estimated", False)])
+def test_parallel_tests_share_a_sensor_but_not_an_estimate(provenance, bounded):
+    records = [record(id, start=s, provenance=provenance) for id, s in (("a", 0), ("b", 0.5))]
+    assert ("at most" in describe_totals(records, None)[0]) == bounded
+
+
+@pytest.mark.parametrize(
+    ("domains", "total", "parts"),
+    [
+        ({"cpu:0": 4, "core:0": 1, "dram:0": 2, "platform": 9}, 6, {"cpu:0", "dram:0"}),
+        ({"wall": 20, "cpu:0": 4, "gpu:0": 16}, 20, {"wall"}),
+        ({"platform": 9, "gpu:0": 1}, 10, {"platform", "gpu:0"}),
+        ({"cpu": 3, "gpu:0": 1}, 4, {"cpu", "gpu:0"}),
+        ({"cpu": 3, "cpu:0": 4}, 4, {"cpu:0"}),
+        ({"cpu:0": 4, "gpu:0": None}, None, set()),
+    ],
+)
+def test_only_domains_that_add_up_are_stacked(domains, total, parts):
+    entry = record(joules=total, domains=readings(domains))
+    assert set(parts_of_total(entry.figures)) == parts
+    assert html.render(run(entry)).count('<rect class="part') == len(parts)
+
+
+def test_markdown_puts_regressions_first_and_folds_the_rest():
+    text = markdown.render(run(record("fine", check=PASSED), record("slow", check=REGRESSED)))
+    shown, _, folded = text.partition("<details>")
+    assert shown.startswith("## ❌ Energy: 1 of 2 results regressed")
+    assert "`slow`: energy regressed: 1.00 J → 2.00 J" in shown
+    assert "interval +80.0% to +120.0%" in shown
+    assert "fine" not in shown
+    assert "`fine`" in folded
+
+
+def test_markdown_fits_a_comment_and_says_what_is_missing():
+    records = [record(f"{i}{'😀' * 300}", check=REGRESSED, start=i) for i in range(400)]
+    text = markdown.render(run(*records, notes=("a note", "y" * 100_000)))
+    assert 50_000 < len(text.encode()) < 65_536
+    kept = text.count(": energy regressed")
+    assert f"_{400 - kept} of 400 left out" in text
+    assert "- a note" in text
+    assert text.count("<details>") == text.count("</details>") == 1
+
+
+@pytest.mark.parametrize("awkward", AWKWARD, ids=lambda text: ascii(text)[:20])
+def test_markdown_keeps_text_as_text(awkward):
+    text, plain = markdown.render(everywhere(awkward)), markdown.render(everywhere("plain"))
+    assert len(text.splitlines()) == len(plain.splitlines())
+    rows = [line for line in text.splitlines() if line.startswith("|")]
+    assert len({len(re.findall(r"(?<!\\)\|", row)) for row in rows}) == 1
+    markup = re.sub(r"\\.|(`+)(?!`).+?(?<!`)\1(?!`)", "", text)
+    assert not set("@`") & set(markup)
+    assert markup.count("<") == plain.count("<")
+
+
+@pytest.mark.parametrize("awkward", AWKWARD, ids=lambda text: ascii(text)[:20])
+def test_html_keeps_text_as_text(awkward):
+    page, plain = Page(everywhere(awkward)), Page(everywhere("plain"))
+    assert (page.tags, page.attributes) == (plain.tags, plain.attributes)
+    assert (awkward if awkward.isprintable() else ascii(awkward)[1:-1]) in page.text
+
+
+def test_html_loads_nothing_and_draws_intervals_and_history():
+    page = Page(everywhere("plain"))
+    assert not {"src", "href"} & set(page.attributes)
+    assert "script" not in page.tags
+    text = html.render(everywhere("plain"))
+    assert all(f'class="{shape}"' in text for shape in ("band", "range", "trend"))
+
+
+def test_html_draws_a_fall_to_zero_and_an_endless_interval():
+    text = html.render(run(record(check=Check("inconclusive", 1.0, 0.0, 0.0, 1e99, 0.0))))
+    assert text.count('class="beyond"') == 2
+
+
+def test_html_folds_a_long_list_but_keeps_all_of_it():
+    records = [record(f"test_{i}_", i, start=i, gated=False) for i in range(2000)]
+    shown, _, folded = html.render(run(*records)).partition("<details>")
+    assert "test_1999_" in shown
+    assert shown.count("<tr") < 30
+    assert all(f"test_{i}_" in folded for i in (0, 1000))
+
+
+def test_csv_has_plain_numbers_and_a_column_for_everything():
+    entry = record(
+        joules=0.00123456789, calls=4, check=REGRESSED, params={"n": -3, "shape": [1, 2]},
+        net_joules=-0.5, peak_memory=2**20, domains=readings({"cpu:0": 0.001}),
+    )  # fmt: skip
+    row, other = as_rows(run(entry, record("u", None)), grid_intensity=3.6e6)
+    assert (row["joules"], row["net_joules"]) == ("0.00123456789", "-0.5")
+    assert (row["peak_memory"], row["params.n"]) == ("1048576", "-3")
+    assert json.loads(row["params.shape"]) == [1, 2]
+    assert (row["checks.joules.low"], row["domains.cpu:0.joules"]) == ("1.8", "0.001")
+    assert float(row["total_co2_grams"]) == pytest.approx(4 * 0.00123456789)
+    assert other["joules"] == other["total_kwh"] == other["params.n"] == ""
+
+
+@pytest.mark.parametrize("formula", ["=1+1", "+1", "-1", "@user", "\t=1", " =1"])
+def test_csv_disarms_formulas(formula):
+    (row,) = as_rows(run(record(formula, params={"p": formula})))
+    assert row["id"] == row["params.p"] == f"'{formula}"
+
+
+@pytest.mark.parametrize("text", ["a\nb", "a\rb", 'a,"b"', "x" * 300], ids=ascii)
+def test_csv_gives_other_text_back_unchanged(text):
+    assert [row["id"] for row in as_rows(run(record(text)))] == [text]
+
+
+@pytest.mark.parametrize("awkward", AWKWARD, ids=lambda text: ascii(text)[:20])
+def test_the_terminal_gets_no_control_characters(awkward):
+    assert all(text.isprintable() for text, _ in terminal.summary(everywhere(awkward)))
