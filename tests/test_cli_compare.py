@@ -33,7 +33,7 @@ COMPARE = "compare old.json new.json"
 @pytest.mark.parametrize(
     ("joules", "options", "code", "text"),
     [
-        (2, "", 0, "verdicts: 1 pass"),
+        (2, "--tolerance 100% --strict", 0, "verdicts: 1 pass"),
         (0.2, "", 0, "verdicts: 1 improved"),
         (20, "", 1, "energy regressed: 2.00 J -> 20.0 J"),
         (20, "--tolerance 5000%", 0, "verdicts: 1"),
@@ -47,7 +47,7 @@ def test_compare(cli, joules, options, code, text):
 
 
 def test_new_results_fail_only_under_strict(cli):
-    assert cli(COMPARE, old=[record()], new=[record(), record("added")])[0] == 0
+    assert cli(COMPARE, old=[record()], new=[record(joules=0.2), record("added")])[0] == 0
     assert cli(f"{COMPARE} --strict")[0] == 1
 
 

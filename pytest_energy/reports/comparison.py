@@ -59,7 +59,8 @@ def compare_results(old: Results, new: Results, tolerance: float = 0.05) -> Comp
             checks["joules"] = Check("inconclusive", note=note)
         elif own:
             record = with_history(record, [own])
-        records.append(replace(record, checks=checks))
+        # The mark was about a git ref, not about `old`.
+        records.append(replace(record, checks=checks, source_changed=False))
     ungated = [replace(record, checks={}) for record in new.records if not record.gated]
     tests = {record.key[:2] for record in now}
     gone = tuple({r.key[:2]: r for r in before if r.key[:2] not in tests}.values())

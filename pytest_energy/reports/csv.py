@@ -14,7 +14,7 @@ from ..results.record import Record
 from .totals import calls, kwh, spent_joules
 
 _FIRST = ("id", "name", "machine", "verdict", *METRICS, "uncertainty", "provenance", "seconds")
-_NOT_COPIED = ("params", "extra", "checks", "domains", "windows", "history", "relative_to")
+_NOT_COPIED = ("params", "extra", "checks", "domains", "windows", "history", "relative_to", "pace")
 _GROUPS = ("params.", "extra.", "checks.", "domains.")
 
 

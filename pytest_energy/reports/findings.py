@@ -76,7 +76,7 @@ def marks(record: Record) -> list[str]:
     """What qualifies a row, besides its verdict."""
     found = {
         "test failed": record.outcome == "failed" and record.verdict != "regressed",
-        "source changed": getattr(record, "source_changed", False),
+        "source changed": record.source_changed,
     }
     return [mark for mark, holds in found.items() if holds]
 
