@@ -1,4 +1,7 @@
-"""Measure the joules and the memory that Python code takes."""
+"""Measure the joules and the memory that Python code takes.
+
+PYTEST_DONT_REWRITE
+"""
 
 from importlib import import_module
 

@@ -1,33 +1,34 @@
 """Verdicts against a stored baseline."""
 
-import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
-from ..results.checks import METRICS, Check, Verdict
+from ..results.checks import METRICS, Check
 from ..results.file import Results
 from ..results.machine import Machine, differences, same_platform
 from ..results.record import Record
+from .drift import judge_energy, typical_step
 from .memory import judge_memory
 
-_SPREAD_BETWEEN_RUNS = 0.1
+# A single window's peak depends on how the heap happens to reuse its blocks.
+_HEAP_CHANCE_SHARE = 0.35
+_HEAP_CHANCE_BYTES = 8e6
 
 
-def judge_energy(old: Record, new: Record, tolerance: float) -> Check:
-    before, now = old.figures.joules, new.figures.joules
-    if not before or not now:
-        return Check("inconclusive", note="a figure is unknown or zero")
-    doubts = [(r.figures.uncertainty or 0) / (r.figures.joules or 1) for r in (old, new)]
-    width = math.exp(math.hypot(*doubts, 2 * _SPREAD_BETWEEN_RUNS))
-    low, high = now / before / width, now / before * width
-    verdict: Verdict = "pass" if now <= before * (1 + tolerance) else "inconclusive"
-    if low > 1 + tolerance:
-        verdict = "regressed"
-    elif high < 1 / (1 + tolerance):
-        verdict = "improved"
-    return Check(verdict, before, now, low, high, tolerance)
+def _memory_noise(old: Record, metric: str, level: float) -> float:
+    saves = [v for entry in (*old.history, old.history_entry()) if (v := entry.get(metric))]
+    if len(saves) > 3:
+        return 3 * typical_step([b - a for a, b in pairwise(saves)])
+    benchmarked = old.pace and old.pace.native_share is not None
+    if benchmarked or metric != "peak_memory":
+        return 0
+    return min(_HEAP_CHANCE_SHARE * level, _HEAP_CHANCE_BYTES)
 
 
 class Baseline:
     def __init__(self, results: Results) -> None:
+        self.results = results
         self._machines = results.machines
         self._keys = {record.machine for record in results.records}
         self._by_test: dict[tuple[str, str], list[Record]] = {}
@@ -43,23 +44,32 @@ class Baseline:
         return "; ".join(sorted(found, key=len)[0]) if found else "it is empty"
 
     def judge(self, new: Record, machine: Machine, tolerance: float) -> dict[str, Check]:
+        return dict(self.judge_runs([new], machine, tolerance).checks)
+
+    def judge_runs(self, runs: Sequence[Record], machine: Machine, tolerance: float) -> Record:
+        """Judge runs of one test. Gives the typical one, with the checks."""
+        new = runs[0]
         candidates = self._by_test.get(new.key[:2], [])
         own = next((old for old in candidates if old.machine == new.machine), None)
-        why = "not in the baseline" + (" for this machine" if candidates else "")
-        checks = {"joules": judge_energy(own, new, tolerance) if own else Check("new", note=why)}
+        unseen = Check("new", note="not in the baseline" + " for this machine" * bool(candidates))
+        energy, typical = judge_energy(own, runs, tolerance) if own else (unseen, new)
+        checks = {"joules": energy}
         for metric in METRICS:
-            now = new.value(metric)
+            # Chance only ever adds memory, so the smallest run is the truest.
+            now = min((v for run in runs if (v := run.value(metric)) is not None), default=None)
             if metric == "joules" or now is None:
                 continue
-            kin = [own] if own else [
-                old for old in candidates if self._carries_over(old, machine, metric)
-            ]  # fmt: skip
-            # Of several other machines, the hungriest: no machine is blamed for its kind.
-            values = [value for old in kin if (value := old.value(metric)) is not None]
-            checks[metric] = (
-                judge_memory(max(values), now, 0, tolerance) if values else Check("new", note=why)
+            kin = (
+                [own] if own else [c for c in candidates if self._carries_over(c, machine, metric)]
             )
-        return checks
+            known = [(value, old) for old in kin if (value := old.value(metric)) is not None]
+            checks[metric] = unseen
+            if known:
+                # Of several other machines, the hungriest: no machine is blamed for its kind.
+                before, old = max(known, key=lambda pair: pair[0])
+                noise = _memory_noise(old, metric, before)
+                checks[metric] = judge_memory(before, now, noise, tolerance)
+        return replace(typical, checks=checks)
 
     def _carries_over(self, old: Record, machine: Machine, metric: str) -> bool:
         theirs = self._machines.get(old.machine, {})

@@ -58,7 +58,7 @@ class Comparison(Mapping[str, Benchmark[Any]]):
         if other is first:
             return Ratio(value, value, value)
         # Rounds of the same index ran side by side, so their common noise cancels here.
-        pairs = zip(first.round_joules, other.round_joules, strict=True)
+        pairs = zip(first.round_joules, other.round_joules, strict=False)
         residuals = [(b - value * a) / first.joules for a, b in pairs]
         margin = stats.margin(stats.batch_means(residuals)) if len(residuals) > 1 else math.inf
         return Ratio(value, max(0.0, value - margin), value + margin)

@@ -4,6 +4,7 @@ The methods are coroutines so that one algorithm serves plain and async function
 function they never suspend, and `driving.drive` runs them without an event loop.
 """
 
+import contextlib
 import inspect
 import math
 import time
@@ -19,6 +20,7 @@ from .following import Following
 from .measurement import Window
 from .memory import Watch, tracker
 from .meter import Meter
+from .pace import Pacer
 
 _WARM_SECONDS = 0.03
 _NEGLIGIBLE_SETUP_SHARE = 0.01
@@ -64,6 +66,8 @@ class Runner:
         self._setup = setup
         self.meter = meter
         self.value: Any = None
+        self.pacer: Pacer | None = None
+        """Set it to have the machine's pace taken along with the rounds."""
         self.warnings: dict[str, None] = {}
         self.call_seconds = 0.0
         """How long one call takes, with its setup."""
@@ -106,13 +110,12 @@ class Runner:
         del first
         now = self.meter.clock.now
         begun, calls = now(), 1
-        while True:
-            start = now()
-            await self.round(calls)
-            self.call_seconds = max(now() - start, 1e-9) / calls
-            if now() - begun >= _WARM_SECONDS:
-                return
-            calls *= 2
+        with self.pacer.profiling() if self.pacer else contextlib.nullcontext():
+            while not self.call_seconds or now() - begun < _WARM_SECONDS:
+                start = now()
+                await self.round(calls)
+                self.call_seconds = max(now() - start, 1e-9) / calls
+                calls *= 2
 
     def calls_in(self, seconds: float) -> int:
         return max(1, round(seconds / self.call_seconds))
@@ -138,18 +141,28 @@ class Runner:
         """Run the rounds, and stretch the last to `seconds` and to `steps` of a coarse sensor."""
         meter, now = self.meter, self.meter.clock.now
         warnings: list[str] = []
+        # A coarse sensor would count the yardsticks, so there they stay outside the turn.
+        pacer, round_seconds = self.pacer, calls * self.call_seconds
+        done: list[Round] = []
+        if pacer:
+            pacer.sample(round_seconds)
         if meter.keeper:
             meter.keeper.hold()
         try:
             with Following(meter) as following:
                 epoch, start = time.time(), now()
-                done = [await self.round(calls) for _ in range(rounds)]
+                for _ in range(rounds):
+                    if pacer and done and not meter.coarse:
+                        pacer.sample(round_seconds)
+                    done.append(await self.round(calls))
                 while now() - start < seconds or not following.has(steps, start):
                     done[-1].add(await self.round(max(1, calls // 4)))
                 end = now()
         finally:
             if meter.keeper:
                 meter.keeper.release()
+        if pacer:
+            pacer.sample(round_seconds)
         watts = following.watts(start, end, warnings)
         share = 1 - sum(r.seconds for r in done) / (end - start)
         if watts and self._setup and share > _NEGLIGIBLE_SETUP_SHARE:
@@ -178,10 +191,10 @@ class Runner:
             found[name] = Reading(watts, doubt, both.provenance, both.source)
         return found
 
-    async def peaks(self) -> Watch:
+    async def peaks(self, calls: int = 3) -> Watch:
         """Memory of one call, in calls of its own: trimming the heap changes the timing."""
         watches = []
-        for _ in range(3 if self.call_seconds < 1 else 1):
+        for _ in range(calls if self.call_seconds < 1 else 1):
             arguments = await self._prepare()
             self.value = None
             with heap.unrecycled():

@@ -1,4 +1,7 @@
-"""The pytest entry point. It is imported at every start, so it loads the rest only on demand."""
+"""The pytest entry point. It is imported at every start, so it loads the rest only on demand.
+
+PYTEST_DONT_REWRITE
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,9 @@ _OPTIONS = (
     ("energy", None, "measure the energy and memory of tests"),
     ("energy-save", "FILE", "merge this run into a baseline file"),
     ("energy-baseline", "FILE", "fail the tests that regressed against this file"),
+    ("energy-against", "REF", "fail the tests that regressed against this git ref, both run now"),
+    ("energy-time-budget", "SECONDS", "how long --energy-against may try a result (default: 30)"),
+    ("energy-grid-intensity", "G_PER_KWH", "report CO2 for this many grams a kWh"),
     ("energy-tolerance", "PERCENT", "the growth that is allowed (default: 5%)"),
     ("energy-strict", None, "also fail results that are new or inconclusive"),
     ("energy-require-measured", None, "refuse to run on estimates"),
@@ -21,12 +27,13 @@ _OPTIONS = (
 )
 _REPEATABLE = (
     ("energy-source", "energy_sources", "SOURCE", "where figures come from (default: auto)"),
-    ("energy-report", "energy_report", "FILE", "write a .json report"),
+    ("energy-report", "energy_report", "FILE", "write a .json, .csv, .md or .html report"),
 )
 # On the command line these make no sense without measuring. In an ini file they wait for it.
-_IMPLY_ENERGY = ("energy", "energy_save", "energy_baseline", "energy_report")
+_IMPLY_ENERGY = ("energy", "energy_save", "energy_baseline", "energy_against", "energy_report")
 
 RECORDER = "energy-recorder"
+SIDE = "energy-side"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

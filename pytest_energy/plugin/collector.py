@@ -12,52 +12,64 @@ from ..results.checks import BUDGETS
 from ..results.file import Results, merge_into
 from ..results.machine import Machine
 from ..results.record import Record
+from .distributed import received_with
 from .judge import Judge
 from .options import Options
 
 
 class Collector:
-    def __init__(self, options: Options, judge: Judge, notes: Sequence[str]) -> None:
-        self.notes = list(notes)
+    def __init__(self, options: Options, judge: Judge, notes: list[str]) -> None:
+        self._notes = notes
         self._options = options
         self._judge = judge
         self._machines: dict[str, Machine] = {}
-        self._records: dict[tuple[str, str], Sequence[Record]] = {}
-        self._outcomes: dict[str, str] = {}
+        self._records: dict[tuple[str, str], tuple[Sequence[Record], str]] = {}
+        self._measured: tuple[Sequence[Record], Machine] | None = None
+        self._outcomes: dict[object, str] = {}
         self._results = Results()
         self._written: list[str] = []
         self._errors: list[str] = []
 
     def add(self, report: pytest.TestReport, records: Sequence[Record], machine: Machine) -> None:
-        if records:
-            self._machines[records[0].machine] = machine
-            self._records[report.nodeid, records[0].machine] = records
+        self._measured = records, machine
 
-    def pytest_report_collectionfinish(self) -> list[str]:
-        # Unlike the header, this is shown under -q too.
-        return [f"energy: {note}" for note in self.notes]
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        # Not in the header, which -q hides.
+        if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
+            for note in self._notes:
+                terminal.write_line(f"energy: {note}", yellow=True)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        is_subtest = hasattr(report, "context")
+        worker = getattr(report, "node", None)
         if report.when == "setup":
-            self._outcomes.pop(report.nodeid, None)
-        if report.failed or (report.skipped and not is_subtest):
-            self._outcomes[report.nodeid] = report.outcome
+            self._outcomes[worker] = report.outcome
+            self._measured = None
+        elif report.failed or (report.skipped and not hasattr(report, "context")):  # no subtest
+            self._outcomes[worker] = report.outcome
+        if report.when == "teardown":
+            records, machine = received_with(report) or self._measured or ((), {})
+            if records:
+                self._machines[records[0].machine] = machine
+                self._records[report.nodeid, records[0].machine] = records, self._outcomes[worker]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         records = tuple(
-            replace(record, outcome=outcome)
-            for (test, _), found in self._records.items()
+            record if record.outcome == outcome else replace(record, outcome=outcome)
+            for found, outcome in self._records.values()
             for record in found
-            if (outcome := self._outcomes.get(test, "passed")) != "skipped" or record.checks
+            if outcome != "skipped" or record.checks
         )
-        self._results = Results(self._machines, records, tuple(self.notes))
+        for machine in self._machines.values():
+            if (note := self._judge.notice(machine)) and note not in self._notes:
+                self._notes.append(note)
+        self._results = Results(self._machines, records, tuple(self._notes))
         passed = [record for record in records if record.gated and record.outcome == "passed"]
         if session.exitstatus == pytest.ExitCode.OK and (why := self._nothing_judged(passed)):
             self._errors.append(f"gated tests ran, but nothing could be judged: {why}")
         for path in self._options.reports:
             try:
-                write_report(self._results, path)
+                write_report(self._results, path, grid_intensity=self._options.grid_intensity)
                 self._written.append(f"wrote {path}")
             except EnergyError as error:
                 self._errors.append(str(error))
@@ -78,7 +90,8 @@ class Collector:
             self._errors.append(str(error))
 
     def _nothing_judged(self, records: Sequence[Record]) -> str | None:
-        comparing = self._options.baseline is not None
+        options = self._options
+        comparing = options.baseline or options.against
         checks = [
             check
             for record in records
@@ -89,10 +102,12 @@ class Collector:
         if not checks or any(check.judged for check in checks):
             return None
         causes = "; ".join(dict.fromkeys(check.note or check.verdict for check in checks))
-        return causes + (". If tests were renamed, save the baseline again" if comparing else "")
+        stored = options.baseline and not options.against
+        return causes + (". If tests were renamed, save the baseline again" if stored else "")
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        lines = [*summary(self._results), *((line, None) for line in self._written)]
+        lines = list(summary(self._results, grid_intensity=self._options.grid_intensity))
+        lines += [(line, None) for line in self._written]
         lines += [(f"ERROR: {error}", "red") for error in self._errors]
         if lines:
             terminalreporter.section("energy")

@@ -12,10 +12,15 @@ from ..units import SECONDS, parse_quantity, parse_tolerance
 T = TypeVar("T")
 
 DEFAULT_TOLERANCE = 0.05
+DEFAULT_TIME_BUDGET = 30.0
 
 
 def parse_seconds(value: object) -> float:
     return parse_quantity(value, SECONDS)
+
+
+def _parse_intensity(value: object) -> float:
+    return parse_quantity(value, {"g/kWh": 1.0})
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,9 @@ class Options:
     sources: tuple[str, ...]
     save: Path | None
     baseline: Path | None
+    against: str | None
+    time_budget: float
+    grid_intensity: float | None
     reports: tuple[Path, ...]
     tolerance: float
     strict: bool
@@ -54,6 +62,9 @@ def parse_options(config: pytest.Config) -> Options:
         sources=tuple(setting("energy_sources") or ["auto"]),
         save=optional_path("energy_save"),
         baseline=optional_path("energy_baseline"),
+        against=setting("energy_against") or None,
+        time_budget=parsed("energy_time_budget", parse_seconds, DEFAULT_TIME_BUDGET),
+        grid_intensity=parsed("energy_grid_intensity", _parse_intensity, None),
         reports=tuple(path("energy_report", text) for text in setting("energy_report")),
         tolerance=parsed("energy_tolerance", parse_tolerance, DEFAULT_TOLERANCE),
         strict=setting("energy_strict"),

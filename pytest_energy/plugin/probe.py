@@ -12,12 +12,15 @@ from ..measuring.driving import drive
 from ..measuring.measure import measure
 from ..measuring.measurement import Benchmark, Measurement
 from ..measuring.meter import Meter
+from ..measuring.pace import Pace, Pacer
 from ..measuring.plan import Plan
 from ..measuring.runner import Runner
 from ..measuring.summary import average
 from ..measuring.window import OpenWindow
 from .marker import Marker
 from .options import Options
+
+_PACE_AS_FOR_SECONDS = 0.05
 
 
 class Probe:
@@ -32,6 +35,7 @@ class Probe:
         self._work: list[Coroutine[Any, Any, Any]] = []
         self._body: OpenWindow | None = None
         self._body_runs: list[Measurement] = []
+        self._pacers: dict[str | None, Pacer] = {}
 
     @property
     def used(self) -> bool:
@@ -57,9 +61,12 @@ class Probe:
         return drive(work, awaits)
 
     async def run_benchmark(self, runner: Runner, name: str | None, plan: Plan) -> Benchmark[Any]:
+        runner.pacer = self._pacers[name] = Pacer()
         return await run_benchmark(runner, name, plan)
 
     async def run_comparison(self, runners: Mapping[str, Runner], plan: Plan) -> Comparison:
+        for name, runner in runners.items():
+            runner.pacer = self._pacers[name] = Pacer()
         return await run_comparison(runners, plan)
 
     def benchmark(
@@ -100,14 +107,31 @@ class Probe:
 
     def measure(self, name: str | None, memory: bool, idle: bool, settle: bool) -> measure:
         self._claim([name])
+        self.take_pace(name)
+
+        def keep(result: Measurement) -> None:
+            self.take_pace(name)
+            self.results.append(result)
+
         return measure(
             name,
             sources=self._meter,
             memory=memory,
             idle=idle or self._plan.idle,
             settle=settle,
-            on_result=self.results.append,
+            on_result=keep,
         )
+
+    def take_pace(self, name: str | None) -> None:
+        """Sample the machine's speed beside a window that is measured once."""
+        if name not in self._pacers:
+            self._pacers[name] = Pacer()
+        self._pacers[name].sample(_PACE_AS_FOR_SECONDS)
+
+    def pace_of(self, result: Measurement) -> Pace | None:
+        pacer = self._pacers.get(result.name)
+        rounds = result.round_joules if isinstance(result, Benchmark) else ()
+        return pacer.pace(rounds) if pacer else None
 
     def latest(self) -> Measurement:
         if not self.results:
@@ -116,6 +140,8 @@ class Probe:
 
     def open_body(self, settle: bool) -> None:
         if not self.used:
+            if not self._body_runs:
+                self.take_pace(None)
             self._body = OpenWindow(self._meter, idle=self._plan.idle, settle=settle)
 
     def close_body(self, abandon: bool = False) -> None:
@@ -125,6 +151,7 @@ class Probe:
         elif body:
             body.close()
             self._body_runs.append(body.result())
+            self.take_pace(None)
 
     def finish(self) -> list[Measurement]:
         forgotten = [w for w in self._work if inspect.getcoroutinestate(w) == inspect.CORO_CREATED]

@@ -8,14 +8,15 @@ import pytest
 
 from .. import stats
 from ..errors import EnergyError
-from ..measuring.measurement import Benchmark, Measurement
+from ..measuring.measurement import Benchmark, Deferred, Measurement
 from ..measuring.meter import Meter
 from ..measuring.window import OpenWindow
 from ..results import values
+from ..results.checks import METRICS
 from ..results.machine import TRACED_WARNING, Machine, describe, is_traced, key_of
 from ..results.record import Record
 from .judge import Judge
-from .marker import read_marker
+from .marker import Marker, read_marker
 from .options import Options
 from .probe import Probe
 
@@ -41,13 +42,28 @@ def _spread(result: Measurement) -> float | None:
     return stats.deviation(result.round_joules) / result.joules
 
 
+def _properties(record: Record) -> list[tuple[str, object]]:
+    """What JUnit XML shows of a result."""
+    prefix = f"energy.{record.figures.name}" if record.figures.name else "energy"
+    data = record.to_dict()
+    names = (*METRICS, "uncertainty", "provenance", "seconds", "verdict")
+    return [(f"{prefix}.{name}", data[name]) for name in names if data[name] is not None]
+
+
 class Recorder:
-    def __init__(self, meter: Meter, options: Options, judge: Judge, sink: Sink) -> None:
+    def __init__(
+        self,
+        meter: Meter,
+        options: Options,
+        judge: Judge | None,
+        sink: Sink,
+        make_probe: Callable[[Meter, Options, Marker], Probe] = Probe,
+    ) -> None:
         self._meter = meter
         self._options = options
         self._judge = judge
         self._sink = sink
-        self.make_probe = Probe
+        self._make_probe = make_probe
         self._machine = cache(self._describe)
 
     def _describe(self, traced: bool) -> tuple[str, Machine]:
@@ -60,7 +76,7 @@ class Recorder:
                 marker = read_marker(item)
             except ValueError as error:
                 raise pytest.fail.Exception(str(error), pytrace=False) from None
-            item.stash[_PROBE] = self.make_probe(self._meter, self._options, marker)
+            item.stash[_PROBE] = self._make_probe(self._meter, self._options, marker)
         return item.stash[_PROBE]
 
     @pytest.hookimpl(tryfirst=True)
@@ -79,7 +95,9 @@ class Recorder:
                 window.close()
                 key, machine = self._machine(is_traced())
                 test = values.shorten(item.nodeid)
-                record = Record(test, key, window.result(), gated=False, params=_params(item))
+                record = Record(
+                    test, key, Deferred(window.result), False, "passed", params=_params(item)
+                )
                 item.stash[_RECORDS] = [record], machine
             if _PROBE in item.stash:  # the test asked for the fixture while it ran
                 self._conclude(item, item.stash[_PROBE])
@@ -115,6 +133,7 @@ class Recorder:
                     result.figures(warnings=warnings),
                     rounds=result.rounds if isinstance(result, Benchmark) else 1,
                     spread=_spread(result),
+                    pace=probe.pace_of(result),
                     params=_params(item),
                     relative_to=probe.marker.relative_to,
                     extra=extra,
@@ -127,7 +146,10 @@ class Recorder:
             records, machine = self._records(item, probe, probe.finish(), values.extra(probe.extra))
         except (EnergyError, ValueError) as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        records = self._judge.judge(records, machine, probe.marker)
+        item.stash[_RECORDS] = records, machine
+        if self._judge is None:
+            return
+        records = self._judge.judge(item, records, machine, probe.marker)
         item.stash[_RECORDS] = records, machine
         if failures := [line for record in records for line in self._judge.failures(record)]:
             pytest.fail("\n".join(failures), pytrace=False)
@@ -139,7 +161,9 @@ class Recorder:
         report = yield
         # Only the teardown report comes exactly once, and after every phase's outcome.
         if report.when == "teardown" and _RECORDS in item.stash:
-            self._sink(report, *item.stash[_RECORDS])
+            records, machine = item.stash[_RECORDS]
+            report.user_properties += [p for r in records if r.gated for p in _properties(r)]
+            self._sink(report, records, machine)
             _forget(item)
         return report
 

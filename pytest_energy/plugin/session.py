@@ -1,5 +1,8 @@
 """Turning the plugin on: everything that can be refused is refused here, before any test."""
 
+import sys
+from functools import partial
+
 import pytest
 
 from ..errors import EnergyError
@@ -7,26 +10,70 @@ from ..gate.stored import Baseline
 from ..measuring.meter import Meter, sensors
 from ..reports.formats import check_report_path
 from ..results.file import Results, check_writable, read_results
-from ..results.machine import describe, is_traced, key_of
-from . import RECORDER
+from ..results.machine import describe, is_traced
+from . import RECORDER, SIDE, distributed
+from .against import Against
 from .collector import Collector
+from .confirm import measure_again
+from .exclusive import Exclusive
+from .invocation import invocation_of
 from .judge import Judge
 from .options import Options, parse_options
 from .recorder import Recorder
 
 
 def start(config: pytest.Config) -> None:
-    options = parse_options(config)
     try:
-        _check_outputs(options)
-        baseline = _read_baseline(options)
-        meter = _open_meter(options)
+        if side := config.pluginmanager.get_plugin(SIDE):
+            side.attach(config)
+        elif distributed.is_worker(config):
+            _start_worker(config, parse_options(config))
+        else:
+            _start_main(config, parse_options(config))
     except EnergyError as error:
         raise pytest.UsageError(str(error)) from None
-    judge = Judge(options, baseline)
-    collector = Collector(options, judge, _notes(meter, baseline, judge))
-    config.pluginmanager.register(collector, "energy-collector")
-    config.pluginmanager.register(Recorder(meter, options, judge, collector.add), RECORDER)
+
+
+def _start_main(config: pytest.Config, options: Options) -> None:
+    _check_outputs(options)
+    baseline = _read_baseline(options)
+    controller = distributed.is_controller(config)
+    measures_here = not controller or options.against or distributed.has_local_workers(config)
+    # The sensors that the user named may exist only on the remote workers.
+    meter = _open_meter(options) if measures_here else sensors.meter("estimate")
+    invocation = invocation_of(config, meter)
+    register = config.pluginmanager.register
+    notes: list[str] = []
+    findings = None
+    if options.against:
+        register(against := Against(config, options, invocation(), notes), "energy-against")
+        findings = against.findings
+    judge = Judge(options, baseline, findings, partial(measure_again, invocation))
+    if measures_here and (notice := judge.notice(describe(meter, is_traced()))):
+        notes.append(notice)
+    register(collector := Collector(options, judge, notes), "energy-collector")
+    if not controller:
+        register(Recorder(meter, options, judge, collector.add), RECORDER)
+        return
+    register(distributed.Briefer(baseline, findings, invocation), "energy-briefer")
+    if sys.platform == "win32":
+        notes.append("on Windows, measured tests run beside other workers' tests")
+    elif measures_here and meter.provenance != "estimated":
+        notes.append("tests that are not gated ran in parallel, and share the sensors' energy")
+
+
+def _start_worker(config: pytest.Config, options: Options) -> None:
+    from ..measuring.sharing import borrow
+
+    told = distributed.briefing(config)
+    meter = borrow(told.sensors) if told.sensors else _open_meter(options)
+    confirm = partial(measure_again, invocation_of(config, meter, told.sensors))
+    judge = Judge(options, told.baseline, told.findings, confirm)
+    config.pluginmanager.register(
+        Recorder(meter, options, judge, distributed.send_with_report), RECORDER
+    )
+    if sys.platform != "win32":
+        config.pluginmanager.register(Exclusive(told.run), "energy-exclusive")
 
 
 def _check_outputs(options: Options) -> None:
@@ -59,15 +106,3 @@ def _open_meter(options: Options) -> Meter:
             "`pytest-energy doctor` says why, and how to fix it"
         )
     return meter
-
-
-def _notes(meter: Meter, baseline: Baseline | None, judge: Judge) -> list[str]:
-    machine = describe(meter, is_traced())
-    key = key_of(machine)
-    if baseline is None or baseline.has_machine(key) or judge.is_first_save(key):
-        return []
-    return [
-        f"the baseline has no entry for this machine ({baseline.nearest_machine(machine)}), so "
-        "energy is not gated, and memory only if the platform is the same. Add one with "
-        "--energy-save, or compare with a git ref using --energy-against"
-    ]

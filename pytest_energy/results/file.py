@@ -63,7 +63,7 @@ def read_results(path: str | os.PathLike[str]) -> Results:
     except OSError as error:
         raise ResultsFileError(f"{path} cannot be read: {error.strerror}") from error
     try:
-        return _parse(json.loads(content), path)
+        return parse_results(json.loads(content), path)
     except (ValueError, RecursionError) as error:
         cause = "it has an unresolved merge conflict" if b"\n<<<<<<< " in content else error
         raise ResultsFileError(
@@ -72,7 +72,7 @@ def read_results(path: str | os.PathLike[str]) -> Results:
         ) from error
 
 
-def _parse(data: object, path: Path) -> Results:
+def parse_results(data: object, path: Path) -> Results:
     if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
         raise ValueError("it has no format number")
     if data["format"] > FORMAT:

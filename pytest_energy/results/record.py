@@ -6,6 +6,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from ..measuring.measurement import Measurement, Window, utc_text
+from ..measuring.pace import Pace
 from ..sources.protocol import Provenance, Reading
 from .checks import BEST_TO_WORST, METRICS, Check, Verdict, worst
 from .fields import choice, number, objects, required, typed, whole
@@ -27,6 +28,9 @@ class Record:
     rounds: int | None = None
     spread: float | None = None
     """How much the rounds' energy varied, as a share of it."""
+    pace: Pace | None = None
+    source_changed: bool = False
+    """Whether the test's own source differs from that of the git ref it was compared with."""
     params: Mapping[str, Any] = field(default_factory=dict)
     relative_to: Mapping[str, Any] = field(default_factory=dict)
     """Parameters that pick the sibling test to show this one as a ratio of."""
@@ -58,6 +62,7 @@ class Record:
         return {
             "time": utc_text(windows[0].start) if windows else None,
             **{name: self.value(name) for name in _IN_HISTORY},
+            "pace": self.pace and dict(vars(self.pace)),
         }
 
     def to_dict(self) -> dict[str, Any]:
@@ -68,6 +73,8 @@ class Record:
             **self.figures.to_dict(),
             "rounds": self.rounds,
             "spread": self.spread,
+            "pace": self.pace and dict(vars(self.pace)),
+            "source_changed": self.source_changed,
             "gated": self.gated,
             "outcome": self.outcome,
             "params": dict(self.params),
@@ -91,6 +98,8 @@ class Record:
             outcome=typed(data, "outcome", str),
             rounds=whole(data, "rounds"),
             spread=number(data, "spread"),
+            pace=pace_from_dict(data),
+            source_changed=bool(typed(data, "source_changed", bool)),
             params=typed(data, "params", dict) or {},
             relative_to=typed(data, "relative_to", dict) or {},
             extra=typed(data, "extra", dict) or {},
@@ -101,6 +110,14 @@ class Record:
             },
             unknown={key: value for key, value in data.items() if key not in _KNOWN},
         )
+
+
+def pace_from_dict(data: Mapping[str, Any]) -> Pace | None:
+    if not (pace := typed(data, "pace", dict)):
+        return None
+    times = required(pace, "seconds", dict)
+    seconds = {name: number(times, name) or 0.0 for name in times}
+    return Pace(seconds, number(pace, "native_share"), number(pace, "scatter"))
 
 
 def check_from_dict(data: Mapping[str, Any]) -> Check:
@@ -116,6 +133,7 @@ def _history_entry(entry: object) -> Mapping[str, Any]:
     for name in _IN_HISTORY:
         number(entry, name)
     typed(entry, "time", str)
+    pace_from_dict(entry)
     return entry
 
 

@@ -48,6 +48,11 @@ class Counter(Channel[CounterMark]):
     def mark(self, frugal: bool = False) -> CounterMark:
         return self._coarse_mark(frugal) if self.coarse else self._read()
 
+    def samples(self) -> list[tuple[str, float | None, float | None]]:
+        """The source's own values, for another process to count with."""
+        with self._lock:
+            return [(name, value, None) for name, value, _ in self.source.read()]
+
     def _read(self) -> CounterMark:
         seen = self._unread.copy()
         with self._lock:

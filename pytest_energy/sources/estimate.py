@@ -18,6 +18,7 @@ class Estimate(Channel[None]):
     provenance = "estimated"
 
     def __init__(self, watts: str = "") -> None:
+        self.spec = f"estimate:{watts}"
         processor = this_processor()
         self.busy_watts, self.idle_watts = processor.busy_watts, processor.idle_watts
         if watts:

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from .. import stats
 from ..clock import Clock
@@ -84,7 +85,11 @@ class Power(Channel[PowerMark]):
         self._intervals: deque[float] = deque(maxlen=15)
         self._logs: list[StepLog] = []
         self._fault = "no valid sample arrived"
-        self._pause = max(self.resolution_seconds, 0.001)
+        self._recent: deque[tuple[str, float | None, float]] = deque(maxlen=1000)
+        pauses = [
+            d.resolution_seconds if d.poll_seconds is None else d.poll_seconds for d in domains
+        ]
+        self._pause = max(min(pauses), 0.001)
         self._stop = clock.spawn(self._poll)
         patience = _FIRST_SAMPLE_SECONDS + 2 * self.resolution_seconds
         deadline = clock.now() + patience
@@ -102,7 +107,7 @@ class Power(Channel[PowerMark]):
             with self._lock:
                 for name in self._curves:
                     self._cut(name, str(error) or repr(error))
-            return min(self._pause, 0.25)
+            return 0.25
         now = self._clock.now()
         with self._lock:
             for sample in samples:
@@ -136,8 +141,16 @@ class Power(Channel[PowerMark]):
                 self.resolution_seconds = stats.median(self._intervals)
         self._cut_if_silent(name, when)
         point = curve.add(when, watts)
+        self._recent.append((name, watts, time.time() if stamp is None else stamp))
         for log in self._logs:
             log.steps[name].append(Step(when, when, point.joules))
+
+    def samples_since(self, epoch: float) -> list[tuple[str, float | None, float]]:
+        """Recent samples, for another process to integrate."""
+        with self._lock:
+            if any(curve.last is None for curve in self._curves.values()):
+                raise SourceError(self._fault)
+            return list(takewhile(lambda sample: sample[2] > epoch, reversed(self._recent)))[::-1]
 
     def mark(self, frugal: bool = False) -> PowerMark:
         now = self._clock.now()

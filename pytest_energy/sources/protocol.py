@@ -23,6 +23,8 @@ class Domain:
     device: str = ""
     """The model of the hardware. It is part of the machine key."""
     max_watts: float | None = None
+    poll_seconds: float | None = None
+    """How often to ask for power samples, if not once an update: 0 where `read` waits for one."""
 
 
 class Sample(NamedTuple):

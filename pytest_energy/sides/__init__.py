@@ -1,0 +1,1 @@
+"""Running tests in fresh processes: of the working tree, and of a git ref beside it."""
