@@ -81,4 +81,4 @@ def format_bytes(size: float | None) -> str:
 
 def format_change(ratio: float) -> str:
     """1.05 as ``+5.0%``."""
-    return f"{ratio - 1:+.1%}" if ratio < 10 else f"{ratio - 1:+,.0%}"
+    return f"{ratio - 1:+,.1%}"

@@ -3,17 +3,16 @@
 import argparse
 import shlex
 import sys
-from pathlib import Path
 
 from ..errors import EnergyError
 from ..measuring.command import measure_command
 from ..measuring.meter import sensors
-from ..reports.formats import check_report_path, write_report
 from ..results.file import Results
 from ..results.machine import describe, key_of
 from ..results.record import Record
 from ..results.values import shorten
 from ..tables import printable
+from .report import check_outputs, configure_outputs, write_outputs
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,10 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--idle", action="store_true", help="also report the energy above idle")
     parser.add_argument("--settle", action="store_true", help="wait for a coarse sensor's steps")
     parser.add_argument("--name", help="the result's id (default: the command)")
-    parser.add_argument(
-        "-o", "--output", type=Path, action="append", default=[], metavar="FILE",
-        help="write a report; repeatable",
-    )  # fmt: skip
+    configure_outputs(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
@@ -33,8 +29,7 @@ def execute(options: argparse.Namespace) -> int:
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         raise EnergyError("run needs a command, as in: pytest-energy run -- python train.py")
-    for path in options.output:
-        check_report_path(path)
+    check_outputs(options.output, [])
     meter = sensors.meter(options.source)
     try:
         code, result = measure_command(
@@ -47,6 +42,5 @@ def execute(options: argparse.Namespace) -> int:
     print(f"{printable(name)}: {result}", file=sys.stderr)  # standard output is the command's
     machine = describe(meter, traced=False)
     record = Record(name, key_of(machine), result, outcome="failed" if code else "passed")
-    for path in options.output:
-        write_report(Results({record.machine: machine}, (record,)), path)
+    write_outputs(Results({record.machine: machine}, (record,)), options)
     return code

@@ -5,6 +5,7 @@ A serial port can be opened only once, and a meter may reset when it is.
 
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -42,7 +43,9 @@ def share(meter: Meter) -> tuple[dict[str, Any], Callable[[], None]]:
     if not sensors:
         return ticket, lambda: None
     key = os.urandom(16)
-    listener = Listener(authkey=key, backlog=64)  # a Unix socket or a named pipe: no network
+    # A Unix socket or a named pipe: no network. An abstract name fits however long TMPDIR is.
+    address = f"\0pytest-energy-{os.urandom(8).hex()}" if sys.platform == "linux" else None
+    listener = Listener(address, authkey=key, backlog=64)
 
     def answer(connection: "Connection[Any, Any]") -> None:
         with connection, contextlib.suppress(EOFError, OSError):

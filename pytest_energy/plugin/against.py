@@ -15,6 +15,7 @@ from ..results.values import shorten
 from ..sides.checkout import Ref
 from ..sides.duel import Duel, Finding
 from ..sides.process import Invocation
+from ..tables import printable
 from ..units import format_seconds
 from .options import Options
 from .recorder import is_gated
@@ -84,4 +85,9 @@ class Against:
         except EnergyError as error:
             raise pytest.UsageError(str(error)) from None
         self.findings.update(duel.findings())
-        self._say(f"{ref.commit[:10]}, measured for {format_seconds(duel.measuring_seconds)}")
+        efforts = duel.efforts()
+        if self._config.option.verbose > 0:
+            for name, (pairs, seconds) in efforts.items():
+                self._say(f"{pairs} pairs in {seconds:.2f} s for {printable(name)}")
+        total = sum(seconds for _, seconds in efforts.values())
+        self._say(f"{ref.commit[:10]}, measured for {format_seconds(total)}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import pytest
 
@@ -24,14 +25,15 @@ class Collector:
         self._judge = judge
         self._machines: dict[str, Machine] = {}
         self._records: dict[tuple[str, str], tuple[Sequence[Record], str]] = {}
-        self._measured: tuple[Sequence[Record], Machine] | None = None
+        # By report, since a plugin that reruns tests logs its reports late, and not all of them.
+        self._measured = WeakKeyDictionary[pytest.TestReport, tuple[Sequence[Record], Machine]]()
         self._outcomes: dict[object, str] = {}
         self._results = Results()
         self._written: list[str] = []
         self._errors: list[str] = []
 
     def add(self, report: pytest.TestReport, records: Sequence[Record], machine: Machine) -> None:
-        self._measured = records, machine
+        self._measured[report] = records, machine
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -42,13 +44,11 @@ class Collector:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         worker = getattr(report, "node", None)
-        if report.when == "setup":
-            self._outcomes[worker] = report.outcome
-            self._measured = None
-        elif report.failed or (report.skipped and not hasattr(report, "context")):  # no subtest
+        skipped = report.skipped and not hasattr(report, "context")  # not just a subtest
+        if report.when == "setup" or report.failed or skipped:
             self._outcomes[worker] = report.outcome
         if report.when == "teardown":
-            records, machine = received_with(report) or self._measured or ((), {})
+            records, machine = received_with(report) or self._measured.pop(report, ((), {}))
             if records:
                 self._machines[records[0].machine] = machine
                 self._records[report.nodeid, records[0].machine] = records, self._outcomes[worker]

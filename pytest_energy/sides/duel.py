@@ -42,6 +42,8 @@ class _Test:
     tolerance: float | None = None
     pairs: int = 0
     seconds: float = 0.0
+    """Spent on it so far, its share of starting the processes aside."""
+    startup_seconds: float = 0.0
     open: bool = True
 
 
@@ -54,11 +56,14 @@ class Duel:
     tolerance: float
     budget_seconds: float
     progress: Callable[[str], None]
-    measuring_seconds: float = 0.0
     _tests: dict[str, _Test] = field(default_factory=dict)
 
     def findings(self) -> dict[str, Finding]:
         return {name: test.finding for name, test in self._tests.items()}
+
+    def efforts(self) -> dict[str, tuple[int, float]]:
+        """The pairs of processes and the seconds that each test took."""
+        return {name: (test.pairs, test.seconds) for name, test in self._tests.items()}
 
     def run(self, wanted: Collection[str] | None, files: list[str] | None) -> None:
         for number in range(1, MOST_PAIRS + 1):
@@ -127,9 +132,8 @@ class Duel:
             for side in pair.sides:
                 with contextlib.suppress(SideEnded):
                     self._refuse_foreign_code(side.ask({"do": "check"}))
-            spent = time.perf_counter() - start
-            self.measuring_seconds += spent
-            test.seconds += spent + startup_seconds / len(playing)
+            test.seconds += time.perf_counter() - start
+            test.startup_seconds += startup_seconds / len(playing)
             test.pairs += 1
             self._learn(test, bout)
         count = sum(len(test.evidence) for test in self._tests.values())
@@ -158,7 +162,7 @@ class Duel:
 
     def _judge(self, test: _Test, count: int, last: bool) -> None:
         tolerance = self.tolerance if test.tolerance is None else test.tolerance
-        spent = test.seconds > self.budget_seconds * len(test.evidence)
+        spent = test.seconds + test.startup_seconds > self.budget_seconds * len(test.evidence)
         last = last or (spent and test.pairs >= FEWEST_PAIRS)
         for name, evidence in test.evidence.items():
             if name not in test.settled and evidence.pairs:
