@@ -209,7 +209,8 @@ def test_an_interrupt_leaves_nothing_behind(project, scratch, stop):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     deadline = time.monotonic() + 60
-    while not (scratch / "started").exists() and time.monotonic() < deadline:
+    while not (scratch / "started").exists():
+        assert process.poll() is None and time.monotonic() < deadline
         time.sleep(0.05)
     family = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(stop)

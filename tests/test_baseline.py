@@ -108,3 +108,29 @@ def test_an_unusable_baseline_stops_the_run(project, text, option, message):
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines([message])
     assert text is None or (project.path / "base.json").read_text() == text
+
+
+def test_a_regression_that_a_fresh_process_does_not_show_passes(saved):
+    saved.tests("""
+        import os
+
+        def test_a(energy):
+            energy(spend, 1 if os.path.exists("ran") else 3)
+            open("ran", "w").close()
+    """)
+    assert saved.run(GATE, REPORT, "--energy-strict").ret == 0
+    assert saved.results()[0]["joules"] == 1
+
+
+def test_every_report_shows_a_regression(saved):
+    layers(saved, joules=2)
+    names = ["out.md", "out.html", "out.csv"]
+    options = [f"--energy-report={name}" for name in names]
+    assert saved.run(GATE, *options, "--energy-grid-intensity=400").ret == 1
+    for name in names:
+        text = (saved.path / name).read_text(encoding="utf-8")
+        assert (
+            "regressed" in text
+            and "test_it.py::test_a" in text
+            and "co2" in text.lower().replace("₂", "2")
+        )

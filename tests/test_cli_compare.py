@@ -33,7 +33,7 @@ COMPARE = "compare old.json new.json"
 @pytest.mark.parametrize(
     ("joules", "options", "code", "text"),
     [
-        (2, "--tolerance 100% --strict", 0, "verdicts: 1 pass"),
+        (2, "--strict", 0, "verdicts: 1 pass"),
         (0.2, "", 0, "verdicts: 1 improved"),
         (20, "", 1, "energy regressed: 2.00 J -> 20.0 J"),
         (20, "--tolerance 5000%", 0, "verdicts: 1"),

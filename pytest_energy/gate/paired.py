@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from .. import stats
 from ..results.checks import METRICS, Check
@@ -13,6 +14,39 @@ FEWEST_PAIRS = 3
 _TAIL = 0.01
 """The chance of overstating a ratio at one look, shared among all the results of a run."""
 
+OLD, NEW = 0, 1
+Turns = list[tuple[int, float | None]]
+"""A side and its joules for one call, in the order in which they ran."""
+
+_NEIGHBOURS = 2
+_LEAST_SKEW = 0.03
+
+
+class _Sample(NamedTuple):
+    """One pair's energy. The changes are logarithms of new ÷ old."""
+
+    old_joules: float
+    total_change: float
+    typical_change: float
+
+
+def _sample(turns: Turns) -> _Sample | None:
+    known = [(side, joules) for side, joules in turns if joules is not None]
+    sides = [[joules for side, joules in known if side == wanted] for wanted in (OLD, NEW)]
+    if len(known) < len(turns) or not all(map(sum, sides)):
+        return None
+    old, new = map(stats.mean, sides)
+    total = math.log(new / old)
+    # A busy neighbour can halve a core's speed from one moment to the next. Most turns that ran
+    # close together met the same speed, and the median leaves out those that did not.
+    near = [
+        math.log(b[1] / a[1]) * (b[0] - a[0])
+        for distance in range(1, _NEIGHBOURS + 1)
+        for a, b in zip(known, known[distance:], strict=False)
+        if a[0] != b[0] and a[1] and b[1]
+    ]
+    return _Sample(old, total, stats.median(near) if near else total)
+
 
 class Evidence:
     """One figure from each process: the rounds of one process are not independent."""
@@ -20,27 +54,33 @@ class Evidence:
     def __init__(self) -> None:
         self.pairs = 0
         self.settled = False
+        self._energy: list[_Sample] = []
         self._figures: dict[str, list[tuple[float, float]]] = {}
         self._final: dict[str, Check] = {}
 
     @property
     def needs_memory(self) -> bool:
-        return any(metric != "joules" and metric not in self._final for metric in self._figures)
+        return any(metric not in self._final for metric in self._figures)
 
-    def add(self, old: Mapping[str, float | None], new: Mapping[str, float | None]) -> None:
+    def add(
+        self, old: Mapping[str, float | None], new: Mapping[str, float | None], turns: Turns
+    ) -> None:
         self.pairs += 1
+        self._energy += filter(None, [_sample(turns)])
         for metric in METRICS:
             before, now = old.get(metric), new.get(metric)
-            if before is not None and now is not None:
+            if metric != "joules" and before is not None and now is not None:
                 self._figures.setdefault(metric, []).append((before, now))
 
     def judge(self, tolerance: float, results_in_run: int, last: bool) -> dict[str, Check]:
         tail = _TAIL / max(1, results_in_run)
         checks = {}
-        for metric in dict.fromkeys(["joules", *self._figures]):
-            pairs = self._figures.get(metric, [])
-            judge = _judge_energy if metric == "joules" else _judge_memory
-            check = self._final.get(metric) or judge(pairs, tolerance, tail)
+        for metric in ["joules", *self._figures]:
+            check = self._final.get(metric) or (
+                _judge_energy(self._energy, tolerance, tail)
+                if metric == "joules"
+                else _judge_memory(self._figures[metric], tolerance, tail)
+            )
             if check.verdict == "inconclusive" and check.judged and last:
                 note = f"still open after {self.pairs} pairs of processes; see --energy-time-budget"
                 check = replace(check, note=note)
@@ -52,14 +92,16 @@ class Evidence:
         return checks
 
 
-def _judge_energy(pairs: list[tuple[float, float]], tolerance: float, tail: float) -> Check:
-    usable = [(old, new) for old, new in pairs if old > 0 and new > 0]
+def _judge_energy(usable: list[_Sample], tolerance: float, tail: float) -> Check:
     if len(usable) < 2:
         return Check("inconclusive", note="a figure is unknown or zero")
-    logs = [math.log(new / old) for old, new in usable]
+    olds, totals, logs = zip(*usable, strict=True)
+    # The median is blind to a cost that only some calls pay, such as a flush or a cache's filling.
+    if abs(stats.mean(totals) - stats.mean(logs)) > max(tolerance, _LEAST_SKEW):
+        logs = totals
     centre, margin = stats.mean(logs), min(20, stats.margin(logs, tail))
     low, high = math.exp(centre - margin), math.exp(centre + margin)
-    old = stats.mean([old for old, _ in usable])
+    old = stats.mean(olds)
     verdict = verdict_of(low, high, tolerance) if len(usable) >= FEWEST_PAIRS else "inconclusive"
     return Check(verdict, old, old * math.exp(centre), low, high, tolerance)
 

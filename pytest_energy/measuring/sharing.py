@@ -68,7 +68,7 @@ def share(meter: Meter) -> tuple[dict[str, Any], Callable[[], None]]:
 
     stopped = threading.Event()
     threading.Thread(target=accept, name="pytest-energy", daemon=True).start()
-    return ticket | {"address": listener.address, "key": key.hex()}, stop
+    return ticket | {"address": address or listener.address, "key": key.hex()}, stop
 
 
 def _ask(channel: Counter | Power, question: str, since: float) -> object:

@@ -1,9 +1,11 @@
 """pytest inside a side's process: it runs the tests that it is told to, when it is told to."""
 
+import contextlib
 import hashlib
 import inspect
 import json
 import os
+import sys
 from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
@@ -55,6 +57,7 @@ class TurnTakingProbe(Probe):
             {"is": "benchmark", "name": name or "", "call_seconds": runner.call_seconds}
         )
         while order["do"] == "turn":
+            _move_to(order["core"])
             turns.append(await runner.turn(1, order["calls"], STEPS_IN_A_TURN))
             order = self._side.report(
                 {"is": "turn", "joules": turn_joules(runner.meter, turns[-1])}
@@ -66,6 +69,18 @@ class TurnTakingProbe(Probe):
 
     async def run_comparison(self, runners: Mapping[str, Runner], plan: Plan) -> Comparison:
         return Comparison({n: await self.run_benchmark(r, n, plan) for n, r in runners.items()})
+
+
+def _move_to(core: int) -> None:
+    """Cores slow down independently, so both sides start a turn on the same one.
+
+    The thread is let go again at once: pinning would also confine the threads that it starts.
+    """
+    if sys.platform == "linux":
+        allowed = sorted(os.sched_getaffinity(0))
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, [allowed[core % len(allowed)]])
+            os.sched_setaffinity(0, allowed)
 
 
 def _source_digest(item: pytest.Item) -> str:
@@ -172,6 +187,8 @@ class Side:
                 answer = {"foreign": self._foreign()}
             else:
                 self._alone = order.get("alone", False)
+                if not self._alone:
+                    _move_to(order["core"])
                 answer = self._run(items.get(order["test"]))
 
     def _run(self, item: pytest.Item | None) -> Message:

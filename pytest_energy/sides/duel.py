@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import EnergyError
-from ..gate.paired import FEWEST_PAIRS, Evidence
+from ..gate.paired import FEWEST_PAIRS, NEW, OLD, Evidence
 from ..results.checks import Check
 from .checkout import Ref
-from .pair import NEW, OLD, Bout, Pair
+from .pair import Bout, Pair
 from .process import Invocation, Message, Side, SideEnded
 
 MOST_PAIRS = 40
-_FIRST_PAIR_SECONDS = 0.25
+_FIRST_PAIR_SECONDS = 0.3
 _LONGEST_PAIR_SECONDS = 1.0
 
 
@@ -126,7 +126,7 @@ class Duel:
                 break  # an earlier test crashed it; the next pair goes on from here
             start = time.perf_counter()
             # A close call gets longer turns, which cost less than more processes.
-            seconds = _FIRST_PAIR_SECONDS * max(1, test.pairs - FEWEST_PAIRS)
+            seconds = _FIRST_PAIR_SECONDS * max(1, test.pairs / 5)
             memory = not test.evidence or any(e.needs_memory for e in test.evidence.values())
             bout = pair.run(name, test.settled, min(seconds, _LONGEST_PAIR_SECONDS), memory)
             for side in pair.sides:
@@ -158,7 +158,7 @@ class Duel:
         for name in bout.names[OLD] & bout.names[NEW]:
             test.evidence.setdefault(name, Evidence())
         for name, (old, new) in bout.figures.items():
-            test.evidence[name].add(old, new)
+            test.evidence[name].add(old, new, bout.turns[name])
 
     def _judge(self, test: _Test, count: int, last: bool) -> None:
         tolerance = self.tolerance if test.tolerance is None else test.tolerance

@@ -5,11 +5,11 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from ..gate.paired import NEW, OLD, Turns
 from ..measuring.plan import ROUND_SECONDS
 from ..results.checks import METRICS
 from .process import Message, Side, SideEnded
 
-OLD, NEW = 0, 1
 _MOST_RUNS = 40
 
 Figures = dict[str, float | None]
@@ -21,6 +21,7 @@ class Bout:
 
     figures: dict[str, list[Figures]] = field(default_factory=dict)
     """By the result's name, for those that both sides measured."""
+    turns: dict[str, Turns] = field(default_factory=dict)
     names: list[set[str]] = field(default_factory=lambda: [set(), set()])
     problems: list[str | None] = field(default_factory=lambda: [None, None])
     tolerance: float | None = None
@@ -30,13 +31,14 @@ class Pair:
     def __init__(self, old: Side, new: Side) -> None:
         self.sides = (old, new)
         self._random = random.Random()
+        self._core = self._random.randrange(2**16)
 
     def _order(self) -> list[int]:
         return self._random.sample([OLD, NEW], 2)
 
     def _ask(self, side: int, message: Message) -> Message:
         try:
-            return self.sides[side].ask(message)
+            return self.sides[side].ask(message | {"core": self._core})
         except SideEnded as error:
             return {"is": "done", "problem": str(error), "results": []}
 
@@ -53,25 +55,21 @@ class Pair:
         once = []
         for name in bout.names[OLD] & bout.names[NEW] - set(settled):
             both = [results[side][name] for side in (OLD, NEW)]
-            figures = [{metric: result.get(metric) for metric in METRICS} for result in both]
             if name in turns:
-                for side, joules in enumerate(turns[name]):
-                    figures[side]["joules"] = joules
-            elif any(result["took_turns"] for result in both):
-                if all(result["took_turns"] for result in both):
-                    continue  # the sides reach it in another order; a later pair gets it
+                bout.turns[name] = turns[name]
+            elif all(result["took_turns"] for result in both):
+                continue  # the sides reach it in another order; a later pair gets it
             else:
-                once.append(name)
-            bout.figures[name] = figures
+                bout.turns[name] = [(side, both[side]["joules"]) for side in (OLD, NEW)]
+                if not any(result["took_turns"] for result in both):
+                    once.append(name)
+            bout.figures[name] = [{m: result.get(m) for m in METRICS} for result in both]
         if once:
             self._repeat(test, bout, once, start + 3 * seconds)
         return bout
 
     def _repeat(self, test: str, bout: Bout, names: list[str], deadline: float) -> None:
         """Results that are measured once take their turn as a whole test."""
-        runs: dict[str, list[list[float | None]]] = {
-            name: [[figures["joules"]] for figures in bout.figures[name]] for name in names
-        }
         for _ in range(_MOST_RUNS):
             if time.perf_counter() > deadline:
                 break
@@ -80,16 +78,11 @@ class Pair:
             if any(end["problem"] for end in ends):
                 break  # a test need not be able to run twice in one process
             for name in names:
-                for side in (OLD, NEW):
-                    runs[name][side].append(found[side].get(name))
-        for name in names:
-            for side in (OLD, NEW):
-                # The mean keeps the first run in: for cached work it is the only true one.
-                bout.figures[name][side]["joules"] = _mean(runs[name][side])
+                bout.turns[name] += [(side, found[side].get(name)) for side in (OLD, NEW)]
 
     def _run_once(
         self, test: str, settled: Collection[str], seconds: float, memory: bool
-    ) -> tuple[list[Message], dict[str, list[float | None]]]:
+    ) -> tuple[list[Message], dict[str, Turns]]:
         at: list[Message] = [{}, {}]
         for side in self._order():
             at[side] = self._ask(side, {"do": "run", "test": test})
@@ -109,10 +102,10 @@ class Pair:
                     at[side] = self._ask(side, {"do": "finish", "memory": memory and together})
         return at, turns
 
-    def _take_turns(self, at: list[Message], seconds: float) -> list[float | None]:
+    def _take_turns(self, at: list[Message], seconds: float) -> Turns:
         slower = max(message["call_seconds"] for message in at)
         order = {"do": "turn", "calls": max(1, round(ROUND_SECONDS / slower))}
-        joules: list[list[float | None]] = [[], []]
+        turns: Turns = []
         deadline = time.perf_counter() + 2 * seconds
         while time.perf_counter() < deadline:
             # Each goes first once, which cancels a steady drift.
@@ -121,11 +114,6 @@ class Pair:
                 answer = self._ask(side, order)
                 if answer["is"] == "done":
                     at[side] = answer
-                    return [None, None]
-                joules[side].append(answer["joules"])
-        return [_mean(values) for values in joules]
-
-
-def _mean(values: list[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) / len(known) if len(known) == len(values) else None
+                    return []
+                turns.append((side, answer["joules"]))
+        return turns

@@ -1,0 +1,104 @@
+"""The statistics behind verdicts, on figures whose truth is known."""
+
+import math
+import random
+from dataclasses import replace
+
+import pytest
+from test_reports import record
+
+from pytest_energy import stats
+from pytest_energy.gate.drift import judge_energy
+from pytest_energy.gate.paired import NEW, OLD, Evidence
+from pytest_energy.measuring.pace import Pace
+
+
+@pytest.mark.parametrize(
+    ("freedom", "tail", "value"), [(1, 0.025, 12.706), (2, 0.01, 6.965), (9, 0.001, 4.297)]
+)
+def test_student_t_matches_the_tables(freedom, tail, value):
+    assert stats.student_t(freedom, tail) == pytest.approx(value, abs=1e-3)
+
+
+def duel(chance, ratio, noise, results_in_run=1):
+    evidence = Evidence()
+    while not evidence.settled and evidence.pairs < 40:
+        mood = chance.uniform(1, 2)
+        new = mood * ratio * math.exp(chance.gauss(0, noise))
+        evidence.add({}, {}, [(OLD, mood), (NEW, new)])
+        check = evidence.judge(0.05, results_in_run, last=False)["joules"]
+    return check.verdict, evidence.pairs
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.04])
+def test_looking_again_and_again_does_not_turn_noise_red(noise):
+    chance = random.Random(1)
+    same = [duel(chance, 1, noise)[0] for _ in range(500)]
+    slower = [duel(chance, 1.1, noise)[0] for _ in range(500)]
+    assert same.count("regressed") <= 1 and same.count("pass") >= 495
+    assert slower.count("regressed") >= 495
+
+
+def test_more_results_in_a_run_need_more_evidence():
+    alone, crowded = (
+        sum(duel(random.Random(seed), 1.1, 0.02, count)[1] for seed in range(50))
+        for count in (1, 100)
+    )
+    assert crowded > 1.3 * alone
+
+
+def judged(new_joules):
+    """Five pairs on a core whose speed halves and returns every few turns."""
+    chance, evidence, slow = random.Random(3), Evidence(), False
+    for _ in range(5):
+        turns = []
+        for index in range(32):
+            for side in chance.sample([OLD, NEW], 2):
+                slow ^= chance.random() < 0.15
+                turns.append((side, (1 + slow) * (new_joules(index) if side == NEW else 1)))
+        evidence.add({}, {}, turns)
+    return evidence.judge(0.05, 1, last=False)["joules"]
+
+
+def test_a_core_that_changes_speed_does_not_blur_the_ratio():
+    check = judged(lambda index: 1.1)
+    assert (check.low, check.high) == pytest.approx((1.1, 1.1))
+
+
+def test_a_cost_that_only_some_calls_pay_is_seen():
+    assert judged(lambda index: 9 if index % 8 == 0 else 1).verdict == "regressed"
+
+
+def paced(joules, interpreter=1.0, native=1.0, share=0.0, provenance="estimated"):
+    made = record(joules=joules)
+    pace = Pace({"interpreter": interpreter, "zlib": native}, share, 0.005)
+    figures = made.figures.figures(provenance=provenance, seconds=joules)
+    return replace(made, figures=figures, pace=pace, spread=0.1)
+
+
+@pytest.mark.parametrize(
+    ("share", "joules", "verdict"),
+    [(0, 1.5, "pass"), (0, 1.5 * 1.3, "regressed"), (1, 1.1, "pass"), (1, 1.5, "regressed")],
+)
+def test_a_slower_machine_excuses_only_the_kind_of_code_that_it_slows(share, joules, verdict):
+    new = paced(joules, interpreter=1.5, native=1.1, share=share)
+    assert judge_energy(paced(1, share=share), [new], 0.05)[0].verdict == verdict
+
+
+def test_a_faster_machine_hides_no_regression():
+    assert judge_energy(paced(1), [paced(1, 0.7, 0.7)], 0.05)[0].verdict == "regressed"
+
+
+def test_a_sensor_on_a_slower_machine_is_neither_red_nor_green():
+    old, new = paced(1, provenance="measured"), paced(1.5, 1.5, 1.5, provenance="measured")
+    assert judge_energy(old, [new], 0.05)[0].verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("spread", "verdict"), [(0.002, "regressed"), (0.15, "inconclusive")])
+def test_the_spread_is_learned_from_saves(spread, verdict):
+    chance = random.Random(2)
+    history = tuple(paced(math.exp(chance.gauss(0, spread))).history_entry() for _ in range(20))
+    assert judge_energy(paced(1), [paced(1.12)], 0.05)[0].verdict == "inconclusive"
+    assert (
+        judge_energy(replace(paced(1), history=history), [paced(1.12)], 0.05)[0].verdict == verdict
+    )
