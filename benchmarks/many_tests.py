@@ -2,10 +2,12 @@
 
     python benchmarks/many_tests.py
 
+The runs take turns on one core, since a shared machine's speed changes faster than a run ends.
 The GPU is simulated: its counter moves every 100 ms, and one read burns 3 ms of CPU time.
 """
 
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -13,7 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-ROUNDS = 5
+ROUNDS = 2
+TURN_SECONDS = 0.1
 SLOW_GPU = """
 import time
 from pytest_energy import Domain, Sample
@@ -48,27 +51,41 @@ def prepare(folder: Path, count: int) -> None:
     (package / "entry_points.txt").write_text("[pytest_energy.sources]\ngpu = slow_gpu:Gpu\n")
 
 
-def run(folder: Path, options: list[str]) -> tuple[float, float]:
-    """Seconds, and peak memory in MiB."""
+def race(folder: Path, modes: dict[str, list[str]]) -> dict[str, tuple[float, float]]:
+    """Each mode's seconds, and its peak memory in MiB."""
     environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "energy", *options]
-    start = time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    running, seconds, found = {}, dict.fromkeys(modes, 0.0), {}
+    for mode, options in modes.items():
+        command = [sys.executable, "-m", "pytest", "-q", "-p", "energy", *options]
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+        process.send_signal(signal.SIGSTOP)
+        running[mode] = process
+    while running:
+        for mode, process in list(running.items()):
+            start, ended = time.perf_counter(), 0
+            os.kill(process.pid, signal.SIGCONT)
+            while not ended and time.perf_counter() < start + TURN_SECONDS:
+                time.sleep(0.01)
+                ended, status, usage = os.wait4(process.pid, os.WNOHANG)
+            seconds[mode] += time.perf_counter() - start
+            if not ended:
+                os.kill(process.pid, signal.SIGSTOP)
+            elif status:
+                sys.exit(f"{process.args} failed")
+            else:
+                found[mode] = seconds[mode], usage.ru_maxrss / 1024
+                del running[mode]
+    return found
 
 
 def main() -> None:
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     for count in (1000, 10_000):
         with tempfile.TemporaryDirectory() as scratch:
             prepare(folder := Path(scratch), count)
-            run(folder, [])  # compiles the tests
-            rounds = [
-                {m: run(folder, options) for m, options in MODES.items()} for _ in range(ROUNDS)
-            ]
+            race(folder, {"compiling": ["--collect-only"]})
+            rounds = [race(folder, MODES) for _ in range(ROUNDS)]
         for mode in MODES:
             seconds, memory = (statistics.median(r[mode][i] for r in rounds) for i in (0, 1))
             ratio = statistics.median(r[mode][0] / r["off"][0] for r in rounds)

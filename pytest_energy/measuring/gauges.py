@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Sequence
 from typing import Protocol
@@ -10,12 +11,23 @@ from ..sources.processes import descendants, may_have_children
 from ..sources.protocol import KnowsMemory
 from .accelerators import devices_in_use, torch_cuda
 
+if sys.platform != "win32":
+    import resource
+
 
 class Gauge(Protocol):
     def read(self) -> tuple[int, int]:
         """Bytes in use now, and the most since `reset`."""
 
-    def reset(self) -> None: ...
+    def peak(self) -> int: ...
+
+    def reset(self) -> int:
+        """Gives the bytes in use now."""
+
+
+def _usage_peak() -> int:
+    assert sys.platform != "win32"
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 class HighWaterMark:
@@ -24,8 +36,14 @@ class HighWaterMark:
     def __init__(self) -> None:
         self._status = open("/proc/self/status", "rb", buffering=0)  # noqa: SIM115
         self._clear = open("/proc/self/clear_refs", "wb", buffering=0)  # noqa: SIM115
-        self.reset()
+        self._clear.write(b"5")
         self.read()
+        # getrusage is the cheap way to the mark, but never shows less than a parent once held.
+        self._floor = _usage_peak()
+
+    def peak(self) -> int:
+        peak = _usage_peak()
+        return peak if peak > self._floor else self.read()[1]
 
     def read(self) -> tuple[int, int]:
         text = os.pread(self._status.fileno(), 65536, 0)
@@ -33,8 +51,9 @@ class HighWaterMark:
         _, peak, _, _, level, _ = text[start : start + 80].split(None, 5)
         return int(level) * 1024, int(peak) * 1024
 
-    def reset(self) -> None:
+    def reset(self) -> int:
         self._clear.write(b"5")
+        return self.peak()
 
     def __del__(self) -> None:
         for name in ("_status", "_clear"):
@@ -54,8 +73,11 @@ class ResidentSize:
         level = self._process.memory_info().rss
         return level, level
 
-    def reset(self) -> None:
-        pass
+    def peak(self) -> int:
+        return self.read()[1]
+
+    def reset(self) -> int:
+        return self.peak()
 
 
 def own_gauge() -> Gauge:

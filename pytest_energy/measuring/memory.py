@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..clock import Clock, Ticker, overhead
 from ..sources.processes import may_have_children
@@ -33,7 +33,7 @@ class Watch:
     cards_peak: int = 0
     peak_memory: int = 0
     peak_gpu_memory: int | None = None
-    warnings: list[str] = field(default_factory=list)
+    warnings: tuple[str, ...] = ()
 
 
 class MemoryTracker:
@@ -61,8 +61,7 @@ class MemoryTracker:
                 watch.torch_entry = self._torch.read()[0]
             elif gpus:
                 watch.cards_entry = gauges.cards_bytes(gpus)
-            self._own.reset()
-            watch.entry = self._own.read()[0]
+            watch.entry = self._own.reset()
             self._watches.append(watch)
             overhead.add(time.thread_time() - before)
         return watch
@@ -77,19 +76,19 @@ class MemoryTracker:
                 self._sampler.release()
         watch.peak_memory = max(0, watch.peak - watch.entry)
         if not isinstance(self._own, gauges.HighWaterMark):
-            watch.warnings.append("peak memory is sampled on this system, so it is a lower bound")
+            watch.warnings += ("peak memory is sampled on this system, so it is a lower bound",)
         elif watch.saw_children:
-            watch.warnings.append("memory of child processes is sampled, so it is a lower bound")
+            watch.warnings += ("memory of child processes is sampled, so it is a lower bound",)
         if torch_cuda():
             watch.peak_gpu_memory = max(0, watch.torch_peak - watch.torch_entry)
         elif watch.cards_entry is not None:
             watch.peak_gpu_memory = max(0, watch.cards_peak - watch.cards_entry)
             if watch.peak_gpu_memory:
-                watch.warnings.append("GPU memory is sampled, and is that of the whole card")
+                watch.warnings += ("GPU memory is sampled, and is that of the whole card",)
 
     def _fold(self, with_torch: bool = True) -> None:
-        level, peak = self._own.read()
         children = self._children.read()
+        level, peak = self._own.read() if children else (0, self._own.peak())
         cuda = torch_cuda()
         torch_peak = self._torch.read()[1] if cuda and with_torch else 0
         for watch in self._watches:

@@ -14,7 +14,7 @@ from ..sources.processes import cpu_seconds
 from ..sources.protocol import KnowsMemory, Provenance, Reading, Source
 from ..sources.registry import open_channels
 
-Mark = tuple[float, float, list[Any]]
+Mark = tuple[float, float, tuple[Any, ...]]
 """The clock, the CPU time, and each channel's state."""
 
 
@@ -52,13 +52,13 @@ class Meter:
         return self._keep_seconds
 
     def start(self, channels: Sequence[Channel[Any]], frugal: bool = False) -> Mark:
-        states = [channel.mark(frugal) for channel in channels]
+        states = tuple([channel.mark(frugal) for channel in channels])
         cpu = cpu_seconds()
         return self.clock.now(), cpu, states
 
     def end(self, channels: Sequence[Channel[Any]], frugal: bool = False) -> Mark:
         now, cpu = self.clock.now(), cpu_seconds()
-        return now, cpu, [channel.mark(frugal) for channel in channels[::-1]][::-1]
+        return now, cpu, tuple([channel.mark(frugal) for channel in channels[::-1]])[::-1]
 
     @staticmethod
     def between(

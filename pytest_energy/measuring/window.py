@@ -1,6 +1,7 @@
 """One open window: what is noted at its two ends, and the measurement made from that."""
 
 import time
+from collections.abc import Sequence
 
 from ..errors import EnergyError
 from ..sources.protocol import Reading
@@ -19,6 +20,7 @@ class OpenWindow:
     _watch: Watch | None = None
     _following: Following | None = None
     _settled: dict[str, Reading] | None = None
+    _warnings: Sequence[str] = ()
 
     def __init__(
         self,
@@ -33,7 +35,6 @@ class OpenWindow:
         self._meter = meter
         self._name = name
         self._frugal = frugal
-        self._warnings: list[str] = []
         self._channels = meter.fine if settle else meter.channels
         synchronize()
         if meter.keeper:
@@ -57,6 +58,7 @@ class OpenWindow:
             synchronize()
             self._end = self._meter.end(self._channels, self._frugal)
             if self._following:
+                self._warnings = []
                 self._settled = self._following.settle_out(
                     self._start[0], self._end[0], self._warnings
                 )

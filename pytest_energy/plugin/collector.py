@@ -1,8 +1,7 @@
 """The hooks that gather results, write the files and print the summary."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import pytest
 
@@ -24,15 +23,15 @@ class Collector:
         self._options = options
         self._judge = judge
         self._machines: dict[str, Machine] = {}
-        self._records: dict[tuple[str, str], tuple[Sequence[Record], str]] = {}
+        self._records: dict[tuple[str, object], tuple[Iterable[Record], Machine, str]] = {}
         # By report, since a plugin that reruns tests logs its reports late, and not all of them.
-        self._measured = WeakKeyDictionary[pytest.TestReport, tuple[Sequence[Record], Machine]]()
+        self._measured: dict[pytest.TestReport, tuple[Iterable[Record], Machine]] = {}
         self._outcomes: dict[object, str] = {}
         self._results = Results()
         self._written: list[str] = []
         self._errors: list[str] = []
 
-    def add(self, report: pytest.TestReport, records: Sequence[Record], machine: Machine) -> None:
+    def add(self, report: pytest.TestReport, records: Iterable[Record], machine: Machine) -> None:
         self._measured[report] = records, machine
 
     @pytest.hookimpl(trylast=True)
@@ -48,18 +47,22 @@ class Collector:
         if report.when == "setup" or report.failed or skipped:
             self._outcomes[worker] = report.outcome
         if report.when == "teardown":
-            records, machine = received_with(report) or self._measured.pop(report, ((), {}))
-            if records:
-                self._machines[records[0].machine] = machine
-                self._records[report.nodeid, records[0].machine] = records, self._outcomes[worker]
+            if found := received_with(report) or self._measured.pop(report, None):
+                self._records[report.nodeid, worker] = *found, self._outcomes[worker]
+
+    def _gather(self) -> tuple[Record, ...]:
+        records = {}
+        while self._records:  # emptied on the way, so that memory holds each result once
+            found, machine, outcome = self._records.popitem()[1]
+            for record in list(found)[::-1]:
+                self._machines[record.machine] = machine
+                if record.key not in records and (outcome != "skipped" or record.checks):
+                    same = record.outcome == outcome
+                    records[record.key] = record if same else replace(record, outcome=outcome)
+        return tuple(reversed(records.values()))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        records = tuple(
-            record if record.outcome == outcome else replace(record, outcome=outcome)
-            for found, outcome in self._records.values()
-            for record in found
-            if outcome != "skipped" or record.checks
-        )
+        records = self._gather()
         for machine in self._machines.values():
             if (note := self._judge.notice(machine)) and note not in self._notes:
                 self._notes.append(note)

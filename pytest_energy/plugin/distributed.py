@@ -1,7 +1,7 @@
 """What the xdist controller and its workers tell each other."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -84,7 +84,7 @@ def _finding(checks: dict[str, Any], otherwise: dict[str, Any], source_changed: 
 
 
 def send_with_report(
-    report: pytest.TestReport, records: Sequence[Record], machine: Machine
+    report: pytest.TestReport, records: Iterable[Record], machine: Machine
 ) -> None:
     vars(report)[_KEY] = json.dumps([[record.to_dict() for record in records], machine])
 

@@ -1,6 +1,6 @@
 """The hooks that measure tests, in whichever process runs them."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -8,7 +8,7 @@ import pytest
 
 from .. import stats
 from ..errors import EnergyError
-from ..measuring.measurement import Benchmark, Deferred, Measurement
+from ..measuring.measurement import Benchmark, Measurement
 from ..measuring.meter import Meter
 from ..measuring.window import OpenWindow
 from ..results import values
@@ -20,11 +20,11 @@ from .marker import Marker, read_marker
 from .options import Options
 from .probe import Probe
 
-Sink = Callable[[pytest.TestReport, Sequence[Record], Machine], None]
+Sink = Callable[[pytest.TestReport, Iterable[Record], Machine], None]
 """Takes a test's records along with its last report."""
 
 _PROBE = pytest.StashKey[Probe]()
-_RECORDS = pytest.StashKey[tuple[Sequence[Record], Machine]]()
+_RECORDS = pytest.StashKey[tuple[Iterable[Record], Machine]]()
 
 
 def is_gated(item: pytest.Item) -> bool:
@@ -48,6 +48,19 @@ def _properties(record: Record) -> list[tuple[str, object]]:
     data = record.to_dict()
     names = (*METRICS, "uncertainty", "provenance", "seconds", "verdict")
     return [(f"{prefix}.{name}", data[name]) for name in names if data[name] is not None]
+
+
+class _Ungated:
+    """An ordinary test's record. Making thousands is far cheaper in one go, after the tests."""
+
+    __slots__ = ("_item", "_machine", "_window")
+
+    def __init__(self, item: pytest.Item, machine: str, window: OpenWindow) -> None:
+        self._item, self._machine, self._window = item, machine, window
+
+    def __iter__(self) -> Iterator[Record]:
+        test, figures = values.shorten(self._item.nodeid), self._window.result()
+        yield Record(test, self._machine, figures, False, "passed", params=_params(self._item))
 
 
 class Recorder:
@@ -79,10 +92,6 @@ class Recorder:
             item.stash[_PROBE] = self._make_probe(self._meter, self._options, marker)
         return item.stash[_PROBE]
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        _forget(item)  # a test that is rerun starts afresh
-
     # Innermost, so that other plugins' wrappers stay out of the window.
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -94,11 +103,7 @@ class Recorder:
             finally:
                 window.close()
                 key, machine = self._machine(is_traced())
-                test = values.shorten(item.nodeid)
-                record = Record(
-                    test, key, Deferred(window.result), False, "passed", params=_params(item)
-                )
-                item.stash[_RECORDS] = [record], machine
+                item.stash[_RECORDS] = _Ungated(item, key, window), machine
             if _PROBE in item.stash:  # the test asked for the fixture while it ran
                 self._conclude(item, item.stash[_PROBE])
             return outcome
@@ -156,20 +161,18 @@ class Recorder:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
-        self, item: pytest.Item
+        self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         # Only the teardown report comes exactly once, and after every phase's outcome.
-        if report.when == "teardown" and _RECORDS in item.stash:
-            records, machine = item.stash[_RECORDS]
-            report.user_properties += [p for r in records if r.gated for p in _properties(r)]
-            self._sink(report, records, machine)
-            _forget(item)
+        if call.when == "teardown":
+            stash = item.stash
+            if _RECORDS in stash:
+                records, machine = stash[_RECORDS]
+                del stash[_RECORDS]
+                if not isinstance(records, _Ungated):
+                    report.user_properties += [p for r in records for p in _properties(r)]
+                self._sink(report, records, machine)
+            if _PROBE in stash:
+                del stash[_PROBE]  # a test that is rerun starts afresh
         return report
-
-
-def _forget(item: pytest.Item) -> None:
-    if _PROBE in item.stash:
-        del item.stash[_PROBE]
-    if _RECORDS in item.stash:
-        del item.stash[_RECORDS]

@@ -12,7 +12,6 @@ from ..reports.formats import check_report_path
 from ..results.file import Results, check_writable, read_results
 from ..results.machine import describe, is_traced
 from . import RECORDER, SIDE, distributed
-from .against import Against
 from .collector import Collector
 from .confirm import measure_again
 from .exclusive import Exclusive
@@ -46,6 +45,8 @@ def _start_main(config: pytest.Config, options: Options) -> None:
     notes: list[str] = []
     findings = None
     if options.against:
+        from .against import Against
+
         register(against := Against(config, options, invocation(), notes), "energy-against")
         findings = against.findings
     judge = Judge(options, baseline, findings, partial(measure_again, invocation))

@@ -6,7 +6,7 @@ import inspect
 import json
 import os
 import sys
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -149,8 +149,8 @@ class Side:
                 return Probe(meter, options, marker)
             return TurnTakingProbe(meter, options, marker, self)
 
-        def keep(report: pytest.TestReport, records: Sequence[Record], machine: Machine) -> None:
-            self._records = records
+        def keep(report: pytest.TestReport, records: Iterable[Record], machine: Machine) -> None:
+            self._records = list(records)
 
         meter = borrow(self._settings["sensors"])
         recorder = Recorder(meter, parse_options(config), None, keep, make_probe)

@@ -71,7 +71,7 @@ def _overlapping(records: Sequence[Record]) -> bool:
 
 def totals(records: Sequence[Record]) -> list[Total]:
     """One total for each provenance: an estimate is never added to a measurement."""
-    known = [record for record in records if spent_joules(record) is not None]
+    known = [r for r in records if r.figures.joules is not None and r.figures.windows]
     nested = _nested(known)
     groups: dict[Provenance, list[Record]] = {}
     for index, record in enumerate(known):

@@ -23,9 +23,10 @@ TRACED_WARNING = (
 def is_traced() -> bool:
     if sys.gettrace() or sys.getprofile() or tracemalloc.is_tracing():
         return True
-    monitoring = getattr(sys, "monitoring", None)
-    debugger_coverage_profiler = (0, 1, 2)
-    return monitoring is not None and any(map(monitoring.get_tool, debugger_coverage_profiler))
+    if sys.version_info >= (3, 12):
+        debugger_coverage_profiler = (0, 1, 2)
+        return any(map(sys.monitoring.get_tool, debugger_coverage_profiler))
+    return False
 
 
 def describe(meter: Meter, traced: bool) -> dict[str, Any]:
