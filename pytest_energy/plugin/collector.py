@@ -46,9 +46,10 @@ class Collector:
         skipped = report.skipped and not hasattr(report, "context")  # not just a subtest
         if report.when == "setup" or report.failed or skipped:
             self._outcomes[worker] = report.outcome
-        if report.when == "teardown":
-            if found := received_with(report) or self._measured.pop(report, None):
-                self._records[report.nodeid, worker] = *found, self._outcomes[worker]
+        if report.when != "teardown":
+            return
+        if found := received_with(report) or self._measured.pop(report, None):
+            self._records[report.nodeid, worker] = *found, self._outcomes[worker]
 
     def _gather(self) -> tuple[Record, ...]:
         records = {}
