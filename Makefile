@@ -19,5 +19,5 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e ".[tensor]"
+	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e ".[tensor,report]"
 	touch $@

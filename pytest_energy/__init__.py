@@ -7,7 +7,9 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .errors import EnergyError, ResultsFileError, SourceError
+    from .errors import EnergyError, PowerLogError, ResultsFileError, SourceError
+    from .logs.log import PowerLog
+    from .logs.reading import read_power_log
     from .measuring.benchmark import benchmark
     from .measuring.compare import Comparison, Ratio, compare
     from .measuring.measure import measure
@@ -26,6 +28,8 @@ _MODULES = {
     "EnergyError": "errors",
     "EnergyFixture": "plugin.fixture",
     "Measurement": "measuring.measurement",
+    "PowerLog": "logs.log",
+    "PowerLogError": "errors",
     "Ratio": "measuring.compare",
     "Reading": "sources.protocol",
     "ResultsFileError": "errors",
@@ -36,6 +40,7 @@ _MODULES = {
     "close_sources": "measuring.meter",
     "compare": "measuring.compare",
     "measure": "measuring.measure",
+    "read_power_log": "logs.reading",
 }
 
 __all__ = [
@@ -45,6 +50,8 @@ __all__ = [
     "EnergyError",
     "EnergyFixture",
     "Measurement",
+    "PowerLog",
+    "PowerLogError",
     "Ratio",
     "Reading",
     "ResultsFileError",
@@ -55,6 +62,7 @@ __all__ = [
     "close_sources",
     "compare",
     "measure",
+    "read_power_log",
 ]
 
 

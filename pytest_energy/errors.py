@@ -1,5 +1,8 @@
 """The errors that this package raises on purpose."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class EnergyError(Exception):
     """Base class. The message names the cause, and the fix where there is one."""
@@ -15,3 +18,19 @@ class SourceMissing(SourceError):
 
 class ResultsFileError(EnergyError):
     """A results or baseline file is missing, damaged or too new."""
+
+
+class PowerLogError(EnergyError, ValueError):
+    """A meter's log cannot be read, is ambiguous, or does not cover what was asked."""
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around imports of optional packages."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise EnergyError(
+            f"this needs {error.name}, from the [{extra}] extra: "
+            f"pip install '.[{extra}]' in a clone"
+        ) from error

@@ -8,6 +8,7 @@ JOULES = {
     "nJ": 1e-9, "uJ": 1e-6, "µJ": 1e-6, "μJ": 1e-6, "mJ": 1e-3, "J": 1.0, "kJ": 1e3, "MJ": 1e6,
     "mWh": 3.6, "Wh": 3600.0, "kWh": 3.6e6,
 }  # fmt: skip
+WATTS = {"uW": 1e-6, "µW": 1e-6, "μW": 1e-6, "mW": 1e-3, "W": 1.0, "kW": 1e3, "MW": 1e6}
 BYTES = {
     "B": 1.0, "kB": 1e3, "KB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12,
     "KiB": 2.0**10, "MiB": 2.0**20, "GiB": 2.0**30, "TiB": 2.0**40,
@@ -65,6 +66,8 @@ def format_joules(joules: float | None, uncertainty: float | None = None) -> str
 
 
 def format_seconds(seconds: float | None) -> str:
+    if seconds is not None and seconds >= 36_000:
+        return f"{seconds / 3600:,.1f} h"
     if seconds is not None and seconds >= 999.5:
         return f"{seconds:,.0f} s"
     return format_si(seconds, "s")

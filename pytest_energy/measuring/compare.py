@@ -11,6 +11,7 @@ from ..errors import EnergyError
 from ..tables import align
 from ..units import format_bytes, format_joules, format_seconds
 from .driving import drive
+from .holding import held_turn
 from .idle import idle_watts
 from .measurement import Benchmark
 from .meter import Meter, Sources, sensors
@@ -90,9 +91,11 @@ def compare(
     sources: Sources = None,
     memory: bool = True,
     idle: bool = False,
+    hold: float | None = None,
+    tick: float = 1.0,
 ) -> Comparison:
     """Benchmark the candidates in short turns in random order. Options are `benchmark()`'s."""
-    plan = Plan(min_time, rounds, memory, idle)
+    plan = Plan(min_time, rounds, memory, idle, hold, tick)
     runners = make_runners(candidates, setup, sensors.meter(sources))
     awaits = any(runner.awaits for runner in runners.values())
     result: Comparison = drive(run_comparison(runners, plan), awaits)
@@ -119,10 +122,14 @@ async def run_comparison(runners: Mapping[str, Runner], plan: Plan) -> Compariso
     seconds = plan.seconds / count
     turns: dict[str, list[Turn]] = {name: [] for name in runners}
     shuffler = random.Random()  # the user's own random stream stays as it was
-    for _ in range(count):
+    for _ in range(1 if plan.hold else count):
         for name in shuffler.sample(list(runners), len(runners)):
             runner = runners[name]
-            turns[name].append(await runner.turn(1, runner.calls_in(seconds), STEPS_IN_A_TURN))
+            turns[name].append(
+                await held_turn(runner, plan)
+                if plan.hold
+                else await runner.turn(1, runner.calls_in(seconds), STEPS_IN_A_TURN)
+            )
     results = {}
     for name, runner in runners.items():
         watch = await runner.peaks() if plan.memory else None

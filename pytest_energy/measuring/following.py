@@ -39,7 +39,8 @@ class Following:
         """Whether each sensor has made that many steps, or is broken, or is long overdue."""
         waited = self._clock.now() - after
         return all(
-            log.count(after) >= steps or waited > 2 + (2 * steps + 2) * channel.resolution_seconds
+            log.count(after) >= steps + channel.lag
+            or waited > 2 + (2 * steps + 2) * channel.resolution_seconds
             for channel, log in self._logs.items()
         )
 
@@ -53,6 +54,7 @@ class Following:
         for channel, log in self._logs.items():
             for name, steps in log.steps.items():
                 inside = [s for s in steps if s.earliest >= after and s.latest <= before]
+                del inside[: channel.lag]
                 if name in log.faults or len(inside) < 2:
                     found[name] = _unknown(channel, log, name, warnings)
                 else:

@@ -23,13 +23,20 @@ class Plan:
     rounds: int | None = None
     memory: bool = True
     idle: bool = False
+    hold: float | None = None
+    tick: float = 1.0
 
     def __post_init__(self) -> None:
         if self.rounds is not None and (type(self.rounds) is not int or self.rounds < 1):
             raise ValueError(f"rounds must be a whole number of 1 or more, not {self.rounds!r}")
-        seconds = self.min_time
-        if seconds is not None and not (isinstance(seconds, int | float) and 0 <= seconds < 1e9):
-            raise ValueError(f"min_time must be a number of seconds, not {seconds!r}")
+        for name in ("min_time", "hold", "tick"):
+            seconds = getattr(self, name)
+            if seconds is not None and not (
+                isinstance(seconds, int | float) and 0 <= seconds < 1e9
+            ):
+                raise ValueError(f"{name} must be a number of seconds, not {seconds!r}")
+        if not self.tick:
+            raise ValueError("tick must be above zero")
 
     @property
     def seconds(self) -> float:

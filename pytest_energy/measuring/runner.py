@@ -137,8 +137,13 @@ class Runner:
             total.add(Round(batch, seconds, cpu_seconds, {n: r.joules for n, r in domains.items()}))
         return total
 
-    async def turn(self, rounds: int, calls: int, steps: int, seconds: float = 0.0) -> Turn:
-        """Run the rounds, and stretch the last to `seconds` and to `steps` of a coarse sensor."""
+    async def turn(
+        self, rounds: int, calls: int, steps: int, seconds: float = 0.0, longest: float = math.inf
+    ) -> Turn:
+        """Run the rounds, and stretch the last to `seconds` and to `steps` of a coarse sensor.
+
+        A round that has been stretched to `longest` seconds is followed by a new one.
+        """
         meter, now = self.meter, self.meter.clock.now
         warnings: list[str] = []
         # A coarse sensor would count the yardsticks, so there they stay outside the turn.
@@ -156,6 +161,8 @@ class Runner:
                         pacer.sample(round_seconds)
                     done.append(await self.round(calls))
                 while now() - start < seconds or not following.has(steps, start):
+                    if done[-1].seconds >= longest:
+                        done.append(Round())
                     done[-1].add(await self.round(max(1, calls // 4)))
                 end = now()
         finally:

@@ -24,6 +24,8 @@ _OPTIONS = (
     ("energy-require-measured", None, "refuse to run on estimates"),
     ("energy-idle", None, "also report the energy above the idle power"),
     ("energy-min-time", "SECONDS", "how long each benchmark runs (default: 0.5)"),
+    ("energy-hold", "SECONDS", "for a slow logger, hold each benchmark's load this long"),
+    ("energy-tick", "SECONDS", "the logger's interval, which held loads align to (default: 1)"),
 )
 _REPEATABLE = (
     ("energy-source", "energy_sources", "SOURCE", "where figures come from (default: auto)"),

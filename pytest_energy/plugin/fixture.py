@@ -40,7 +40,7 @@ class EnergyFixture:
         name: str | None = None,
         **options: Any,
     ) -> Benchmark[T]:
-        """As `benchmark()`. The options are `min_time`, `rounds`, `memory` and `idle`."""
+        """As `benchmark()`. It takes the same options, but for `sources`."""
         return cast("Benchmark[T]", self._benchmark(fn, setup, name, options, lambda r: r))
 
     def _benchmark(

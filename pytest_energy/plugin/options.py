@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import pytest
 
+from ..sources.settings import interval_seconds
 from ..units import SECONDS, parse_quantity, parse_tolerance
 
 T = TypeVar("T")
@@ -37,6 +38,8 @@ class Options:
     require_measured: bool
     idle: bool
     min_time: float | None
+    hold: float | None
+    tick: float
 
 
 def parse_options(config: pytest.Config) -> Options:
@@ -71,4 +74,6 @@ def parse_options(config: pytest.Config) -> Options:
         require_measured=setting("energy_require_measured"),
         idle=setting("energy_idle"),
         min_time=parsed("energy_min_time", parse_seconds, None),
+        hold=parsed("energy_hold", parse_seconds, None),
+        tick=parsed("energy_tick", lambda value: interval_seconds(str(value)), 1.0),
     )

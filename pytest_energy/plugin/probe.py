@@ -30,7 +30,9 @@ class Probe:
         self.extra: dict[str, Any] = {}
         self._meter = meter
         min_time = options.min_time if marker.min_time is None else marker.min_time
-        self._plan = Plan(min_time, marker.rounds, idle=options.idle)
+        self._plan = Plan(
+            min_time, marker.rounds, idle=options.idle, hold=options.hold, tick=options.tick
+        )
         self._names: set[str | None] = set()
         self._work: list[Coroutine[Any, Any, Any]] = []
         self._body: OpenWindow | None = None

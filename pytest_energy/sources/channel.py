@@ -21,6 +21,8 @@ class Channel(ABC, Generic[MarkT]):
     source: Source | None = None
     keep_seconds: float | None = None
     """How often `mark` must be called during a window, so that no wrap is missed."""
+    lag = 0
+    """How many of the steps after a load starts still show what ran before it."""
 
     def __init__(self, name: str, domains: Sequence[Domain]) -> None:
         self.name = name

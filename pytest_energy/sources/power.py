@@ -79,6 +79,8 @@ class Power(Channel[PowerMark]):
         super().__init__(source.name, domains)
         self.source = source
         self.coarse = True
+        # A wall meter averages since its last sample, behind a power supply that smooths too.
+        self.lag = int(any(domain.name == "wall" for domain in domains))
         self._clock = clock
         self._lock = threading.Lock()
         self._curves = {domain.name: _Curve() for domain in domains}
@@ -112,6 +114,8 @@ class Power(Channel[PowerMark]):
         with self._lock:
             for sample in samples:
                 self._take(sample, now)
+            for name in self._curves:
+                self._cut_if_silent(name, asked)
         return max(0.0, asked + self._pause - now)
 
     def _cut(self, name: str, cause: str) -> None:
@@ -120,11 +124,17 @@ class Power(Channel[PowerMark]):
         for log in self._logs:
             log.faults[name] = cause
 
-    def _cut_if_silent(self, name: str, now: float) -> None:
+    def _silence_limit(self) -> float:
+        return max(_SHORTEST_SILENCE_SECONDS, _MISSED_SAMPLES * self.resolution_seconds)
+
+    def _is_silent(self, name: str, now: float) -> bool:
         last = self._curves[name].last
-        limit = max(_SHORTEST_SILENCE_SECONDS, _MISSED_SAMPLES * self.resolution_seconds)
-        if last is not None and now - last.time > limit:
-            self._cut(name, f"no valid sample arrived for over {format_seconds(limit)}")
+        return last is not None and now - last.time > self._silence_limit()
+
+    def _cut_if_silent(self, name: str, now: float) -> None:
+        if self._is_silent(name, now):
+            limit = format_seconds(self._silence_limit())
+            self._cut(name, f"no valid sample arrived for over {limit}")
 
     def _take(self, sample: tuple[str, float | None, float | None], now: float) -> None:
         name, watts, stamp = sample
@@ -153,6 +163,9 @@ class Power(Channel[PowerMark]):
             return list(takewhile(lambda sample: sample[2] > epoch, reversed(self._recent)))[::-1]
 
     def mark(self, frugal: bool = False) -> PowerMark:
+        if any(self._is_silent(name, self._clock.now()) for name in self._curves):
+            # A call that held the GIL may have left samples waiting, which the poller now takes.
+            self._clock.sleep(min(0.15, self._pause + 0.05))
         now = self._clock.now()
         with self._lock:
             for name in self._curves:

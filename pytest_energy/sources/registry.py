@@ -18,6 +18,11 @@ SCHEMES = {
     "rapl": "rapl:Rapl",
     "nvml": "nvml:gpus",
     "estimate": "estimate:Estimate",
+    "wattsup": "wattsup:WattsUp",
+    "scpi": "scpi:Scpi",
+    "pzem": "pzem:Pzem",
+    "serial": "lines:Lines",
+    "log": "logfile:GrowingLog",
 }
 
 

@@ -1,0 +1,1 @@
+"""Power logs, as meters and monitoring tools write them."""

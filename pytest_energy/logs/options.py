@@ -1,0 +1,95 @@
+"""What a user can say about a log, where the file itself does not tell."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta, tzinfo
+from typing import Any, Literal
+
+from ..errors import PowerLogError
+from ..units import JOULES, SECONDS, WATTS, parse_quantity
+from .zones import parse_zone
+
+Kind = Literal["power", "counter", "interval"]
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    column: str | int | None = None
+    unit: str | None = None
+    timezone: tzinfo | None = None
+    dayfirst: bool | None = None
+    offset: float = 0.0
+    max_gap: float | None = None
+    kind: Kind | None = None
+    decimal: str | None = None
+    time_column: str | int | None = None
+    origin: datetime | None = None
+    where: Mapping[str, str] = field(default_factory=dict)
+
+
+def _one_of(*allowed: str) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        if value not in allowed:
+            raise ValueError(f"{value!r} is not one of {', '.join(map(repr, allowed))}")
+        return str(value)
+
+    return parse
+
+
+def _flag(value: Any) -> bool:
+    words = ("true", "yes", "1", "false", "no", "0")
+    return _one_of(*words)(str(value).lower()) in words[:3]
+
+
+def _duration(value: Any) -> float:
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    return float("inf") if str(value) == "inf" else parse_quantity(value, SECONDS)
+
+
+def _offset(value: Any) -> float:
+    text = str(value.total_seconds() if isinstance(value, timedelta) else value).strip()
+    seconds = parse_quantity(re.sub(r"^[-+]", "", text), SECONDS)
+    if seconds > 4e9:
+        raise ValueError(f"{value!r} is over a century")
+    return -seconds if text.startswith("-") else seconds
+
+
+def _origin(value: date | str) -> datetime:
+    return datetime.fromisoformat(str(value).replace("Z", "+00:00"))
+
+
+def _where(value: Any) -> dict[str, str]:
+    if isinstance(value, Mapping):
+        return {str(name): str(text) for name, text in value.items()}
+    name, equals, text = str(value).partition("=")
+    if not equals:
+        raise ValueError(f"{value!r} is not COLUMN=VALUE")
+    return {name: text}
+
+
+PARSERS: dict[str, Callable[[Any], Any]] = {
+    "column": lambda value: value,
+    "unit": _one_of(*WATTS, *JOULES),
+    "timezone": parse_zone,
+    "dayfirst": _flag,
+    "offset": _offset,
+    "max_gap": _duration,
+    "kind": _one_of("power", "counter", "interval"),
+    "decimal": _one_of(".", ","),
+    "time_column": lambda value: value,
+    "origin": _origin,
+    "where": _where,
+}
+
+
+def parse_log_options(given: Mapping[str, Any]) -> LogOptions:
+    values = {}
+    for name, value in given.items():
+        try:
+            if value is not None:
+                values[name] = PARSERS[name](value)
+        except ValueError as error:
+            raise PowerLogError(f"{name}: {error}") from None
+    return LogOptions(**values)

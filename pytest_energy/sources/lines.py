@@ -1,0 +1,81 @@
+"""Any device that prints its power in lines of text, such as an Arduino or a SmartPower 3."""
+
+import re
+import time
+from collections import deque
+
+import serial
+
+from ..errors import SourceError
+from ..units import WATTS
+from .protocol import Sample
+from .settings import whole_number
+from .stream import StreamingMeter
+
+_UNIT = "|".join(WATTS)
+_VALUE = re.compile(rf"\s*(\+?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*({_UNIT})?\s*")
+_WITH_UNIT = re.compile(rf"(?<![\w.-])(?<!\d,)(?:-?[\d.]+|nan|inf|ovf)\s*(?:{_UNIT})\b(?!\s*=)")
+_BARE = re.compile(r"[-+.\d]\S*|nan|inf|ovf")
+_WHOLE_AFTER_SECONDS = 0.02
+
+
+def _scale(text: str) -> float:
+    if text not in WATTS:
+        raise ValueError(f"the units are {', '.join(WATTS)}")
+    return WATTS[text]
+
+
+class Lines(StreamingMeter):
+    name = "serial"
+    options = ("field", "fields", "pattern", "unit")
+    baud = 115200
+    interval = 2.0
+    terminator = b"\n"
+    silence = "that field= or pattern= picks the power. A slower device needs interval="
+    samples_to_open = 2  # which tell the interval
+
+    def __init__(self, target: str) -> None:
+        super().__init__(target)
+        self._field: int | None = self.settings.get("field", whole_number(0), None)
+        self._fields: int | None = self.settings.get("fields", whole_number(1), None)
+        self._pattern: re.Pattern[str] | None = self.settings.get("pattern", re.compile, None)
+        self._scale = self.settings.get("unit", _scale, 1.0)
+        if self._pattern and (self._field is not None or self._pattern.groups > 1):
+            raise SourceError("serial: give either field=, or a pattern= with one (group) at most")
+        self._widths: deque[int] = deque(maxlen=4)
+        self._usual = 0
+        self._opened = 0.0
+
+    def greet(self, port: serial.Serial) -> None:
+        super().greet(port)
+        # The port may have opened in the middle of a line, unless it starts with a pause.
+        self._torn, self._opened = True, time.monotonic()
+
+    def take(self, port: serial.Serial) -> list[Sample]:
+        if self._heard <= self._opened and not port.in_waiting:
+            self._torn = time.monotonic() - self._opened < _WHOLE_AFTER_SECONDS
+        return super().take(port)
+
+    def parse(self, record: str) -> list[float | None]:
+        if self._field is not None:
+            return [self._in_field(record, self._field)]
+        if self._pattern:
+            match = self._pattern.search(record)
+            return [self._watts(match[self._pattern.groups] or "")] if match else []
+        if len(found := _WITH_UNIT.findall(record)) > 1:
+            return [None]
+        return [self._watts(text) for text in found or [record] * bool(_BARE.fullmatch(record))]
+
+    def _in_field(self, record: str, index: int) -> float | None:
+        fields = re.split(r"[,;\t]" if re.search(r"[,;\t]", record) else r"\s+", record)
+        if index >= len(fields) or (watts := self._watts(fields[index])) is None:
+            return None
+        # In a line that lacks fields, the index finds a plausible number from another channel.
+        self._widths.append(len(fields))
+        if len(self._widths) == self._widths.maxlen and len(set(self._widths)) == 1:
+            self._usual = max(self._usual, len(fields))
+        return watts if len(fields) == (self._fields or self._usual or max(self._widths)) else None
+
+    def _watts(self, text: str) -> float | None:
+        match = _VALUE.fullmatch(text)
+        return float(match[1]) * WATTS.get(match[2], self._scale) if match else None
