@@ -59,6 +59,8 @@ FORMS = {
     "date command": "time,W\n" + rows("{t:%a %b %e %T} UTC 2024,{w}"),
     "month name": "time,W\n" + rows("{t:%d %b %Y %T},{w}"),
     "newest first": "time,W\n" + "".join(reversed(rows("{t},{w}").splitlines(True))),
+    "spelled unit": "Time,Power in kilo watts\n" + rows("{t},{w}e-3"),
+    "broken cell": "time,note,W\n" + rows('{t},"two\nlines",{w}'),
     "old Mac": PLAIN.replace("\n", "\r"),
     "limits beside": "time,power.limit [W],power factor,power.draw [W]\n" + rows("{t},450,0.9,{w}"),
 }

@@ -13,8 +13,8 @@ from .table import Table
 
 _UNITS = {**WATTS, **JOULES}
 _SPELLED = {
-    "watt": "W", "watts": "W", "вт": "W", "kilowatt": "kW", "kilowatts": "kW", "milliwatts": "mW",
-    "joule": "J", "joules": "J", "ws": "J", "watthours": "Wh",
+    "watt": "W", "watts": "W", "вт": "W",
+    "joule": "J", "joules": "J", "ws": "J",
     **{unit.lower(): unit for unit in _UNITS if not unit.startswith("M")},
 }  # fmt: skip
 _POWER = re.compile(
@@ -34,7 +34,11 @@ def words_of(name: str) -> str:
 
 
 def _unit_in(text: str) -> str | None:
-    words = re.sub(r"(?i)watt (hours?|hrs?)", "Wh", words_of(text)).replace("/", " ").split()
+    spaced = re.sub(r"(?i)watt ?(?:hours?|hrs?)\b|\bW h\b", "Wh", words_of(text))
+    spaced = re.sub(r"(?i)\b(?:k |kilo ?)(wh?|j)(?:atts?|oules?)?\b", r"k\1", spaced)
+    spaced = re.sub(r"\b(?:m |[Mm]illi ?)(?i:(wh?|j)(?:atts?|oules?)?)\b", r"m\1", spaced)
+    spaced = re.sub(r"\bM (?=Wh?\b|J\b)", "M", spaced)
+    words = spaced.replace("/", " ").split()
     for word in reversed(words):
         if word.startswith("M") and word.lower() in _SPELLED:
             # In a header in capitals, MW may well have been mW.

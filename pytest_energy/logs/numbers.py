@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..errors import PowerLogError
@@ -20,7 +21,7 @@ _GROUPED = {
 
 def split_number(cell: str) -> tuple[str, str] | None:
     """The digits and the unit behind them, if that is what the cell holds."""
-    match = _CELL.fullmatch(cell) if len(cell) < 64 else None
+    match = _CELL.fullmatch(unicodedata.normalize("NFKC", cell)) if len(cell) < 64 else None
     return (match[1], match[2] or "") if match else None
 
 

@@ -3,7 +3,7 @@
 import operator
 from array import array
 from collections.abc import Callable
-from itertools import accumulate, compress, count, groupby, islice, pairwise
+from itertools import accumulate, compress, count, groupby, islice, pairwise, repeat
 
 from .. import stats
 from ..errors import PowerLogError
@@ -42,9 +42,9 @@ def put_in_order(
             values[:] = array("d", map(values.__getitem__, order))
             notes.append("rows that were out of order have been sorted")
             steps = steps_of(times)
-    if not max(steps):
+    if times[0] == times[-1]:
         raise PowerLogError("all its rows have the same time")
-    if steps.count(0) > 0.6 * len(steps):
+    if (some := steps[:100_000]).count(0) > 0.6 * len(some) and any(some):
         _spread(times, min(step for step in steps if step))
         notes.append("rows that share a time are spread evenly up to the next")
         steps = steps_of(times)
@@ -98,7 +98,8 @@ def kind_of_energy(values: "array[float]", name: str, notes: list[str]) -> Kind:
 
 
 def from_power(steps: "array[float]", watts: "array[float]") -> "array[float]":
-    areas = (step * (a + b) / 2 for step, (a, b) in zip(steps, pairwise(watts), strict=True))
+    sums = map(operator.add, watts, islice(watts, 1, None))
+    areas = map(operator.mul, map(operator.mul, steps, sums), repeat(0.5))
     return array("d", accumulate(areas, initial=0.0))
 
 

@@ -1,16 +1,20 @@
 """Dates and times of day, as text."""
 
+import contextlib
 import math
+import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
-from datetime import date
+from datetime import date, datetime, timedelta
+from itertools import repeat
 
 from ..errors import PowerLogError
 from .zones import DAY, EPOCH
 
 _MONTHS = (
     "jan ene gen", "feb fév fev", "mar mär mrz mrt", "apr avr abr", "may mai mei mag",
-    "jun juin giu", "jul juil lug", "aug aoû ago", "sep set", "oct okt ott out", "nov", "dec dez déc dic",
+    "jun juin giu", "jul juil lug", "aug aoû ago", "sep set", "oct okt ott out", "nov",
+    "dec dez déc dic",
 )  # fmt: skip
 _WORD = r"[^\W\d_]{3,10}\.?"
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[日.]?")
@@ -26,6 +30,7 @@ _TAIL = re.compile(
 )
 # What the `date` command prints has its year last.
 _YEAR_AT_END = re.compile(rf"\s*({_WORD} {_WORD} +\d\d?) (\d\d?:.*) (\d{{4}})\s*")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:[\d:.]+")
 _LONGEST = 64
 _MOST_CACHED = 70_000
 
@@ -96,19 +101,27 @@ class Stamps:
     """Reads a column as wall times, or as epoch times if it has zones. Bad cells give NaN."""
 
     def __init__(self, samples: Sequence[str], dayfirst: bool) -> None:
-        example = next(text for text in samples if shape_of(text))
+        if not (example := next(filter(shape_of, samples), "")):
+            raise PowerLogError(f"{samples[0][:_LONGEST]!r} is not a date or a time")
         self._reordered = _in_order(example) != example
         tail = _TAIL.fullmatch(_split(_in_order(example.strip()))[1])
         assert tail
         self._twelve_hours = bool(tail[2])
         self.zoned = bool(tail[3] or tail[4])
         self.dated = shape_of(example) != "time"
+        self._iso = bool(_ISO.fullmatch(example))
         self.offsets: set[int] = set()
         self._dayfirst = dayfirst
         self._heads, self._tails = _Memo(self._head), _Memo(self._tail)
         self._days = _Memo(self._date)
 
     def __call__(self, cells: Sequence[str]) -> list[float]:
+        if self._iso:
+            with contextlib.suppress(ValueError, TypeError):
+                walls = map(operator.sub, map(datetime.fromisoformat, cells), repeat(EPOCH))
+                seconds = list(map(timedelta.total_seconds, walls))
+                if seconds and min(seconds) > 366 * DAY and max(seconds) < 3e10:
+                    return seconds
         heads, tails = self._heads, self._tails
         return [
             heads[cell[:cut]] + tails[cell[cut:]]

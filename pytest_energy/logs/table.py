@@ -140,6 +140,9 @@ def _header(above: Sequence[Row], width: int) -> Row:
 
 def find_table(file: TextIO) -> Table:
     lines = file.read(_HEAD_CHARACTERS).split("\n", _HEAD_LINES)[:_HEAD_LINES]
+    for index in range(len(lines) - 1):
+        if lines[index].count('"') % 2 and lines[index + 1].count('"') % 2:  # a break in a cell
+            lines[index : index + 2] = f"{lines[index]} {lines[index + 1]}", ""
     splits = {d: [(split_rows(line[:8192], d) or [[]])[0] for line in lines] for d in "\t;,"}
     samples = {delimiter: _data_rows(rows) for delimiter, rows in splits.items()}
     delimiter = max(samples, key=lambda d: len(samples[d]))

@@ -55,10 +55,7 @@ def read_runs(path: Path, zone: tzinfo | None, renames: Sequence[tuple[str, str]
                 "'2024-06-03 11:36:00,247 - INFO - start-train'"
             )
         texts = [text for _, text, _, _ in marks]
-        try:
-            stamps = Stamps(texts, dayfirst=False)
-        except StopIteration:
-            raise PowerLogError(f"{texts[0]} is not a date") from None
+        stamps = Stamps(texts, dayfirst=False)
         seconds = stamps(texts)
     times = array("d", filter(math.isfinite, seconds))
     if not stamps.zoned:

@@ -55,11 +55,11 @@ def localize(times: "array[float]", zone: tzinfo | None, previous: float | None 
     """Convert wall times in place. In the hour that repeats, the order of the rows decides."""
     step = stats.median([b - a for a, b in pairwise(times[:200]) if a != b] or [1.0])
     for first in range(0, len(times), _ROWS_AT_ONCE):
-        walls = times[first : first + _ROWS_AT_ONCE]
+        walls = times[first : first + _ROWS_AT_ONCE].tolist()
         ends = min(walls), max(walls)
         shifts = {round(epoch - wall) for wall in ends for epoch in _meanings(wall, zone)}
         if len(shifts) == 1 and ends[1] - ends[0] < 20 * DAY:
-            if shift := shifts.pop():
+            if shift := float(shifts.pop()):
                 times[first : first + len(walls)] = array("d", [wall + shift for wall in walls])
             previous = times[first + len(walls) - 1]
             continue
