@@ -2,10 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: suite test lint install
+.PHONY: suite counts test lint install
 
 suite: install
 	$(BIN)/pytest --energy --pyargs pytest_energy.suite $(ARGS)
+
+counts: install
+	rm -f pytest_energy/suite/counts.json
+	$(BIN)/pytest --pyargs pytest_energy.suite -k 'not cuda' --energy-min-time=0 \
+		--energy-save=pytest_energy/suite/counts.json
 
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)

@@ -13,6 +13,7 @@ BYTES = {
     "B": 1.0, "kB": 1e3, "KB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12,
     "KiB": 2.0**10, "MiB": 2.0**20, "GiB": 2.0**30, "TiB": 2.0**40,
 }  # fmt: skip
+MACS = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 SECONDS = {"ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
 
 _QUANTITY = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S*)\s*")
@@ -55,6 +56,10 @@ def format_si(value: float | None, unit: str) -> str:
         return "unknown"
     factor, prefix = _scale(value)
     return f"{three_digits(value / factor)} {prefix}{unit}".rstrip()
+
+
+def format_count(count: float | None) -> str:
+    return f"{count:,.0f}" if count is not None and count < 1e4 else format_si(count, "")
 
 
 def format_joules(joules: float | None, uncertainty: float | None = None) -> str:

@@ -71,7 +71,7 @@ def test_ids_outside_the_rootdir_name_the_file_and_the_threads(pytester, monkeyp
     )
 
     ids = [line for line in result.outlines if "::" in line]
-    assert all(nodeid.startswith(PREFIX) and "2threads" in nodeid for nodeid in ids)
+    assert all(nodeid.startswith("pytest_energy/suite/") and "2threads" in nodeid for nodeid in ids)
     assert sum("test_forward" in nodeid and "cpu" in nodeid for nodeid in ids) == 16
 
 
@@ -82,3 +82,27 @@ def test_without_the_extra_the_suite_fails_and_names_it(pytester):
     assert result.ret == pytest.ExitCode.INTERRUPTED
     result.stdout.fnmatch_lines(["*missing: torch*pip install '.[[]tensor[]]'*"])
     result.stdout.no_fnmatch_line("*Traceback*")
+
+
+@needs_tensor
+def test_the_shipped_counts_catch_one_more_convolution(pytester, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    pytester.makepyfile(
+        wasteful="""
+        import torch
+        from pytest_energy.workloads.conv import ConvLayer
+
+        def one_more(module, inputs, output):
+            if isinstance(module, ConvLayer) and module.kept < 0.05:
+                torch.conv2d(output[:1, :1], torch.ones(1, 1, 1, 1))
+
+        torch.nn.modules.module.register_module_forward_hook(one_more)
+        """
+    )
+    result = pytester.runpytest_subprocess(
+        *("-p", "wasteful", "--energy", "--energy-min-time=0", "--pyargs", "pytest_energy.suite"),
+        *("-k", "test_forward and (tt-0.1-cpu or tt-0.25-cpu)"),
+    )
+
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*MACs regressed: 141 M -> 141 M (+16,*"])

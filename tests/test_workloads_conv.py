@@ -7,7 +7,7 @@ import pytest
 torch = pytest.importorskip("torch")
 pytest.importorskip("tensorly")
 
-from pytest_energy.workloads.conv import random_layer  # noqa: E402
+from pytest_energy.workloads.conv import random_layer
 
 LAYERS = [("dense", 1.0), ("cp", 0.5), ("tucker", 0.5), ("tt", 0.5)]
 

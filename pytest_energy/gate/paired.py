@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .. import stats
-from ..results.checks import METRICS, Check
+from ..results.checks import COUNTS, METRICS, Check
+from .counts import judge_count
 from .memory import judge_memory
 from .ratios import verdict_of
 
@@ -79,9 +80,13 @@ class Evidence:
             check = self._final.get(metric) or (
                 _judge_energy(self._energy, tolerance, tail)
                 if metric == "joules"
+                else judge_count(*zip(*self._figures[metric], strict=True))
+                if metric in COUNTS
                 else _judge_memory(self._figures[metric], tolerance, tail)
             )
-            if check.verdict == "inconclusive" and check.judged and last:
+            if metric in COUNTS and self.pairs >= FEWEST_PAIRS:
+                self._final[metric] = check
+            elif check.verdict == "inconclusive" and check.judged and last:
                 note = f"still open after {self.pairs} pairs of processes; see --energy-time-budget"
                 check = replace(check, note=note)
             # Where no figure comes, more pairs would bring none either.

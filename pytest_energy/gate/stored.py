@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from ..results.checks import METRICS, Check
+from ..results.checks import COUNTS, METRICS, Check
 from ..results.file import Results
 from ..results.machine import Machine, differences, same_platform
 from ..results.record import Record
+from .counts import judge_counts
 from .drift import judge_energy, typical_step
 from .memory import judge_memory
 
@@ -57,7 +58,7 @@ class Baseline:
         for metric in METRICS:
             # Chance only ever adds memory, so the smallest run is the truest.
             now = min((v for run in runs if (v := run.value(metric)) is not None), default=None)
-            if metric == "joules" or now is None:
+            if metric == "joules" or metric in COUNTS or now is None:
                 continue
             kin = (
                 [own] if own else [c for c in candidates if self._carries_over(c, machine, metric)]
@@ -69,7 +70,21 @@ class Baseline:
                 before, old = max(known, key=lambda pair: pair[0])
                 noise = _memory_noise(old, metric, before)
                 checks[metric] = judge_memory(before, now, noise, tolerance)
-        return replace(typical, checks=checks)
+        return replace(typical, counts=new.counts, checks=checks | judge_counts(candidates, new))
+
+    def judge_counts_alone(self, new: Record) -> dict[str, Check]:
+        """A parameter that the saved test lacks, such as a thread count, changes no count."""
+        test, name, _ = new.key
+        return judge_counts(
+            self._by_test.get((test, name))
+            or [
+                old
+                for old in self.results.records
+                if (old.id.partition("[")[0], old.key[1]) == (test.partition("[")[0], name)
+                and old.params.items() < new.params.items()
+            ],
+            new,
+        )
 
     def _carries_over(self, old: Record, machine: Machine, metric: str) -> bool:
         theirs = self._machines.get(old.machine, {})

@@ -198,6 +198,12 @@ class Runner:
             found[name] = Reading(watts, doubt, both.provenance, both.source)
         return found
 
+    async def call_within(self, context: contextlib.AbstractContextManager[object]) -> None:
+        """One more call, with its setup outside the context."""
+        arguments = await self._prepare()
+        with context:
+            await self._call(arguments, 1)
+
     async def peaks(self, calls: int = 3) -> Watch:
         """Memory of one call, in calls of its own: trimming the heap changes the timing."""
         watches = []

@@ -60,8 +60,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "energy(max_joules=, max_memory=, max_gpu_memory=, tolerance=, rounds=, min_time=, "
-        "relative_to=): with --energy, measure and gate this test",
+        "energy(max_joules=, max_memory=, max_gpu_memory=, max_macs=, ops=, counts_from=, "
+        "tolerance=, rounds=, min_time=, relative_to=): with --energy, measure and gate this test",
     )
     wanted = any(map(config.getoption, _IMPLY_ENERGY)) or config.getini("energy")
     only_listing = config.getoption("collectonly", False) or config.getoption("help", False)

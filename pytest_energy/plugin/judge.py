@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from ..gate.budgets import check_budgets
 from ..gate.stored import Baseline
-from ..results.checks import METRICS, Check, explain
+from ..results.checks import COUNTS, Check, explain
+from ..results.file import read_results
 from ..results.machine import Machine, key_of
 from ..results.record import Record
 from ..sides.duel import Finding
@@ -35,6 +37,7 @@ class Judge:
         self.baseline = baseline
         self._findings = findings
         self._confirm = confirm
+        self._count_files: dict[Path, Baseline] = {}
 
     def is_first_save(self, machine_key: str) -> bool:
         """Nothing can be compared yet, and this run is about to change that."""
@@ -65,7 +68,18 @@ class Judge:
             judged = [self.baseline.judge_runs([r], machine, tolerance) for r in records]
         if self._findings is not None:
             judged = [_with_finding(r, self._findings.get(r.id, _NOT_IN_THE_DUEL)) for r in judged]
+        if marker.counts_from and marker.counts_from != self._options.save:
+            judged = [self._with_counts_from(marker.counts_from, record) for record in judged]
         return [replace(r, checks={**r.checks, **check_budgets(r, marker.budgets)}) for r in judged]
+
+    def _with_counts_from(self, path: Path, record: Record) -> Record:
+        """Counts that the run's own baseline or ref has judged stay as they are."""
+        if any(check.judged for name, check in record.checks.items() if name in COUNTS):
+            return record
+        if path not in self._count_files:
+            self._count_files[path] = Baseline(read_results(path))
+        checks = self._count_files[path].judge_counts_alone(record)
+        return replace(record, checks={**record.checks, **checks})
 
     def _confirmed(
         self,
@@ -112,13 +126,16 @@ class Judge:
 
 
 def _any(record: Record, *verdicts: str) -> bool:
-    return any(check.judged and check.verdict in verdicts for check in record.checks.values())
+    noisy = (check for name, check in record.checks.items() if name not in COUNTS)
+    return any(check.judged and check.verdict in verdicts for check in noisy)
 
 
 def _unconfirmed(record: Record, why: str) -> Record:
     note = f"not confirmed in a fresh process: {why}"
     checks = {
-        name: replace(check, note=note) if check.verdict in ("regressed", "inconclusive") else check
+        name: replace(check, note=note)
+        if check.verdict in ("regressed", "inconclusive") and name not in COUNTS
+        else check
         for name, check in record.checks.items()
     }
     return replace(record, checks=checks)
@@ -127,5 +144,5 @@ def _unconfirmed(record: Record, why: str) -> Record:
 def _with_finding(record: Record, finding: Finding) -> Record:
     """Figures from side by side outrank stored ones."""
     checks = finding.checks.get(record.key[1]) or {"joules": finding.otherwise}
-    stored = {name: check for name, check in record.checks.items() if name not in METRICS}
-    return replace(record, checks=checks | stored, source_changed=finding.source_changed)
+    stored = {name: check for name, check in record.checks.items() if name in COUNTS}
+    return replace(record, checks=stored | checks, source_changed=finding.source_changed)

@@ -1,7 +1,9 @@
 """The arguments of ``@pytest.mark.energy``."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -9,7 +11,7 @@ import pytest
 from ..measuring.plan import Plan
 from ..results.checks import BUDGETS
 from ..results.values import parameter
-from ..units import BYTES, JOULES, parse_quantity, parse_tolerance
+from ..units import BYTES, JOULES, MACS, parse_quantity, parse_tolerance
 from .options import parse_seconds
 
 
@@ -19,10 +21,25 @@ def _siblings_parameters(value: object) -> dict[str, Any]:
     return {str(key): parameter(item) for key, item in value.items()}
 
 
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"{value!r} is not True or False")
+    return value
+
+
+def _path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError(f"{value!r} is not a path")
+    return Path(value)
+
+
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "max_joules": lambda value: parse_quantity(value, JOULES),
     "max_memory": lambda value: parse_quantity(value, BYTES),
     "max_gpu_memory": lambda value: parse_quantity(value, BYTES),
+    "max_macs": lambda value: round(parse_quantity(value, MACS)),
+    "ops": _flag,
+    "counts_from": _path,
     "tolerance": parse_tolerance,
     "rounds": lambda value: Plan(rounds=value).rounds,
     "min_time": parse_seconds,
@@ -34,6 +51,8 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 class Marker:
     present: bool = False
     budgets: Mapping[str, float] = field(default_factory=dict)
+    ops: bool = False
+    counts_from: Path | None = None
     tolerance: float | None = None
     rounds: int | None = None
     min_time: float | None = None
@@ -58,4 +77,8 @@ def read_marker(item: pytest.Item) -> Marker:
                 raise ValueError(f"pytest.mark.energy({name}=...): {error}") from None
     given = {name: value for name, value in values.items() if value is not None}
     budgets = {name: given.pop(name) for name in BUDGETS if name in given}
+    if "counts_from" in given:
+        given["counts_from"] = (item.path.parent / given["counts_from"]).resolve()
+    if "max_macs" in budgets or "counts_from" in given:
+        given.setdefault("ops", True)
     return Marker(bool(marks), budgets, **given)

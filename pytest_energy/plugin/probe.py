@@ -1,7 +1,8 @@
 """The measuring of one test."""
 
+import contextlib
 import inspect
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +18,10 @@ from ..measuring.plan import Plan
 from ..measuring.runner import Runner
 from ..measuring.summary import average
 from ..measuring.window import OpenWindow
+from .counting import counting
 from .marker import Marker
 from .options import Options
+from .unmeasured import call_each
 
 _PACE_AS_FOR_SECONDS = 0.05
 
@@ -28,6 +31,8 @@ class Probe:
         self.marker = marker
         self.results: list[Measurement] = []
         self.extra: dict[str, Any] = {}
+        self.counts: dict[str | None, dict[str, Any]] = {}
+        self._replaying = False
         self._meter = meter
         min_time = options.min_time if marker.min_time is None else marker.min_time
         self._plan = Plan(
@@ -79,6 +84,12 @@ class Probe:
         options: Mapping[str, Any],
         finish: Callable[[Benchmark[Any]], Any],
     ) -> Any:
+        if self._replaying:
+            return call_each(
+                {name: fn},
+                setup,
+                lambda r: finish(replace(self._earlier(name), value=r.popitem()[1].value)),
+            )
         plan = replace(self._plan, **options)
         self._claim([name])
         runner = Runner(fn, setup, self._meter)
@@ -86,6 +97,7 @@ class Probe:
         async def work() -> Any:
             result = await self.run_benchmark(runner, name, plan)
             self.results.append(result)
+            await self._count({name: runner})
             return finish(result)
 
         return self._drive(work(), runner.awaits)
@@ -96,6 +108,10 @@ class Probe:
         setup: Callable[[], Any] | None,
         options: Mapping[str, Any],
     ) -> Any:
+        if self._replaying:
+            return call_each(
+                candidates, setup, lambda names: Comparison({n: self._earlier(n) for n in names})
+            )
         plan = replace(self._plan, **options)
         self._claim(candidates)
         runners = make_runners(candidates, setup, self._meter)
@@ -103,11 +119,42 @@ class Probe:
         async def work() -> Comparison:
             comparison = await self.run_comparison(runners, plan)
             self.results += comparison.values()
+            await self._count(runners)
             return comparison
 
         return self._drive(work(), any(runner.awaits for runner in runners.values()))
 
-    def measure(self, name: str | None, memory: bool, idle: bool, settle: bool) -> measure:
+    async def _count(self, runners: Mapping[Any, Runner]) -> None:
+        for name, runner in runners.items() if self.marker.ops else ():
+            await runner.call_within(counting(self.counts, name))
+
+    def count_the_rest(self, run_test: Callable[[], None]) -> None:
+        """A block or a body cannot be called alone, so the whole test runs once more."""
+        if not self.marker.ops:
+            return
+        if not self.used:
+            with counting(self.counts, None):
+                run_test()
+        elif not self._names <= self.counts.keys():
+            self._replaying = True
+            run_test()
+
+    def _earlier(self, name: str | None) -> Any:
+        for result in self.results:
+            if result.name == name:
+                return result
+        raise EnergyError(f"ops=True ran the test again, and only then did it measure {name!r}")
+
+    @contextlib.contextmanager
+    def _replay_block(self, name: str | None) -> Iterator[Measurement]:
+        with counting(self.counts, name):
+            yield self._earlier(name)
+
+    def measure(
+        self, name: str | None, memory: bool, idle: bool, settle: bool
+    ) -> contextlib.AbstractContextManager[Measurement]:
+        if self._replaying:
+            return self._replay_block(name)
         self._claim([name])
         self.take_pace(name)
 

@@ -15,6 +15,7 @@ from ..results import values
 from ..results.checks import METRICS
 from ..results.machine import TRACED_WARNING, Machine, describe, is_traced, key_of
 from ..results.record import Record
+from .counting import count_warnings
 from .judge import Judge
 from .marker import Marker, read_marker
 from .options import Options
@@ -47,7 +48,7 @@ def _properties(record: Record) -> list[tuple[str, object]]:
     prefix = f"energy.{record.figures.name}" if record.figures.name else "energy"
     data = record.to_dict()
     names = (*METRICS, "uncertainty", "provenance", "seconds", "verdict")
-    return [(f"{prefix}.{name}", data[name]) for name in names if data[name] is not None]
+    return [(f"{prefix}.{name}", data[name]) for name in names if data.get(name) is not None]
 
 
 class _Ungated:
@@ -116,11 +117,12 @@ class Recorder:
                 probe.close_body()
             probe.open_body(settle=alone)
             outcome = yield
+            probe.close_body()
+            probe.count_the_rest(item.runtest)
         except BaseException:
             probe.close_body(abandon=True)
             item.stash[_RECORDS] = self._records(item, probe, probe.results, {})
             raise
-        probe.close_body()
         self._conclude(item, probe)
         return outcome
 
@@ -130,7 +132,9 @@ class Recorder:
         key, machine = self._machine(is_traced())
         records = []
         for result in results:
-            warnings = [*result.warnings, *([TRACED_WARNING] if machine["traced"] else [])]
+            counts = probe.counts.get(result.name, {})
+            warnings = [*result.warnings, *count_warnings(counts)]
+            warnings += [TRACED_WARNING] if machine["traced"] else []
             records.append(
                 Record(
                     values.shorten(item.nodeid),
@@ -139,6 +143,7 @@ class Recorder:
                     rounds=result.rounds if isinstance(result, Benchmark) else 1,
                     spread=_spread(result),
                     pace=probe.pace_of(result),
+                    counts=counts,
                     params=_params(item),
                     relative_to=probe.marker.relative_to,
                     extra=extra,
@@ -154,7 +159,10 @@ class Recorder:
         item.stash[_RECORDS] = records, machine
         if self._judge is None:
             return
-        records = self._judge.judge(item, records, machine, probe.marker)
+        try:
+            records = self._judge.judge(item, records, machine, probe.marker)
+        except EnergyError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
         item.stash[_RECORDS] = records, machine
         if failures := [line for record in records for line in self._judge.failures(record)]:
             pytest.fail("\n".join(failures), pytrace=False)

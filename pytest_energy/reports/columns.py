@@ -46,7 +46,8 @@ def _figure(metric: str, record: Record) -> str:
     check = record.checks.get(metric)
     if check and check.verdict != "pass" and check.ratio is not None:
         return f"{text} ({format_change(check.ratio)})"
-    return text
+    # The widest of tables has no room for it, unless it changed.
+    return "" if metric == "intermediate_bytes" else text
 
 
 def table(records: Sequence[Record]) -> list[list[str]]:

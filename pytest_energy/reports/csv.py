@@ -14,8 +14,18 @@ from ..results.record import Record
 from .totals import calls, kwh, spent_joules
 
 _FIRST = ("id", "name", "machine", "verdict", *METRICS, "uncertainty", "provenance", "seconds")
-_NOT_COPIED = ("params", "extra", "checks", "domains", "windows", "history", "relative_to", "pace")
-_GROUPS = ("params.", "extra.", "checks.", "domains.")
+_NOT_COPIED = (
+    "params",
+    "extra",
+    "checks",
+    "domains",
+    "windows",
+    "history",
+    "relative_to",
+    "pace",
+    "kernels",
+)
+_GROUPS = ("kernels.", "params.", "extra.", "checks.", "domains.")
 
 
 def _cell(value: object) -> object:
@@ -50,6 +60,7 @@ def _row(record: Record, grid_intensity: float | None) -> dict[str, Any]:
     if grid_intensity is not None:
         row["total_co2_grams"] = None if spent is None else kwh(spent) * grid_intensity
     row |= _prefixed("params", record.params) | _prefixed("extra", record.extra)
+    row |= _prefixed("kernels", record.counts.get("kernels", {}))
     for name, check in record.checks.items():
         row |= _prefixed(f"checks.{name}", {**asdict(check), "ratio": check.ratio})
     for name, reading in record.figures.domains.items():

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from importlib.resources import files
 
-from ..results.checks import BUDGETS, METRICS, explain
+from ..results.checks import BUDGETS, COUNTS, METRICS, explain
 from ..results.file import Results
 from ..results.record import Record
 from ..tables import printable
@@ -95,6 +95,8 @@ class _Page:
 
     def _changes(self) -> str:
         checks = [(r, name, check) for r in self._gated for name, check in r.checks.items()]
+        # An unchanged count has nothing to draw.
+        checks = [c for c in checks if c[1] not in COUNTS or c[2].verdict != "pass"]
         axis = charts.RatioAxis(check for _, name, check in checks if name not in BUDGETS)
         rows = []
         for record, name, check in checks:

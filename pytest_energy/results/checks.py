@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from ..units import format_bytes, format_change, format_joules
+from ..units import format_bytes, format_change, format_count, format_joules
 
 Verdict = Literal["pass", "improved", "regressed", "inconclusive", "new"]
 
@@ -14,17 +14,24 @@ BEST_TO_WORST: tuple[Verdict, ...] = ("improved", "pass", "new", "inconclusive",
 @dataclass(frozen=True)
 class Metric:
     label: str
-    budget: str
+    budget: str | None
     """The marker's argument that limits it, which is also the name of that check."""
     format: Callable[[float | None], str]
 
 
+COUNTS = {
+    "macs": Metric("MACs", "max_macs", format_count),
+    "operations": Metric("operations", None, format_count),
+    "peak_tensor_memory": Metric("peak tensor memory", None, format_bytes),
+    "intermediate_bytes": Metric("intermediates", None, format_bytes),
+}
 METRICS = {
     "joules": Metric("energy", "max_joules", format_joules),
     "peak_memory": Metric("peak memory", "max_memory", format_bytes),
     "peak_gpu_memory": Metric("peak GPU memory", "max_gpu_memory", format_bytes),
+    **COUNTS,
 }
-BUDGETS = {metric.budget: name for name, metric in METRICS.items()}
+BUDGETS = {metric.budget: name for name, metric in METRICS.items() if metric.budget}
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from typing import Any
 from ..measuring.measurement import Measurement, Window, utc_text
 from ..measuring.pace import Pace
 from ..sources.protocol import Provenance, Reading
-from .checks import BEST_TO_WORST, METRICS, Check, Verdict, worst
+from .checks import BEST_TO_WORST, COUNTS, METRICS, Check, Verdict, worst
 from .fields import choice, number, objects, required, typed, whole
 
 _PROVENANCES: tuple[Provenance, ...] = ("measured", "estimated", "mixed")
 _IN_HISTORY = ("seconds", *METRICS)
+_COUNT_FIELDS = (*COUNTS, "kernels", "uncounted", "torch")
 
 Key = tuple[str, str, str]
 
@@ -31,6 +32,8 @@ class Record:
     pace: Pace | None = None
     source_changed: bool = False
     """Whether the test's own source differs from that of the git ref it was compared with."""
+    counts: Mapping[str, Any] = field(default_factory=dict)
+    """The operation counts of one call, where they were asked for."""
     params: Mapping[str, Any] = field(default_factory=dict)
     relative_to: Mapping[str, Any] = field(default_factory=dict)
     """Parameters that pick the sibling test to show this one as a ratio of."""
@@ -54,14 +57,16 @@ class Record:
         return worst(check.verdict for check in self.checks.values())
 
     def value(self, metric: str) -> float | None:
-        value: float | None = getattr(self.figures, metric)
+        value: float | None = (
+            self.counts.get(metric) if metric in COUNTS else getattr(self.figures, metric)
+        )
         return value
 
     def history_entry(self) -> dict[str, Any]:
         windows = self.figures.windows
         return {
             "time": utc_text(windows[0].start) if windows else None,
-            **{name: self.value(name) for name in _IN_HISTORY},
+            **{name: self.value(name) for name in _IN_HISTORY if self.counts or name not in COUNTS},
             "pace": self.pace and dict(vars(self.pace)),
         }
 
@@ -71,6 +76,7 @@ class Record:
             "name": self.figures.name,
             "machine": self.machine,
             **self.figures.to_dict(),
+            **self.counts,
             "rounds": self.rounds,
             "spread": self.spread,
             "pace": self.pace and dict(vars(self.pace)),
@@ -100,6 +106,7 @@ class Record:
             spread=number(data, "spread"),
             pace=pace_from_dict(data),
             source_changed=bool(typed(data, "source_changed", bool)),
+            counts=_counts(data),
             params=typed(data, "params", dict) or {},
             relative_to=typed(data, "relative_to", dict) or {},
             extra=typed(data, "extra", dict) or {},
@@ -110,6 +117,16 @@ class Record:
             },
             unknown={key: value for key, value in data.items() if key not in _KNOWN},
         )
+
+
+def _counts(data: Mapping[str, Any]) -> dict[str, Any]:
+    for name in COUNTS:
+        number(data, name)
+    for name in ("kernels", "uncounted"):
+        for key in (table := typed(data, name, dict) or {}):
+            number(table, key)
+    typed(data, "torch", str)
+    return {name: data[name] for name in _COUNT_FIELDS if data.get(name) is not None}
 
 
 def pace_from_dict(data: Mapping[str, Any]) -> Pace | None:
@@ -176,4 +193,5 @@ def _figures(data: Mapping[str, Any]) -> Measurement:
     )
 
 
-_KNOWN = frozenset(Record("", "", _figures({"joules": None, "provenance": "measured"})).to_dict())
+_EMPTY = Record("", "", _figures({"joules": None, "provenance": "measured"}))
+_KNOWN = frozenset([*_EMPTY.to_dict(), *_COUNT_FIELDS])

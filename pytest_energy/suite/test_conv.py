@@ -4,21 +4,15 @@ The layer is one of those in D. Breen, "Towards Sustainable CNNs: Tensor Decompo
 AI solutions" (MSc thesis, TU Delft, 2024).
 """
 
-from importlib.util import find_spec
-
 import pytest
 
-if _missing := [name for name in ("torch", "tensorly", "tltorch") if find_spec(name) is None]:
-    # Not a skip: a CI job that measured nothing must not be green.
-    pytest.fail(
-        f"The suite needs the [tensor] extra (missing: {', '.join(_missing)}). "
-        "Install it with: pip install '.[tensor]' in a clone",
-        pytrace=False,
-    )
+from pytest_energy import EnergyFixture
+from pytest_energy.suite._needs import COUNTED, require
+
+require("torch", "tensorly", "tltorch")
 
 import torch
 
-from pytest_energy import EnergyFixture
 from pytest_energy.workloads.conv import random_layer
 from pytest_energy.workloads.conv._backend import import_tltorch, torch_backend
 
@@ -30,14 +24,14 @@ FEATURE_SIZE = 4
 FACTORIZED = [
     (method, ratio) for method in ("cp", "tucker", "tt") for ratio in (0.1, 0.25, 0.5, 0.75, 0.9)
 ]
-DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+DEVICES = [pytest.param("cpu", marks=COUNTED), *["cuda"] * torch.cuda.is_available()]
 
 # cuDNN convolves in TF32 by default, which rounds the inputs of every stage to 10 bits. That is
 # what users run, so it stays on, and the check makes room for it.
 MAX_RELATIVE_ERROR = {"cpu": 1e-4, "cuda": 1e-2}
 
 
-@pytest.mark.energy(relative_to={"method": "dense", "ratio": 1.0})
+@pytest.mark.energy(ops=True, relative_to={"method": "dense", "ratio": 1.0})
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("method", "ratio"), [("dense", 1.0), *FACTORIZED])
 def test_forward(

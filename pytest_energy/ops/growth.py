@@ -1,0 +1,62 @@
+"""How a cost grows with a size."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+
+from .tally import Tally
+
+_SLACK = 0.1
+
+
+@dataclass(frozen=True)
+class Growth:
+    """The cost is about ``coefficient × size ** exponent`` at the larger sizes."""
+
+    exponent: float
+    coefficient: float
+    degree: int | None
+    """Where the costs lie exactly on a polynomial, with a point to spare, its degree."""
+    costs: dict[float, float]
+
+    def at_most(self, exponent: float) -> bool:
+        """By the degree if there is one, which sees a cubic term however small it still is."""
+        return (
+            self.exponent <= exponent + _SLACK if self.degree is None else self.degree <= exponent
+        )
+
+    def __str__(self) -> str:
+        exact = "" if self.degree is None else f", exactly a polynomial of degree {self.degree}"
+        return f"about {self.coefficient:.3g} × n^{self.exponent:.2f}{exact}"
+
+
+def fit_growth(cost: Callable[[int], float | Tally], sizes: Iterable[int]) -> Growth:
+    """Call `cost` at each size. It gives a number, or counts, of which the operations are taken."""
+    ordered = sorted(set(sizes))
+    if len(ordered) < 3 or ordered[0] <= 0:
+        raise ValueError(f"fit_growth needs three or more sizes above zero, not {ordered}")
+    costs: dict[float, float] = {}
+    for size in ordered:
+        value = found.operations if isinstance(found := cost(size), Tally) else found
+        if not isinstance(value, int | float) or not 0 < value < math.inf:
+            raise ValueError(f"the cost at size {size} must be a number above zero, not {value!r}")
+        costs[size] = value
+    upper = ordered[(len(ordered) - 1) // 2 :]
+    slope, intercept = statistics.linear_regression(
+        [math.log(size) for size in upper], [math.log(costs[size]) for size in upper]
+    )
+    return Growth(slope, math.exp(intercept), _degree(costs), costs)
+
+
+def _degree(costs: dict[float, float]) -> int | None:
+    sizes, differences = list(map(Fraction, costs)), list(map(Fraction, costs.values()))
+    for order in range(1, len(sizes)):
+        differences = [
+            (differences[i + 1] - differences[i]) / (sizes[i + order] - sizes[i])
+            for i in range(len(differences) - 1)
+        ]
+        if not any(differences):
+            return order - 1
+    return None

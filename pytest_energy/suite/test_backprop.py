@@ -1,0 +1,61 @@
+"""The experiments of Dabbagh et al., "A Design Methodology for Energy Aware Neural Networks"."""
+
+from collections.abc import Callable
+
+import pytest
+
+from pytest_energy import EnergyFixture
+from pytest_energy.suite._needs import COUNTED, require
+
+require("torch")
+
+import torch
+
+from pytest_energy.ops import count_ops
+from pytest_energy.workloads import backprop
+
+pytestmark = pytest.mark.usefixtures("threads")
+EXPONENTIALS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    "exact": torch.exp,
+    "tables": backprop.table_exp,
+}
+
+
+@COUNTED
+@pytest.mark.parametrize("neurons", [(2, 3, 2), (256, 512, 10)], ids=["2-3-2", "256-512-10"])
+def test_iteration(energy: EnergyFixture, neurons: tuple[int, int, int]) -> None:
+    network = backprop.Network(*neurons, rate=1e-4)
+    x, desired = torch.full((neurons[0],), 0.01), torch.ones(neurons[2])
+    with count_ops() as ops:
+        network.step(x, desired)
+    energy.extra["cost"] = ops.cost().total
+    energy(network.step, x, desired)
+
+    assert ops.kernels == backprop.kernel_counts(*neurons)
+
+
+@COUNTED
+@pytest.mark.energy(relative_to={"exp": "exact"})
+@pytest.mark.parametrize("exp", EXPONENTIALS)
+def test_exponential(energy: EnergyFixture, exp: str) -> None:
+    x = torch.linspace(-10, 10, 100_000)
+    error = float((energy(EXPONENTIALS[exp], x) / x.exp() - 1).abs().mean())
+    network, task = backprop.Network(exp=EXPONENTIALS[exp]), backprop.sample_task(top=1)
+    trained = backprop.train(network, *task, threshold=0, max_iterations=4000, check_every=4000)
+    energy.extra.update(relative_error=error, trained_mse=trained.mse)
+
+    assert error == pytest.approx(0.0627 if exp == "tables" else 0, abs=0.002)
+    assert trained.mse < 0.1
+
+
+# Not counted: rounding, which differs between processors, can move the last iteration.
+@pytest.mark.energy(relative_to={"inputs": "raw"})
+@pytest.mark.parametrize("inputs", ["raw", "normalised"])
+def test_training(energy: EnergyFixture, inputs: str) -> None:
+    x, desired = backprop.sample_task()
+    result = energy(
+        lambda: backprop.train(backprop.Network(), x, desired, normalise=inputs == "normalised")
+    )
+    energy.extra.update(iterations=result.iterations, cost=result.cost)
+
+    assert result.reached

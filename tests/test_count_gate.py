@@ -1,0 +1,109 @@
+"""Gating on operation counts."""
+
+import json
+import subprocess
+from importlib.util import find_spec
+
+import pytest
+
+from pytest_energy.gate.counts import judge_count, judge_counts
+from pytest_energy.results.record import Record
+
+pytestmark = pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")
+
+LAYER = """
+import torch
+def layer(x):
+    y = torch.conv2d(x, torch.ones(64, 64, 3, 3), padding=1)
+    EXTRA
+    return y
+"""
+EXTRA = "torch.conv2d(y[:, :4], torch.ones(4, 4, 1, 1))"
+TESTS = """
+import torch
+from model import layer
+pytestmark = pytest.mark.energy(ops=True, tolerance="900%")
+X = torch.ones(1, 64, 4, 4)
+
+def test_call(energy):
+    energy.benchmark(layer, setup=lambda: X + 1)
+
+def test_body():
+    layer(X)
+
+def test_block(energy):
+    assert energy.benchmark(lambda: (X + 1).sum(), name="other").value == 2048
+    with energy.measure("block") as m:
+        layer(X)
+    assert m.seconds > 0
+"""
+MACS = 64 * 64 * 9 * 16
+
+
+@pytest.fixture
+def counted(project):
+    project.tests(TESTS)
+    project.write("model.py", LAYER.replace("EXTRA", "pass"))
+    return project
+
+
+def test_one_small_convolution_fails_against_any_machines_counts(counted):
+    reports = [f"--energy-report=out.{kind}" for kind in ("json", "csv", "md", "html")]
+    counted.run("--energy-save=base.json", *reports, "--junitxml=out.xml").assert_outcomes(passed=3)
+    found = {(r["id"].partition("::")[2], r["name"]): r for r in counted.results()}
+    assert [r["macs"] for r in found.values()] == [MACS, 0, MACS, MACS]
+    assert found["test_call", None]["kernels"]["add"] == MACS - 1024  # without the setup's
+    for kind in ("csv", "md", "html", "xml"):
+        assert "macs" in (counted.path / f"out.{kind}").read_text().lower()
+    base = counted.path / "base.json"
+    (key,) = json.loads(base.read_text())["machines"]
+    base.write_text(
+        base.read_text().replace(key, "elsewhere").replace('"platform": "', '"platform": "x')
+    )
+    counted.run("--energy-baseline=base.json").assert_outcomes(passed=3)
+
+    counted.write("model.py", LAYER.replace("EXTRA", EXTRA))
+    result = counted.run("--energy-baseline=base.json")
+    result.assert_outcomes(failed=3)
+    result.stdout.fnmatch_lines(["*MACs regressed: 590 k -> 590 k (+256, +0.0%)*"])
+
+
+def test_budgets_and_a_tests_own_baseline(counted):
+    counted.tests(TESTS.replace("ops=True", "counts_from='counts.json'"))
+    counted.run("--energy-save=counts.json", "-k", "body").assert_outcomes(passed=1)
+    counted.write("model.py", LAYER.replace("EXTRA", EXTRA))
+    counted.tests(
+        TESTS.replace("ops=True", "counts_from='counts.json'")
+        + "@pytest.mark.energy(max_macs='0.5 M')\ndef test_budget(): layer(X)"
+    )
+    result = counted.run("--energy", "-k", "body or test_budget")
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines(
+        ["*MACs regressed*", "*MACs 590 k is over its budget max_macs=500 k*"]
+    )
+
+
+def test_against_a_git_ref(counted):
+    for command in ("init -q", "add .", "-c user.name=x -c user.email=x@example.com commit -qm x"):
+        subprocess.run(["git", *command.split()], cwd=counted.path, check=True)
+    counted.write("model.py", LAYER.replace("EXTRA", EXTRA))
+    result = counted.run("--energy-against=HEAD", "--energy-time-budget=0", "-k", "test_call")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*MACs regressed*"])
+
+
+def record(torch, count):
+    names = ("macs", "operations", "peak_tensor_memory", "intermediate_bytes")
+    fields = {"id": "t", "machine": "m", "joules": None, "provenance": "measured", "torch": torch}
+    return Record.from_dict(fields | dict.fromkeys(names, count))
+
+
+def test_after_a_torch_upgrade_only_macs_fail():
+    checks = judge_counts([record("2.4.0", 10)], record("2.13.0", 11))
+    assert [check.verdict for check in checks.values()] == ["regressed", *["inconclusive"] * 3]
+    assert "torch 2.4.0 then, 2.13.0 now" in checks["macs"].note
+    assert judge_counts([record("2.4.0", 10)], record("2.13.0", 9))["macs"].verdict == "improved"
+
+
+def test_a_count_that_varies_is_inconclusive():
+    assert judge_count([5, 5, 5], [6, 7, 6]).verdict == "inconclusive"

@@ -1,0 +1,190 @@
+"""The operation counter, against formulas worked out by hand."""
+
+import gc
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+torch = pytest.importorskip("torch")
+
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from pytest_energy.ops import count_ops, fit_growth, measure_weights
+from pytest_energy.workloads import backprop
+
+
+def counted(work):
+    with count_ops() as ops:
+        work()
+    return ops
+
+
+def nonzero(ops):
+    return {name: count for name, count in ops.kernels.items() if count}
+
+
+A, B = torch.ones(4, 5), torch.ones(5, 3)
+
+
+@pytest.mark.parametrize(
+    ("work", "macs", "kernels"),
+    [
+        (lambda: A @ B, 60, {"mul": 60, "add": 48}),
+        (lambda: torch.addmm(B[0], A, B), 60, {"mul": 60, "add": 60}),
+        (lambda: torch.ones(4, 3).addmm_(A, B), 60, {"mul": 60, "add": 60}),
+        (lambda: A @ A[0], 20, {"mul": 20, "add": 16}),
+        (lambda: torch.einsum("ij,jk->ik", A, B), 60, {"mul": 60, "add": 48}),
+        (lambda: A.add(A[0], alpha=2), 0, {"mul": 20, "add": 20}),
+        (lambda: A.sigmoid(), 0, {"mul": 20, "exp": 20, "add": 20, "div": 20}),
+        (lambda: A.mean(1), 0, {"add": 16, "div": 4}),
+        (lambda: (1 - A**2).relu_(), 0, {"mul": 20, "sub": 20, "compare": 20}),
+        (lambda: torch.cat([A.T, B], 1).reshape(-1)[3:], 0, {}),
+    ],
+)
+def test_single_operators(work, macs, kernels):
+    ops = counted(work)
+    assert (ops.macs, nonzero(ops), ops.uncounted) == (macs, kernels, {})
+
+
+def small_cnn():
+    layers = nn.Conv2d(3, 8, 3, 2, 1), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2)
+    return nn.Sequential(nn.Sequential(*layers), nn.Flatten(), nn.Linear(32, 5))
+
+
+def test_training_agrees_with_torchs_counter_and_is_split_by_module():
+    model, x = small_cnn(), torch.randn(2, 3, 8, 8)
+
+    def step():
+        loss = nn.functional.cross_entropy(model(x), torch.tensor([1, 2]))
+        torch.autograd.grad(loss, list(model.parameters()))
+
+    with FlopCounterMode(display=False) as theirs:
+        step()
+    ops = counted(step)
+    assert (2 * ops.macs, ops.uncounted) == (theirs.get_total_flops(), {})
+    assert ops.by_module["Sequential.0"].macs == 2 * (2 * 8 * 16 * 27)
+    assert ops.by_module["Sequential.2"].macs == 3 * (2 * 32 * 5)
+    assert sum(tally.operations for tally in ops.by_operator.values()) == ops.operations
+    assert counted(step) == ops
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("training", [True, False])
+def test_a_transformer_block_follows_the_textbook(mode, training):
+    batch, tokens, width, hidden = 2, 10, 32, 64
+    block = nn.TransformerEncoderLayer(width, 4, hidden, 0.0, batch_first=True).train(training)
+    x = torch.randn(batch, tokens, width)
+    with mode():
+        ops = counted(lambda: block(x))
+    assert ops.macs == batch * tokens * width * (4 * width + 2 * tokens + 2 * hidden)
+    assert (ops.kernels["exp"], ops.uncounted) == (batch * 4 * tokens**2, {})
+
+
+def test_a_grouped_convolution_backward_costs_twice_its_forward():
+    conv, x = nn.Conv2d(8, 8, 3, groups=8), torch.randn(1, 8, 5, 5, requires_grad=True)
+    assert counted(lambda: conv(x).sum().backward()).macs == 3 * 8 * 9 * 9
+
+
+def test_an_lstm():
+    lstm, x = nn.LSTM(6, 4), torch.randn(5, 2, 6)
+    assert counted(lambda: lstm(x)).macs == 10 * 4 * 4 * (6 + 4)
+
+
+def test_operators_without_a_rule_are_listed():
+    ops = counted(lambda: (torch.fft.rfft(A), A.to_sparse() @ B))
+    assert "_fft_r2c" in ops.uncounted
+    assert ops.macs == 0
+    assert "no rule, so not counted: 1 _fft_r2c" in str(ops)
+
+
+def test_memory():
+    x = torch.ones(1000)
+    ops = counted(lambda: ((x + 1).view(10, 100).exp() * 2).relu_())
+    assert (ops.allocated_bytes, ops.intermediate_bytes) == (12_000, 8000)
+    assert ops.peak_tensor_memory == 8000
+    assert ops.by_operator["exp"].intermediate_bytes == 4000
+
+
+def test_an_error_leaves_nothing_behind():
+    with pytest.raises(RuntimeError), count_ops() as ops:
+        nn.Linear(2, 2)(A)
+    calls = ops.calls
+    A + A
+    assert gc.isenabled()
+    assert ops.calls == calls
+    assert not nn.modules.module._global_forward_pre_hooks
+
+
+@given(st.integers(1, 9), st.integers(1, 9), st.integers(1, 9))
+def test_back_propagation_agrees_with_the_formulas(inputs, hidden, outputs):
+    network, x, d = (
+        backprop.Network(inputs, hidden, outputs),
+        torch.ones(inputs),
+        torch.ones(outputs),
+    )
+    assert counted(lambda: network.step(x, d)).kernels == backprop.kernel_counts(
+        inputs, hidden, outputs
+    )
+
+
+def test_the_papers_cost_and_ranking():
+    network = backprop.Network()
+    ops = counted(lambda: network.step(A[0, :2], A[0, :2]))
+    assert ops.kernels == {"mul": 49, "add": 35, "sub": 5, "div": 3, "exp": 3}
+    cost = ops.cost()
+    assert cost == cost.total == 680
+    assert cost.ranking[:2] == [("mul", 122.5), ("exp", 30)]
+    assert cost.shares["mul"] == pytest.approx(490 / 680)
+    assert ops.cost({"mul": 2}).unweighted == {"add": 35, "sub": 5, "div": 3, "exp": 3}
+
+
+def test_a_step_follows_the_gradient():
+    network, x, d = backprop.Network(rate=0.1), torch.tensor([0.3, 0.9]), torch.tensor([1.0, -2.0])
+    w1 = network.w1.clone().requires_grad_()
+    error = d - (torch.sigmoid(x @ w1 + network.b1) @ network.w2 + network.b2)
+    (error.square().sum() / 2).backward()
+    network.step(x, d)
+    assert torch.allclose(network.w1, w1 - 0.1 * w1.grad, atol=1e-6)
+
+
+def test_the_table_exponential():
+    x = torch.linspace(-10, 10, 20_001)
+    assert (backprop.table_exp(x) / x.exp() - 1).abs().mean() == pytest.approx(0.0627, abs=0.002)
+    edges = backprop.table_exp(torch.tensor([3.6, -0.9, 50, -math.inf, math.nan]))
+    assert edges.log().tolist() == pytest.approx([3.5, -1, 10, -10, math.nan], nan_ok=True)
+
+
+def test_normalising_pays_for_itself():
+    task = backprop.sample_task()
+    raw, scaled = (backprop.train(backprop.Network(), *task, normalise=n) for n in (False, True))
+    assert (raw.normalising_cost, scaled.normalising_cost) == (0, 8802)
+    assert scaled.training_cost == 680 * scaled.iterations
+    assert scaled.reached
+    assert scaled.cost < raw.cost
+
+
+def test_growth():
+    def product(n):
+        return counted(lambda: torch.ones(n, n) @ torch.ones(n, n))
+
+    assert fit_growth(product, [4, 8, 16, 32, 64]).degree == 3
+    hidden_cubic = fit_growth(lambda n: n**3 + 10**6 * n, [1, 2, 3, 4, 5])
+    assert (round(hidden_cubic.exponent), hidden_cubic.at_most(2)) == (1, False)
+    sorting = fit_growth(lambda n: n * math.log(n), [100, 1000, 10_000])
+    assert (sorting.degree, sorting.at_most(1), sorting.at_most(2)) == (None, False, True)
+    with pytest.raises(ValueError, match="three or more"):
+        fit_growth(product, [1, 2])
+
+
+def test_weights_are_measured(powercap, monkeypatch):
+    from pytest_energy.ops import weights
+
+    powercap.zone("intel-rapl:0", "package-0")
+    monkeypatch.setitem(weights._BINARY, "add", lambda a, b, out: powercap.add(2))
+    monkeypatch.setitem(weights._UNARY, "exp", lambda a, out: powercap.add(14))
+    found = measure_weights(["exp"], size=100, min_time=0.005, sources=powercap.source)
+    assert found == pytest.approx({"add": 1, "exp": 7})
+    assert (found.joules["add"], found.provenance) == (pytest.approx(0.02), "measured")
