@@ -7,9 +7,10 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from pytest_energy import SourceError, benchmark, compare, measure
+from pytest_energy import PowerLogError, SourceError, benchmark, compare, measure
 from pytest_energy.cli import main
 from pytest_energy.results.file import read_results
+from pytest_energy.sources.logfile import GrowingLog
 
 START = datetime(2024, 6, 13, 12)
 RUNS = """\
@@ -71,6 +72,21 @@ def test_averaging_renaming_and_calls(files):
     options = ["--average", "--rename=evl=eval", "--calls=10"]
     assert main(["join", "runs.log", "meter.csv", "-o", "out.json", *options]) == 0
     assert joules() == [("eval", 150), ("late", None), ("train", 2100)]
+
+
+def test_a_name_may_hold_the_word_end(files):
+    line = "2024-06-13 12:0{}:00,000 - INFO - front-end build {}\n"
+    (files / "runs.log").write_text(line.format(1, "started") + line.format(2, "finished"))
+    assert main(["join", "runs.log", "meter.csv", "-o", "out.json"]) == 0
+    assert joules() == [("front-end build", 3000)]
+
+
+def test_where_is_repeated_until_one_device_is_left(files, capsys):
+    rows = [f"{t},{host},{gpu},{gpu + 1}\n" for t in range(5) for host in "ab" for gpu in (0, 1)]
+    (files / "meter.csv").write_text("elapsed,host,gpu,W\n" + "".join(rows))
+    command = ["log", "meter.csv", "--start=0.5", "--where=host=a"]
+    assert (main(command), main([*command, "--where=gpu=1"])) == (2, 0)
+    assert "7.0 J" in capsys.readouterr().out
 
 
 def test_no_overlap_gives_both_spans(files, capsys):
@@ -169,6 +185,17 @@ def test_a_growing_log_may_be_rotated(logger):
         if result.joules:
             break
     assert result.watts == pytest.approx(100)
+
+
+def test_a_growing_log_whose_columns_change_is_not_read_on(tmp_path):
+    path, now = tmp_path / "live.csv", time.time()
+    path.write_text(f"ts,W,V\n{now - 1},10,230\n{now},10,230\n")
+    source = GrowingLog(str(path))
+    source.open()
+    for text in ("ts,V,W\n", f"{now + 1},230,10\n"):
+        path.write_text(path.read_text() + text)
+        with pytest.raises(PowerLogError, match="later header"):
+            source.read()
 
 
 def test_a_log_that_has_stopped_is_refused(files):

@@ -147,12 +147,24 @@ def test_half_a_line_is_not_joined_to_the_next(plug):
         ("", "Current: 123.00 mA", []),
         ("", "in 3 W out 2 W", [None]),
         (r"?pattern=P=(\d+\.\d+)&unit=kW", "V=230 P=1.5", [1500]),
+        ("", "Power: 4.2e3 mW", [4.2]),
+        ("", "Power: \N{MINUS SIGN}5 W", [None]),
+        ("", "Sun: 800 W/m2", []),
+        (r"?pattern=P=([\d.]+)", "P=618 mW", [0.618]),
+        ("?field=1", "230,1;41,5;0,2", [41.5]),
         ("?field=1", "12 7.5W 3", [7.5]),
         ("?field=1&fields=3", "12;7.5", [None]),
     ],
 )
 def test_lines(options, line, watts):
     assert Lines(f"port{options}").parse(line) == watts
+
+
+def test_lines_of_two_channels_are_not_averaged():
+    lines = ["CH1: 10 W", "CH2: 99 W"] * 2
+    for options, watts in (("", [10, None, None, None]), ("?pattern=CH2: (.*)", [99, 99])):
+        source = Lines(f"port{options}")
+        assert [value for line in lines for value in source.parse(line)] == watts
 
 
 def test_a_pyserial_url_is_a_port():

@@ -61,6 +61,10 @@ FORMS = {
     "newest first": "time,W\n" + "".join(reversed(rows("{t},{w}").splitlines(True))),
     "spelled unit": "Time,Power in kilo watts\n" + rows("{t},{w}e-3"),
     "broken cell": "time,note,W\n" + rows('{t},"two\nlines",{w}'),
+    "HWiNFO": "Date,Time,W\n" + rows("{t:%d.%m.%Y},{t.hour}:{t.minute}:{t.second}.000,{w}"),
+    "finnish": "Aika;Teho (W)\n" + rows("{t:%d.%m.%Y %H.%M.%S};{c}"),
+    "digits only": "time,W\n" + rows("{t:%Y%m%d%H%M%S},{w}"),
+    "others beside": "time,Power supply (V),Sun (W/m²),power\n" + rows("{t},12,800,{w}"),
     "old Mac": PLAIN.replace("\n", "\r"),
     "limits beside": "time,power.limit [W],power factor,power.draw [W]\n" + rows("{t},450,0.9,{w}"),
 }
@@ -77,6 +81,74 @@ def test_one_log_in_many_forms(read, form):
 def test_encodings(read, encoding):
     text = "Zeit;Leistung (µW);Gerät\r\n" + rows("{t};{c};Büro\r")
     assert read(text, encoding).joules() == pytest.approx(JOULES * 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("header", "unit"),
+    [
+        ("Energy (kW·h)", "kWh"),
+        ("Energy (W-hr)", "Wh"),
+        ("Energy (kWhr)", "kWh"),
+        ("Energy (W·s)", "J"),
+        ("Энергия (кВт·ч)", "kWh"),
+        ("Мощность (кВт)", "kW"),
+        ("功率(千瓦)", "kW"),
+        ("電力（ｋＷ）", "kW"),
+        ("Power (J/s)", "W"),
+        ("PowermW", "mW"),
+        ("power_microwatts", "uW"),
+    ],
+)
+def test_spellings_of_units(read, header, unit):
+    assert read(f"time,{header}\n" + rows("{t},{w}", [1, 2, 3, 4])).unit == unit
+
+
+@pytest.mark.parametrize("unit", ["0.1 W", "W x10", "BTU/h", "watt-minutes"])
+def test_a_unit_with_a_factor_is_not_read_as_watts(read, unit):
+    with pytest.raises(PowerLogError, match="unit="):
+        read(f"time,Power ({unit})\n" + rows("{t},{w}"))
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "seconds"),
+    [
+        ("Time (hr)", 0, 3600),
+        ("Time (mins)", 0, 60),
+        ("time_usec", 0, 1e-6),
+        ("millis", 10**9, 1e-3),
+    ],
+)
+def test_units_of_elapsed_time(read, header, first, seconds):
+    log = read(f"{header},W\n{first},1\n{first + 100},1\n{first + 200},1\n")
+    assert (log.joules(), log.start) == (pytest.approx(200 * seconds), None)
+
+
+def test_two_parts_of_a_time_are_said_to_be_hours_and_minutes(read):
+    assert "hours and minutes" in read("Elapsed,W\n00:01,5\n00:02,5\n").warnings[0]
+
+
+def test_a_spreadsheet_that_drops_the_seconds(read):
+    text = "time,W\n" + rows("{t:%F %H:%M},{w}", [10] * 121, START.replace(second=30))
+    assert read(text).joules() == pytest.approx(1200)
+
+
+def test_a_half_written_last_line_is_no_sample(read):
+    text = "time,W\n" + rows("{t},{w}", [100.5] * 10)
+    assert (read(text[:-1]).joules(), read(text[:-5]).joules()) == (904.5, 804)
+
+
+def test_a_later_header_with_other_columns(read):
+    later = rows("{t},230,{w}", start=START + timedelta(seconds=5))
+    with pytest.raises(PowerLogError, match="later header"):
+        read("time,W,V\n" + rows("{t},{w},230") + "time,V,W\n" + later)
+
+
+@pytest.mark.parametrize("moment", ["0001-01-01", "9999-12-31T23:59:59.9", 1.7e12])
+def test_a_moment_far_from_any_log(read, moment):
+    with pytest.raises(PowerLogError):
+        read(PLAIN, timezone=None).joules(moment)
+    with pytest.raises(PowerLogError):
+        read("elapsed,W\n0,1\n1,1\n", origin=moment)
 
 
 def test_a_window_between_samples(read):
@@ -124,6 +196,12 @@ def test_a_row_that_lacks_fields_is_dropped(read):
         ("Energy (Wh)", [100, 101, 103, 104], 4),
         ("Energy (Wh)", [100, 101, 102, 0, 1, 2], 4),
         ("Total Wh", [100, 101, 0, 103, 104], 4),
+        ("Total Wh", [100, 101, 102, 9999, 104, 105], 5),
+        ("Total Wh", [100, 101, 102, 10, 104, 105], 5),
+        ("Total Wh", [0, 90001, 90002, 90003], 2),
+        ("Total Wh", [1231, 1232, 1233, 123], 2),
+        ("Total Wh", [9001, 9002, 9003, 4000, 4001], 3),
+        ("Total Wh", [0, 1, 2, 3], 3),
         ("Energy (Wh)", [3, 2, 4, 3, 2, 3], 17),
     ],
 )
@@ -193,6 +271,7 @@ GPUS = "timestamp, index, power.draw [W]\n" + rows("{t}.000, 0, 10 W\n{t}.002, 1
         ("time,U (V),X\n" + rows("{t},230,{w}"), "no column of power.*'X'", {"column": "X"}),
         ("a,b,W\n" + rows("{t},{t},{w}"), "time_column=", {"time_column": "a"}),
         (GPUS, "several devices.*where=", {"where": {"index": 1}}),
+        ("time,Outlet,W\n" + rows("{t},1,9\n{t},2,{w}"), "Outlet: 1, 2", {"where": {"Outlet": 2}}),
         ("time,POWER MW\n" + rows("{t},{mw}"), "unit=", {"unit": "mW"}),
     ],
 )

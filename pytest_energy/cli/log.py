@@ -23,7 +23,7 @@ _OPTIONS = (
     ("--offset", "SECONDS", "add this to the log's times, as in --offset=-1h"),
     ("--origin", "WHEN", "when a log without dates began"),
     ("--max-gap", "SECONDS", "the longest gap to bridge (default: five intervals)"),
-    ("--where", "COLUMN=VALUE", "keep only these rows"),
+    ("--where", "COLUMN=VALUE", "keep only these rows; repeatable"),
 )
 
 
@@ -34,7 +34,8 @@ def configure_log(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     group = parser.add_argument_group("reading the log")
     for option, metavar, text in _OPTIONS:
-        group.add_argument(option, metavar=metavar, help=text)
+        action = "append" if option == "--where" else "store"
+        group.add_argument(option, action=action, metavar=metavar, help=text)
     order = group.add_mutually_exclusive_group()
     for option, value, text in (("dayfirst", True, "1 June"), ("monthfirst", False, "January 6")):
         order.add_argument(

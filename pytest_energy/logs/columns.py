@@ -1,6 +1,7 @@
 """Which column holds the power or the energy, and in what unit."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,7 +14,7 @@ from .table import Table
 
 _UNITS = {**WATTS, **JOULES}
 _SPELLED = {
-    "watt": "W", "watts": "W", "вт": "W",
+    "watt": "W", "watts": "W",
     "joule": "J", "joules": "J", "ws": "J",
     **{unit.lower(): unit for unit in _UNITS if not unit.startswith("M")},
 }  # fmt: skip
@@ -24,7 +25,25 @@ _ENERGY = re.compile(r"[eé]nerg|consum|verbrau|verbruik|usage")
 _NOT_THE_DRAW = re.compile(
     r"factor|faktor|apparent|reactive|schein|blind|limit|cost|price|tariff|state|cycle"
     r"|\b(?:max|min|maximum|minimum|peak|cap|pf|k?va|k?var|k?varh|k?vah|dbm)\b|%|/\s*kwh"
+    r"|/\s*c?m[2²]"
 )
+_OTHER_UNIT = re.compile(r"[\[(](?:m?[VA]|°?[CF]|Hz|rpm)[\])]")
+_NO_SUCH_UNIT = re.compile(
+    r"(?i)\b0[.,]0*1 ?[mk]?[WJ]|[\[(]10+ ?[mk]?[WJ]|(?:\bx|[×*]) ?10+\b|[WJ]h?[x/]10+\b"
+    r"|\b(?:btu\b|k?w(?:att)?[-·* ]?minutes?\b)|[\[(](?:hp|k?w[-·* ]?min)[\])]"
+)
+_RESPELLINGS = (
+    (r"(?i)\bквт", "kW"), (r"\bмВт", "mW"), (r"\bМВт", "MW"), (r"(?i)\bвт", "W"),
+    ("千瓦", " kW"), ("毫瓦", " mW"), ("瓦", " W"), (r"(?<=W) ?[ч时]", "h"),
+    (r"(?i:(power|energy))([mku]) (?=[WJ])", r"\1 \2"),
+    (r"(?i)w(?:att)? ?(?:hours?|hrs?|h)\b", "Wh"),
+    (r"(?i:watt ?sec(?:ond)?s?)\b|W ?s\b", "J"),
+    (r"(?i)j(?:oules?)?/s(?:ec)?\b", "W"),
+    (r"(?i)\b(?:k |kilo ?)(wh?|j)(?:atts?|oules?)?\b", r"k\1"),
+    (r"\b(?:m |[Mm]illi ?)(?i:(wh?|j)(?:atts?|oules?)?)\b", r"m\1"),
+    (r"(?i)\bmicro ?(w|j)(?:atts?|oules?)?\b", r"u\1"),
+    (r"\bM (?=Wh?\b|J\b)", "M"),
+)  # fmt: skip
 _DEVICE = re.compile(r"(?:\w+ )*(?:index|uuid|id|name|serial)|gpu|device|channel|sensor|host|plug")
 
 
@@ -34,10 +53,12 @@ def words_of(name: str) -> str:
 
 
 def _unit_in(text: str) -> str | None:
-    spaced = re.sub(r"(?i)watt ?(?:hours?|hrs?)\b|\bW h\b", "Wh", words_of(text))
-    spaced = re.sub(r"(?i)\b(?:k |kilo ?)(wh?|j)(?:atts?|oules?)?\b", r"k\1", spaced)
-    spaced = re.sub(r"\b(?:m |[Mm]illi ?)(?i:(wh?|j)(?:atts?|oules?)?)\b", r"m\1", spaced)
-    spaced = re.sub(r"\bM (?=Wh?\b|J\b)", "M", spaced)
+    """``?`` where the text has a unit, but not surely one that is known."""
+    if _NO_SUCH_UNIT.search(text):
+        return "?"
+    spaced = words_of(unicodedata.normalize("NFKC", text))
+    for pattern, spelling in _RESPELLINGS:
+        spaced = re.sub(pattern, spelling, spaced)
     words = spaced.replace("/", " ").split()
     for word in reversed(words):
         if word.startswith("M") and word.lower() in _SPELLED:
@@ -65,7 +86,11 @@ def _candidates(table: Table, numeric: list[int], options: LogOptions) -> list[i
     names = {index: words_of(table.names[index]).lower() for index in numeric}
     units = {i: _unit_in(_suffix(table, i)) or _unit_in(table.names[i]) for i in numeric}
     plain = [i for i in numeric if not _NOT_THE_DRAW.search(names[i])]
-    plain = [i for i in plain if units[i] or not _suffix(table, i)]
+    plain = [
+        i
+        for i in plain
+        if units[i] or not (_suffix(table, i) or _OTHER_UNIT.search(table.names[i]))
+    ]
     found = [i for i in plain if units[i] or _POWER.search(names[i]) or _ENERGY.search(names[i])]
     if any("import" in names[i] for i in found):
         found = [i for i in found if "export" not in names[i]]
@@ -115,14 +140,21 @@ def find_column(
     return Column(index, name or str(index), unit, Numbers(mark, table.delimiter, scales, suffix))
 
 
-def check_one_device(table: Table, options: LogOptions) -> None:
+def check_one_device(table: Table, clock: tuple[int, ...], where: list[tuple[int, str]]) -> None:
     """Rows of several devices, read as those of one, would give their mean for their sum."""
+    rows = [row for row in table.sample if all(row[i].strip() == text for i, text in where)]
+    moments = len({tuple(row[i] for i in clock) for row in rows})
     for index, name in enumerate(table.names[: len(table.shapes)]):
-        cells = [cell.strip() for cell in table.cells(index)]
+        cells = [row[index].strip() for row in rows]
         devices = sorted(set(cells))
         turns = sum(a != b for a, b in pairwise(cells))
         mixed = 1 < len(devices) <= len(cells) / 2 and turns > len(cells) / 2
-        if mixed and not options.where and _DEVICE.fullmatch(words_of(name).lower()):
+        # Whatever its name, a column that goes through its values once at each moment.
+        cycles = cells[len(devices) :] == cells[: -len(devices)] and (
+            0 <= moments * len(devices) - len(rows) < 2 * len(devices)
+        )
+        if mixed and (cycles or _DEVICE.fullmatch(words_of(name).lower())):
+            name = name or str(index)
             raise PowerLogError(
                 f"its rows are of several devices ({name}: {', '.join(devices[:8])}). Choose one "
                 f"with where={{{name!r}: {devices[0]!r}}} (--where '{name}={devices[0]}')"

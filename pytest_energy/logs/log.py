@@ -1,6 +1,7 @@
 """A log that has been read, and the energy of any stretch of it."""
 
 import math
+import re
 from array import array
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from ..errors import PowerLogError
 from ..units import format_seconds
 from .options import Kind
 from .timeline import Anchor
-from .zones import DAY, to_datetime, to_epoch, to_wall
+from .zones import DAY, YEARS, to_datetime, to_epoch, to_wall
 
 Method = Literal["trapezoid", "median"]
 Moment = datetime | time | str | float
@@ -35,7 +36,7 @@ class Stretch(NamedTuple):
 
 
 def show_time(seconds: float, anchor: Anchor, zone: tzinfo | None) -> str:
-    if anchor == "elapsed":
+    if anchor == "elapsed" or not -1e10 < seconds < 1e11:
         return f"{seconds:,.3f} s"
     if anchor == "date":
         return to_datetime(round(seconds), zone).isoformat(" ")
@@ -128,7 +129,7 @@ class PowerLog:
         return wall - DAY * round((wall - (first + last) / 2) / DAY)
 
     def _seconds(self, moment: Moment) -> float:
-        if isinstance(moment, str):
+        if isinstance(moment, str) and not re.fullmatch(r"(?!\d{8}$)\d+(?:\.\d*)?", moment):
             text = moment.replace("Z", "+00:00")
             try:
                 moment = (time if text[2:3] == ":" else datetime).fromisoformat(text)
@@ -139,6 +140,8 @@ class PowerLog:
             return self._at_time_of_day(seconds + moment.microsecond / 1e6)
         if not isinstance(moment, datetime):
             return float(moment)
+        if moment.year not in YEARS:
+            raise PowerLogError(f"{moment} is not between {YEARS[0]} and {YEARS[-1]}")
         if not (moment.tzinfo or self.zone_is_known):
             raise PowerLogError(f"the offset of {self.path} changes: give {moment} a zone")
         return self.place(to_epoch(moment, self.zone))

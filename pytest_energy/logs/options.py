@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from ..errors import PowerLogError
 from ..units import JOULES, SECONDS, WATTS, parse_quantity
-from .zones import parse_zone
+from .zones import YEARS, parse_zone
 
 Kind = Literal["power", "counter", "interval"]
 
@@ -57,12 +57,17 @@ def _offset(value: Any) -> float:
 
 
 def _origin(value: date | str) -> datetime:
-    return datetime.fromisoformat(str(value).replace("Z", "+00:00"))
+    moment = datetime.fromisoformat(str(value).replace("Z", "+00:00"))
+    if moment.year not in YEARS:
+        raise ValueError(f"{moment} is not between {YEARS[0]} and {YEARS[-1]}")
+    return moment
 
 
 def _where(value: Any) -> dict[str, str]:
     if isinstance(value, Mapping):
         return {str(name): str(text) for name, text in value.items()}
+    if isinstance(value, list):
+        return {name: text for each in value for name, text in _where(each).items()}
     name, equals, text = str(value).partition("=")
     if not equals:
         raise ValueError(f"{value!r} is not COLUMN=VALUE")

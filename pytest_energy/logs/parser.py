@@ -37,10 +37,10 @@ class Parser:
         self.skipped = 0
         self.table = table = find_table(file)
         self._options = options
-        check_one_device(table, options)
         self._where = [(table.find(name), text.strip()) for name, text in options.where.items()]
         every_row = (rows for rows, _ in table.blocks(file))
         self.timeline = Timeline(table, options, every_row, self.notes)
+        check_one_device(table, self.timeline.indices, self._where)
         self.column = find_column(table, self.timeline.indices, options, self.notes)
         if options.kind and (options.kind == "power") != (self.column.unit in WATTS):
             raise PowerLogError(f"kind={options.kind!r} does not fit the unit {self.column.unit}")
@@ -58,6 +58,7 @@ class Parser:
                 lines += len(rows)
             times = self.timeline.read(rows)
             if not math.isfinite(sum(times)):
+                self._check_headers(rows)
                 blank = sum(not "".join(row).strip() for row in rows)
                 rows = [row for row, time in zip(rows, times, strict=True) if math.isfinite(time)]
                 times, lines = list(filter(math.isfinite, times)), lines - blank
@@ -69,6 +70,15 @@ class Parser:
             all_times.fromlist(times)
             all_values.fromlist(values if scale == 1 else [value * scale for value in values])
         return all_times, all_values
+
+    def _check_headers(self, rows: list[Row]) -> None:
+        """A logger that starts again writes its header again, perhaps with other columns."""
+        index, names = self.column.index, self.table.names
+        for row in rows if names[index] and not self.table.keyed else ():
+            if names[index] in row and row[index].strip() != names[index]:
+                raise PowerLogError(
+                    f"a later header has {names[index]!r} in another column: split the file there"
+                )
 
     def kind(self, values: "array[float]") -> Kind:
         if self.column.unit in WATTS:

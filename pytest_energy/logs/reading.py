@@ -59,6 +59,8 @@ def read_log(path: Path, options: LogOptions) -> PowerLog:
         if rows < 2:
             raise PowerLogError(
                 f"column {parser.column.name!r} has {rows} valid samples, and energy needs two"
+                + "; check where= (--where)" * bool(options.where)
+                + "; negative values and text are not samples" * bool(parser.skipped)
             )
         anchor = timeline.settle(times)
         show = partial(show_time, anchor=anchor, zone=timeline.zone)

@@ -12,6 +12,8 @@ from .options import Kind
 LATE = 1.5
 """An interval this many times the usual one has missed a sample."""
 _FEW_JUMPS = 20
+_FASTER = 100
+"""No counter runs this many times faster than it was ever seen to."""
 _COUNTER_WORDS = ("total", "cumul", "counter", "import", "export", "reading", "stand")
 
 
@@ -70,9 +72,14 @@ def _check_jump(
 
 
 def _spread(times: "array[float]", tick: float) -> None:
+    groups = [(time, len(list(group))) for time, group in groupby(times)]
     row = 0
-    for time, size in [(time, len(list(group))) for time, group in groupby(times)]:
-        times[row : row + size] = array("d", [time + tick * i / size for i in range(size)])
+    for index, (time, size) in enumerate(groups):
+        # The log may begin late in its first tick, and end early in its last.
+        beside = 1 if index == 0 else -2 if index == len(groups) - 1 else index
+        whole = max(size, groups[beside][1])
+        slots = range(whole - size, whole) if index == 0 else range(size)
+        times[row : row + size] = array("d", [time + tick * slot / whole for slot in slots])
         row += size
 
 
@@ -107,29 +114,48 @@ def from_counter(
     times: "array[float]", readings: "array[float]", notes: list[str]
 ) -> tuple["array[float]", "array[float]"]:
     """The times of the sound readings, and the joules since the first."""
-    rises = [b - a for a, b in pairwise(readings[:20_000]) if b > a]
-    typical = stats.median(rises) if rises else 0.0
-    kept, joules = array("d", times[:1]), array("d", [0.0])
-    level, resets, recovery = readings[0], 0, 0
-    for row in range(1, len(times)):
+    pairs = list(zip(pairwise(readings[:20_000]), pairwise(times), strict=False))
+    typical = stats.median([b - a for (a, b), _ in pairs if b > a] or [0.0])
+    rates = [(b - a) / (t - s) for (a, b), (s, t) in pairs if b > a > 0 and t > s]
+
+    def from_zero(row: int, since: float) -> bool:
+        """Whether the counter can have come to this reading in the time."""
+        return not rates or readings[row] <= _FASTER * fastest * max(times[row] - since, 1)
+
+    fastest = max(rates, default=0.0)
+    # A meter that starts shows 0 for a moment, and then its old total again.
+    first = next(compress(count(), readings), 0)
+    first = 0 if from_zero(first, times[0]) else first
+    kept, joules = times[first : first + 1], array("d", [0.0])
+    before, level, resets, jumps, recovery = 0.0, readings[first], 0, 0, 0
+    for row in range(first + 1, len(times)):
         reading = readings[row]
-        if reading < level:
-            if recovery < row:
-                recovery = next((r for r in range(row, len(times)) if readings[r]), len(times))
-            # A meter that restarts shows 0 for a moment, and then its old total again.
-            back = not reading and recovery < len(times) and readings[recovery] >= level
-            if reading > 0.9 * level or (back and level > 3 * min(typical, level / 4)):
+        if reading < level and reading >= before > 3 * typical:  # the last one was a spike
+            level = before
+            del kept[-1], joules[-1]
+        elif reading < level:
+            if recovery <= row:
+                recovery = next((r for r in range(row + 1, len(times)) if readings[r]), len(times))
+            back = recovery < len(times) and readings[recovery] >= level
+            dip = back and level > 3 * (typical if reading else min(typical, level / 4))
+            # The last line may be half written.
+            if reading > 0.9 * level or dip or (reading and row == len(times) - 1 and row > 1):
                 continue
-            level, resets = 0.0, resets + 1
+            if from_zero(row, kept[-1]):
+                level, resets = 0.0, resets + 1
+            else:
+                level, jumps = reading, jumps + 1
         kept.append(times[row])
         joules.append(joules[-1] + reading - level)
-        level = reading
+        before, level = level, reading
     if resets:
         notes.append(
             f"the counter fell back to zero {resets:,} times, and is counted on from there"
         )
+    if jumps:
+        notes.append(f"the counter fell to another level {jumps:,} times; those steps count as 0 J")
     if len(kept) < len(times):
-        notes.append(f"{len(times) - len(kept):,} readings below the counter's level are left out")
+        notes.append(f"{len(times) - len(kept):,} readings off the counter's level are left out")
     return kept, joules
 
 

@@ -6,10 +6,11 @@ import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, timedelta
+from functools import partial
 from itertools import repeat
 
 from ..errors import PowerLogError
-from .zones import DAY, EPOCH
+from .zones import DAY, EPOCH, YEARS
 
 _MONTHS = (
     "jan ene gen", "feb fév fev", "mar mär mrz mrt", "apr avr abr", "may mai mei mag",
@@ -28,8 +29,15 @@ _TAIL = re.compile(
     r"(?::([0-6]\d(?:[.,]\d+)?))?\s*(?:([AaPp])\.? ?[Mm]\.?)?\s*"
     r"(?:(Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?|[A-Z]{2,4}T)\]?\s*"
 )
-# What the `date` command prints has its year last.
-_YEAR_AT_END = re.compile(rf"\s*({_WORD} {_WORD} +\d\d?) (\d\d?:.*) (\d{{4}})\s*")
+_RESPELLINGS = [
+    (re.compile(pattern), usual)
+    for pattern, usual in (
+        (rf"\s*({_WORD} {_WORD} +\d\d?) (\d\d?:.*) (\d{{4}})\s*", r"\1 \3 \2"),  # `date`
+        (r"(?<=\d:)\d(?!\d)", r"0\g<0>"),  # HWiNFO's 9:5:3.120
+        (r"(?<=\d{4} )(\d\d?)\.(\d\d)\.(\d\d)$", r"\1:\2:\3"),  # Finnish and Danish
+        (r"^(20\d\d)(\d\d)(\d\d)[-T_ ]?(\d\d)(\d\d)(\d\d)(Z?)$", r"\1-\2-\3 \4:\5:\6\7"),
+    )
+]
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:[\d:.]+")
 _LONGEST = 64
 _MOST_CACHED = 70_000
@@ -38,9 +46,7 @@ _MOST_CACHED = 70_000
 def _day(year: int, month: int, day: int) -> int | None:
     year += 2000 * (year < 100)
     try:
-        return (
-            date(year, month, day).toordinal() - EPOCH.toordinal() if 1970 < year < 3000 else None
-        )
+        return date(year, month, day).toordinal() - EPOCH.toordinal() if year in YEARS else None
     except ValueError:
         return None
 
@@ -61,8 +67,17 @@ def days_of(text: str) -> tuple[int | None, int | None]:
     return day, day
 
 
-def _in_order(text: str) -> str:
-    return _YEAR_AT_END.sub(r"\1 \3 \2", text) if len(text) <= _LONGEST else text
+def _respelled(text: str) -> str:
+    for pattern, usual in _RESPELLINGS if len(text) <= _LONGEST else ():
+        text = pattern.sub(usual, text)
+    return text
+
+
+def speller(samples: Sequence[str]) -> Callable[[Iterable[str]], Iterable[str]]:
+    """What brings cells like these to the usual form. Most need nothing, which is far faster."""
+    # One such cell alone is a torn line.
+    unusual = sum(_respelled(cell) != cell for cell in samples) > (len(samples) > 1)
+    return partial(map, _respelled) if unusual else iter
 
 
 def _split(text: str) -> tuple[str, str]:
@@ -73,7 +88,7 @@ def _split(text: str) -> tuple[str, str]:
 
 def shape_of(text: str) -> str | None:
     """``datetime``, ``date``, ``time``, or None for any other text."""
-    head, tail = _split(_in_order(text.strip()))
+    head, tail = _split(_respelled(text.strip()))
     if len(text) > _LONGEST or not _TAIL.fullmatch(tail):
         return None
     match = _HEAD.fullmatch(head)
@@ -103,8 +118,8 @@ class Stamps:
     def __init__(self, samples: Sequence[str], dayfirst: bool) -> None:
         if not (example := next(filter(shape_of, samples), "")):
             raise PowerLogError(f"{samples[0][:_LONGEST]!r} is not a date or a time")
-        self._reordered = _in_order(example) != example
-        tail = _TAIL.fullmatch(_split(_in_order(example.strip()))[1])
+        self._spell = speller(samples)
+        tail = _TAIL.fullmatch(_split(_respelled(example.strip()))[1])
         assert tail
         self._twelve_hours = bool(tail[2])
         self.zoned = bool(tail[3] or tail[4])
@@ -127,7 +142,7 @@ class Stamps:
             heads[cell[:cut]] + tails[cell[cut:]]
             if (cut := cell.find(":") + 3) > 2
             else heads[cell]
-            for cell in (map(_in_order, cells) if self._reordered else cells)
+            for cell in self._spell(cells)
         ]
 
     def _date(self, text: str) -> float:

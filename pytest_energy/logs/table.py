@@ -96,7 +96,19 @@ class Table:
         for _ in range(self.lines_above):
             file.readline()
         while text := file.read(_BLOCK_CHARACTERS):
-            yield self.parse(text + file.readline(_HEAD_CHARACTERS))
+            text += file.readline(_HEAD_CHARACTERS)
+            rows, lines = self.parse(text)
+            if rows and not text.endswith("\n") and self._is_cut(rows[-1][-1]):
+                rows.pop()
+            yield rows, lines
+
+    def _is_cut(self, cell: str) -> bool:
+        """Whether the file's last cell lacks decimals that all the others of its column have."""
+        ends = [
+            re.search(r"(?:[.,]\d*)?\D*$", c.rstrip()[-64:]) for c in (cell, *self.cells(-1)[:-1])
+        ]
+        own, *others = (len(end[0]) if end else 0 for end in ends)
+        return self.shapes[-1] == "number" and len(others) > 4 and own < min(others) == max(others)
 
     def parse(self, text: str) -> tuple[list[Row], int]:
         rows = split_rows(text, self.delimiter)

@@ -12,7 +12,7 @@ from ..errors import PowerLogError
 from .columns import words_of
 from .numbers import Numbers, find_mark
 from .options import LogOptions
-from .stamps import Stamps, find_order
+from .stamps import Stamps, find_order, speller
 from .table import Row, Table
 from .zones import DAY, EPOCH, localize, to_epoch
 
@@ -24,9 +24,9 @@ _TIME = re.compile(
     r"|^(?:milli|sec|minute|hour)"
 )
 _TIME_UNITS = (
-    (r"\b(?:ns|nanos\w*)\b", 1e-9), (r"\b(?:[uµμ]s|micros\w*)\b", 1e-6),
-    (r"\b(?:ms|millis\w*)\b", 1e-3), (r"\b(?:s|secs?|seconds?)\b", 1.0),
-    (r"\b(?:min|minutes?)\b", 60.0), (r"\b(?:h|hours?)\b", 3600.0),
+    (r"\b(?:ns|nsecs?|nanos\w*)\b", 1e-9), (r"\b(?:[uµμ]s(?:ecs?)?|micros\w*)\b", 1e-6),
+    (r"\b(?:ms|msecs?|millis\w*)\b", 1e-3), (r"\b(?:s|secs?|seconds?)\b", 1.0),
+    (r"\b(?:mins?|minutes?)\b", 60.0), (r"\b(?:h|hrs?|hours?)\b", 3600.0), (r"\bdays\b", DAY),
 )  # fmt: skip
 _EPOCH_RANGE = (9e8, 4.2e9)
 _SERIAL_RANGE = (36526, 73051)
@@ -98,6 +98,8 @@ class Timeline:
         self._wall = not self._stamps.zoned
         if not self._stamps.dated:
             self.anchor = "time of day"
+            if all(cell.count(":") == 1 for cell in self._cells(table.sample)):
+                notes.append(f"column {self.name!r} is read as hours and minutes")
 
     def _cells(self, rows: list[Row]) -> list[str]:
         first, last = self.indices[0], self.indices[-1]
@@ -106,9 +108,11 @@ class Timeline:
         return [f"{row[first]} {row[last]}" for row in rows]
 
     def _order(self, table: Table, every_row: Iterable[list[Row]], notes: list[str]) -> bool:
+        spell = speller(self._cells(table.sample))
+
         def cells() -> Iterator[str]:
             for rows in every_row:
-                yield from self._cells(rows)
+                yield from spell(self._cells(rows))
 
         if isinstance(found := find_order(cells()), bool):
             return found
@@ -132,9 +136,14 @@ class Timeline:
         unit = next((scale for words, scale in _TIME_UNITS if re.search(words, name)), None)
         values = [value for value in numbers(cells) if math.isfinite(value)]
         serial = all(_SERIAL_RANGE[0] < value < _SERIAL_RANGE[1] for value in values)
-        if scale := _epoch_scale(cells):
+        # Milliseconds since boot look like epoch seconds after eleven days.
+        if (scale := _epoch_scale(cells)) and scale <= (unit or scale):
             self._wall, (low, high) = False, _EPOCH_RANGE
-        elif serial and not unit and ("dat" in name or any(len(cell) > 9 for cell in cells)):
+        elif (
+            serial
+            and unit in (None, DAY)
+            and ("dat" in name or any(len(cell) > 9 for cell in cells))
+        ):
             notes.append(f"column {table.label(index)} is read as a spreadsheet's day numbers")
             return lambda cells: [
                 round((day - _SERIAL_OF_EPOCH) * DAY, 2) if 3e4 < day < 8e4 else math.nan

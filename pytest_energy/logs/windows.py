@@ -37,12 +37,21 @@ class Runs:
     """Each line that is in no run, with its number and the reason."""
 
 
+def _find_mark(message: str) -> re.Match[str] | None:
+    """A word of its own comes before part of one, as in "front-end build started"."""
+
+    def joined(mark: re.Match[str]) -> bool:
+        return any(c in mark.string[max(0, mark.start() - 1) : mark.end()] for c in "-_")
+
+    return min(_MARK.finditer(message), key=joined, default=None)
+
+
 def read_runs(path: Path, zone: tzinfo | None, renames: Sequence[tuple[str, str]] = ()) -> Runs:
     marks, unmatched = [], {}
     with opened(path) as file:
         for number, line in enumerate(map(str.strip, file), 1):
             match = _LINE.fullmatch(line[:4096])
-            if match and (mark := _MARK.search(match[2])):
+            if match and (mark := _find_mark(match[2])):
                 name = (match[2][: mark.start()] + match[2][mark.end() :]).strip("-_: ")
                 for old, new in renames:
                     name = name.replace(old, new)

@@ -13,6 +13,7 @@ from .. import stats
 
 DAY = 86400
 EPOCH = datetime(1970, 1, 1)
+YEARS = range(1971, 3000)
 _ROWS_AT_ONCE = 2048
 _SLACK_SECONDS = 60
 

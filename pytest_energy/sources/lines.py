@@ -14,7 +14,11 @@ from .stream import StreamingMeter
 
 _UNIT = "|".join(WATTS)
 _VALUE = re.compile(rf"\s*(\+?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*({_UNIT})?\s*")
-_WITH_UNIT = re.compile(rf"(?<![\w.-])(?<!\d,)(?:-?[\d.]+|nan|inf|ovf)\s*(?:{_UNIT})\b(?!\s*=)")
+_UNIT_BEHIND = re.compile(rf"\s*(?:{_UNIT})\b(?!\s*=|/)")
+_WITH_UNIT = re.compile(
+    rf"(?<![\w.−-])(?<!\d,)(?:[-−]?[\d.]+(?:[eE][-+]?\d+)?|nan|inf|ovf){_UNIT_BEHIND.pattern}"
+)
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?!\d{3}(?!\d))")
 _BARE = re.compile(r"[-+.\d]\S*|nan|inf|ovf")
 _WHOLE_AFTER_SECONDS = 0.02
 
@@ -44,6 +48,7 @@ class Lines(StreamingMeter):
             raise SourceError("serial: give either field=, or a pattern= with one (group) at most")
         self._widths: deque[int] = deque(maxlen=4)
         self._usual = 0
+        self._label: list[str] | None = None
         self._opened = 0.0
 
     def greet(self, port: serial.Serial) -> None:
@@ -60,14 +65,22 @@ class Lines(StreamingMeter):
         if self._field is not None:
             return [self._in_field(record, self._field)]
         if self._pattern:
-            match = self._pattern.search(record)
-            return [self._watts(match[self._pattern.groups] or "")] if match else []
+            if not (match := self._pattern.search(record)):
+                return []
+            unit = _UNIT_BEHIND.match(record, match.end(group := self._pattern.groups))
+            return [self._watts((match[group] or "") + (unit[0] if unit else ""))]
         if len(found := _WITH_UNIT.findall(record)) > 1:
             return [None]
-        return [self._watts(text) for text in found or [record] * bool(_BARE.fullmatch(record))]
+        if not (found or _BARE.fullmatch(record)):
+            return []
+        # Lines of two channels, taken as one, would give their mean.
+        text, previous = found[0] if found else record, self._label
+        self._label = re.findall(r"\b[^\W\d]\w*", record.rpartition(text)[0])
+        return [self._watts(text) if previous in (None, self._label) else None]
 
     def _in_field(self, record: str, index: int) -> float | None:
-        fields = re.split(r"[,;\t]" if re.search(r"[,;\t]", record) else r"\s+", record)
+        delimiter = next((d for d in "\t;," if d in record.rstrip(";")), None)
+        fields = [_DECIMAL_COMMA.sub(".", f) for f in record.rstrip(";").split(delimiter)]
         if index >= len(fields) or (watts := self._watts(fields[index])) is None:
             return None
         # In a line that lacks fields, the index finds a plausible number from another channel.

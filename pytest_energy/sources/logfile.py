@@ -76,12 +76,13 @@ class GrowingLog:
         with self._path.open("rb") as raw:
             raw.seek(self._position)
             data = raw.read()
-        self._position += len(data)
         text = (self._pending + self._decoder.decode(data)).replace("\r\n", "\n")
         # The last line may be half written.
-        *lines, self._pending = text.replace("\r", "\n").split("\n")
+        *lines, pending = text.replace("\r", "\n").split("\n")
         parser = self._parser
         times, values = parser.samples([parser.table.parse("\n".join(lines[lines_to_skip:]))])
+        # Only now, so that rows which cannot be read keep those after them from being misread.
+        self._position, self._pending = self._position + len(data), pending
         if times and parser.timeline.settle(times, self._last and self._last[0]) == "time of day":
             now = time.time()
             behind = (to_wall(now, parser.timeline.zone) - times[-1] + DAY / 2) % DAY - DAY / 2
