@@ -2,10 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: suite counts test lint install
+.PHONY: suite study counts test lint install
 
 suite: install
 	$(BIN)/pytest --energy --pyargs pytest_energy.suite $(ARGS)
+
+PROFILE ?= study
+study: install
+	$(BIN)/pytest --pyargs pytest_energy.suite -m $(PROFILE) --energy-resume=$(PROFILE).journal \
+		--energy-report=$(PROFILE).json --energy-report=$(PROFILE).html $(ARGS)
 
 counts: install
 	rm -f pytest_energy/suite/counts.json

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import EnergyError
-from . import compare, doctor, join, log, report, run
+from . import compare, doctor, join, log, model, report, run
 
-_COMMANDS = (doctor, run, compare, report, log, join)
+_COMMANDS = (doctor, run, compare, report, log, join, model)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

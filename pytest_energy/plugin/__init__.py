@@ -17,6 +17,7 @@ _OPTIONS = (
     ("energy-save", "FILE", "merge this run into a baseline file"),
     ("energy-baseline", "FILE", "fail the tests that regressed against this file"),
     ("energy-against", "REF", "fail the tests that regressed against this git ref, both run now"),
+    ("energy-resume", "FILE", "note finished tests in this file, and skip those that it holds"),
     ("energy-time-budget", "SECONDS", "how long --energy-against may try a result (default: 30)"),
     ("energy-grid-intensity", "G_PER_KWH", "report CO2 for this many grams a kWh"),
     ("energy-tolerance", "PERCENT", "the growth that is allowed (default: 5%)"),
@@ -32,7 +33,14 @@ _REPEATABLE = (
     ("energy-report", "energy_report", "FILE", "write a .json, .csv, .md or .html report"),
 )
 # On the command line these make no sense without measuring. In an ini file they wait for it.
-_IMPLY_ENERGY = ("energy", "energy_save", "energy_baseline", "energy_against", "energy_report")
+_IMPLY_ENERGY = (
+    "energy",
+    "energy_save",
+    "energy_baseline",
+    "energy_against",
+    "energy_report",
+    "energy_resume",
+)
 
 RECORDER = "energy-recorder"
 SIDE = "energy-side"

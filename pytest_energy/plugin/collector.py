@@ -15,10 +15,14 @@ from ..results.record import Record
 from .distributed import received_with
 from .judge import Judge
 from .options import Options
+from .resume import Resume
 
 
 class Collector:
-    def __init__(self, options: Options, judge: Judge, notes: list[str]) -> None:
+    def __init__(
+        self, options: Options, judge: Judge, notes: list[str], resume: Resume | None
+    ) -> None:
+        self._resume = resume
         self._notes = notes
         self._options = options
         self._judge = judge
@@ -30,6 +34,9 @@ class Collector:
         self._results = Results()
         self._written: list[str] = []
         self._errors: list[str] = []
+        if resume:
+            for test, records in resume.done.items():
+                self._records[test, None] = records, resume.machine, "passed"
 
     def add(self, report: pytest.TestReport, records: Iterable[Record], machine: Machine) -> None:
         self._measured[report] = records, machine
@@ -50,6 +57,9 @@ class Collector:
             return
         if found := received_with(report) or self._measured.pop(report, None):
             self._records[report.nodeid, worker] = *found, self._outcomes[worker]
+            passed = self._outcomes[worker] == "passed"
+            if self._resume and passed and (gated := [r for r in found[0] if r.gated]):
+                self._resume.note(gated)
 
     def _gather(self) -> tuple[Record, ...]:
         records = {}
@@ -64,6 +74,8 @@ class Collector:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         records = self._gather()
+        if self._resume and records and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            session.exitstatus = pytest.ExitCode.OK
         for machine in self._machines.values():
             if (note := self._judge.notice(machine)) and note not in self._notes:
                 self._notes.append(note)
@@ -81,6 +93,8 @@ class Collector:
             self._save(passed)
         if self._errors and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if self._resume and session.exitstatus == pytest.ExitCode.OK:
+            self._resume.finish()
 
     def _save(self, passed: Sequence[Record]) -> None:
         assert self._options.save

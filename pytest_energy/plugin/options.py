@@ -29,6 +29,7 @@ class Options:
     sources: tuple[str, ...]
     save: Path | None
     baseline: Path | None
+    resume: Path | None
     against: str | None
     time_budget: float
     grid_intensity: float | None
@@ -65,6 +66,7 @@ def parse_options(config: pytest.Config) -> Options:
         sources=tuple(setting("energy_sources") or ["auto"]),
         save=optional_path("energy_save"),
         baseline=optional_path("energy_baseline"),
+        resume=optional_path("energy_resume"),
         against=setting("energy_against") or None,
         time_budget=parsed("energy_time_budget", parse_seconds, DEFAULT_TIME_BUDGET),
         grid_intensity=parsed("energy_grid_intensity", _parse_intensity, None),

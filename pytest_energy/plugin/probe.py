@@ -32,6 +32,7 @@ class Probe:
         self.results: list[Measurement] = []
         self.extra: dict[str, Any] = {}
         self.counts: dict[str | None, dict[str, Any]] = {}
+        self.first_candidates: dict[str | None, str] = {}
         self._replaying = False
         self._meter = meter
         min_time = options.min_time if marker.min_time is None else marker.min_time
@@ -115,6 +116,7 @@ class Probe:
         plan = replace(self._plan, **options)
         self._claim(candidates)
         runners = make_runners(candidates, setup, self._meter)
+        self.first_candidates.update(dict.fromkeys(runners, next(iter(runners))))
 
         async def work() -> Comparison:
             comparison = await self.run_comparison(runners, plan)

@@ -14,6 +14,7 @@ from ..measuring.window import OpenWindow
 from ..results import values
 from ..results.checks import METRICS
 from ..results.machine import TRACED_WARNING, Machine, describe, is_traced, key_of
+from ..results.pairs import RESULT
 from ..results.record import Record
 from .counting import count_warnings
 from .judge import Judge
@@ -132,6 +133,7 @@ class Recorder:
         key, machine = self._machine(is_traced())
         records = []
         for result in results:
+            first = probe.first_candidates.get(result.name)
             counts = probe.counts.get(result.name, {})
             warnings = [*result.warnings, *count_warnings(counts)]
             warnings += [TRACED_WARNING] if machine["traced"] else []
@@ -145,7 +147,7 @@ class Recorder:
                     pace=probe.pace_of(result),
                     counts=counts,
                     params=_params(item),
-                    relative_to=probe.marker.relative_to,
+                    relative_to=probe.marker.relative_to or ({RESULT: first} if first else {}),
                     extra=extra,
                 )
             )

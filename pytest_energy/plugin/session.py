@@ -19,6 +19,7 @@ from .invocation import invocation_of
 from .judge import Judge
 from .options import Options, parse_options
 from .recorder import Recorder
+from .resume import Resume
 
 
 def start(config: pytest.Config) -> None:
@@ -52,7 +53,10 @@ def _start_main(config: pytest.Config, options: Options) -> None:
     judge = Judge(options, baseline, findings, partial(measure_again, invocation))
     if measures_here and (notice := judge.notice(describe(meter, is_traced()))):
         notes.append(notice)
-    register(collector := Collector(options, judge, notes), "energy-collector")
+    resume = _resume(config, options, meter)
+    if resume and resume.done:
+        notes.append(f"{len(resume.done)} tests are taken from {options.resume}, and not run again")
+    register(collector := Collector(options, judge, notes, resume), "energy-collector")
     if not controller:
         register(Recorder(meter, options, judge, collector.add), RECORDER)
         return
@@ -68,6 +72,7 @@ def _start_worker(config: pytest.Config, options: Options) -> None:
 
     told = distributed.briefing(config)
     meter = borrow(told.sensors) if told.sensors else _open_meter(options)
+    _resume(config, options, meter)
     confirm = partial(measure_again, invocation_of(config, meter, told.sensors))
     judge = Judge(options, told.baseline, told.findings, confirm)
     config.pluginmanager.register(
@@ -77,7 +82,18 @@ def _start_worker(config: pytest.Config, options: Options) -> None:
         config.pluginmanager.register(Exclusive(told.run), "energy-exclusive")
 
 
+def _resume(config: pytest.Config, options: Options, meter: Meter) -> Resume | None:
+    if not options.resume:
+        return None
+    config.pluginmanager.register(resume := Resume(options.resume, describe(meter, is_traced())))
+    return resume
+
+
 def _check_outputs(options: Options) -> None:
+    if options.resume:
+        check_writable(options.resume)
+        if options.resume in (*options.reports, options.save, options.baseline):
+            raise EnergyError("--energy-resume needs a file of its own")
     for path in options.reports:
         check_report_path(path)
         if path in (options.baseline, options.save):

@@ -1,31 +1,24 @@
 """The table of results that every report for people shows."""
 
-import json
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from ..results.checks import METRICS, Check
+from ..results.pairs import references
 from ..results.record import Key, Record
 from ..units import format_change, format_joules, format_seconds, three_digits
 from .findings import marks
 
 
-def _family(record: Record, params: dict[str, Any]) -> tuple[str, ...]:
-    test, name, machine = record.key
-    return test.partition("[")[0], name, machine, json.dumps(params, sort_keys=True)
-
-
 def relative_energy(records: Sequence[Record]) -> dict[Key, float]:
-    """Each result's energy over that of the sibling that its `relative_to` picks."""
-    siblings = {_family(r, dict(r.params)): r for r in records if r.params}
-    ratios = {}
-    for record in records:
-        if record.relative_to and record.figures.joules is not None:
-            reference = siblings.get(_family(record, {**record.params, **record.relative_to}))
-            if reference and reference.figures.joules:
-                ratios[record.key] = record.figures.joules / reference.figures.joules
-    return ratios
+    """Each result's energy over that of the one that its `relative_to` picks."""
+    found = references(records)
+    return {
+        record.key: record.figures.joules / reference.figures.joules
+        for record in records
+        if (reference := found.get(record.key))
+        if reference.figures.joules and record.figures.joules is not None
+    }
 
 
 def change(check: Check | None) -> str:
@@ -53,7 +46,7 @@ def _figure(metric: str, record: Record) -> str:
 def table(records: Sequence[Record]) -> list[list[str]]:
     """A header and a row for each record, without the columns that would be empty."""
     ratios = relative_energy(records)
-    references = {
+    names = {
         str(next(iter(r.relative_to.values())))
         for r in records
         if r.relative_to and r.key in ratios
@@ -64,7 +57,7 @@ def table(records: Sequence[Record]) -> list[list[str]]:
         "energy": lambda r: format_joules(r.figures.joules, r.figures.uncertainty),
         "provenance": lambda r: r.figures.provenance,
         "above idle": lambda r: _optional(format_joules, r.figures.net_joules),
-        f"vs {references.pop() if len(references) == 1 else 'reference'}": lambda r: _optional(
+        f"vs {names.pop() if len(names) == 1 else 'reference'}": lambda r: _optional(
             lambda ratio: f"{three_digits(ratio)}×", ratios.get(r.key)
         ),
         "time": lambda r: format_seconds(r.figures.seconds),

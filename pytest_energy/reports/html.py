@@ -1,52 +1,21 @@
 """One page that needs no network and no script."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from html import escape
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
 from ..results.checks import BUDGETS, COUNTS, METRICS, explain
 from ..results.file import Results
 from ..results.record import Record
-from ..tables import printable
 from ..units import format_joules
 from . import charts, findings
 from .columns import table
 from .domains import parts_of_total
+from .markup import OPEN_ROWS, folded, html_list, html_table, html_text
+from .study_page import study_sections
 from .totals import describe_totals
 
-_OPEN_ROWS = 25
-"""Further rows are folded away, and a browser does not lay out what is folded."""
 _CHARTED_UNGATED = 10
 _COLOURED_DOMAINS = ("cpu", "dram", "gpu", "wall", "platform")
-
-
-def _text(text: object) -> str:
-    return escape(printable(str(text)))
-
-
-def _folded(rows: Sequence[str], before: str = "", after: str = "", shown: int = _OPEN_ROWS) -> str:
-    def block(part: Sequence[str]) -> str:
-        return "\n".join([before, *part, after]) if part else ""
-
-    if len(rows) <= shown:
-        return block(rows)
-    summary = f"<summary>{len(rows) - shown:,} more</summary>"
-    return f"{block(rows[:shown])}<details>{summary}{block(rows[shown:])}</details>"
-
-
-def _list(lines: Iterable[str]) -> str:
-    return _folded([f"<li>{_text(line)}</li>" for line in lines], "<ul>", "</ul>")
-
-
-def _table(header: Sequence[str], rows: Iterable[tuple[str, Sequence[object]]]) -> str:
-    """Each row comes with its CSS class."""
-    titles = "".join(f"<th>{_text(title)}</th>" for title in header)
-    lines = [
-        f'<tr class="{kind}">{"".join(f"<td>{_text(cell)}</td>" for cell in cells)}</tr>'
-        for kind, cells in rows
-    ]
-    before = f'<div class="wide"><table><thead><tr>{titles}</tr></thead><tbody>'
-    return _folded(lines, before, "</tbody></table></div>")
 
 
 def _row(name: str, chart: str, detail: str, kind: str = "") -> str:
@@ -64,13 +33,14 @@ class _Page:
         """The title, the legend and the body of each section that has something to show."""
         records = [*self._gated, *self._others]
         found = (
-            ("Notes", "", _list(self._results.notes)),
+            ("Notes", "", html_list(self._results.notes)),
             (
                 "Changes",
                 "The dot is the change, the line its interval, and the grey band the tolerance. "
                 "An arrow marks what runs off the scale.",
                 self._changes(),
             ),
+            *study_sections(self._gated),
             ("Results", "Figures are for one call.", self._figures(self._gated)),
             ("Tests not gated", "Hungriest first.", self._figures(self._others)),
             (
@@ -83,15 +53,15 @@ class _Page:
                 "One dot a run, oldest first, drawn from zero. Point at a dot for its figure.",
                 self._history([*self._gated, *self._others[:_CHARTED_UNGATED]]),
             ),
-            ("Warnings and remarks", "", _list(findings.remarks(records))),
+            ("Warnings and remarks", "", html_list(findings.remarks(records))),
             ("Machines", "", self._machine_table()),
         )
         return (section for section in found if section[2])
 
     def _name(self, record: Record) -> str:
         tags = [*findings.marks(record), *([record.machine] if len(self._machines) > 1 else [])]
-        marks = "".join(f' <span class="tag">{_text(tag)}</span>' for tag in tags)
-        return f"<code>{_text(record.label)}</code>{marks}"
+        marks = "".join(f' <span class="tag">{html_text(tag)}</span>' for tag in tags)
+        return f"<code>{html_text(record.label)}</code>{marks}"
 
     def _changes(self) -> str:
         checks = [(r, name, check) for r in self._gated for name, check in r.checks.items()]
@@ -100,11 +70,11 @@ class _Page:
         axis = charts.RatioAxis(check for _, name, check in checks if name not in BUDGETS)
         rows = []
         for record, name, check in checks:
-            detail = _text(explain(name, check).replace(" -> ", " → "))
+            detail = html_text(explain(name, check).replace(" -> ", " → "))
             if BUDGETS.get(name, name) == "joules":
                 detail += f' <span class="tag">{record.figures.provenance}</span>'
             chart = "" if name in BUDGETS else axis.interval(check)
-            label = f"<b>{check.verdict}</b> {_text(findings.check_label(name))}"
+            label = f"<b>{check.verdict}</b> {html_text(findings.check_label(name))}"
             rows.append(
                 (
                     check.verdict,
@@ -115,11 +85,11 @@ class _Page:
         urgent = [row for verdict in findings.EXPLAINED for v, row in rows if v == verdict]
         rest = [row for verdict, row in rows if verdict not in findings.EXPLAINED]
         scale = _row("", axis.labels(), "", "scale")
-        return _folded([*urgent, *rest], scale, shown=max(_OPEN_ROWS, len(urgent)))
+        return folded([*urgent, *rest], scale, shown=max(OPEN_ROWS, len(urgent)))
 
     def _figures(self, records: Sequence[Record]) -> str:
         header, *rows = table(records)
-        return _table(header, zip((r.verdict or "" for r in records), rows, strict=True))
+        return html_table(header, zip((r.verdict or "" for r in records), rows, strict=True))
 
     def _domains(self, records: Sequence[Record]) -> str:
         rows = []
@@ -131,9 +101,9 @@ class _Page:
                 if name in parts:
                     kind = next((k for k in _COLOURED_DOMAINS if name.startswith(k)), "")
                     stack.append((kind, label, parts[name]))
-                    key.append(f'<span class="key {kind}">{_text(label)}</span>')
+                    key.append(f'<span class="key {kind}">{html_text(label)}</span>')
                 else:
-                    beside.append(_text(label))
+                    beside.append(html_text(label))
             detail = " ".join(key)
             if beside:
                 detail += (
@@ -143,7 +113,7 @@ class _Page:
                 rows.append(
                     _row(self._name(record), charts.stacked(stack) if stack else "", detail)
                 )
-        return _folded(rows)
+        return folded(rows)
 
     def _history(self, records: Sequence[Record]) -> str:
         rows = []
@@ -158,12 +128,12 @@ class _Page:
                 if len(known) > 1:
                     rows.append(
                         _row(
-                            f"{self._name(record)}<br>{_text(metric.label)}, {len(runs)} runs",
+                            f"{self._name(record)}<br>{html_text(metric.label)}, {len(runs)} runs",
                             charts.trend(points),
-                            f"{_text(known[0])} →<br>{_text(known[-1])}",
+                            f"{html_text(known[0])} →<br>{html_text(known[-1])}",
                         )
                     )
-        return _folded(rows)
+        return folded(rows)
 
     def _machine_table(self) -> str:
         machines = {key: self._results.machines.get(key, {}) for key in self._machines}
@@ -172,7 +142,7 @@ class _Page:
             ("", [key, *(_plain(machine.get(field, "")) for field in fields)])
             for key, machine in machines.items()
         )
-        return _table(["key", *fields], rows)
+        return html_table(["key", *fields], rows)
 
 
 def _when(time: str | None) -> str:
@@ -190,7 +160,7 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
         *describe_totals(results.records, grid_intensity),
         *findings.estimate_note(results.records),
     ]
-    lines = "".join(f"<p>{_text(line)}</p>" for line in overview if line)
+    lines = "".join(f"<p>{html_text(line)}</p>" for line in overview if line)
     sections = "\n".join(
         f'<section><h2>{title}</h2><p class="legend">{legend}</p>\n{body}</section>'
         for title, legend, body in _Page(results).sections()

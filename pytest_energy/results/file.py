@@ -44,7 +44,10 @@ class Results:
         records = {record.key: record for record in self.records}
         for record in newer.records:
             if old := records.get(record.key):
-                history = (*old.history, old.history_entry())[-HISTORY_LENGTH:]
+                entry = old.history_entry()
+                # A resumed run saves again what its first part had saved.
+                again = entry["time"] and entry == record.history_entry()
+                history = (*old.history, *[entry] * (not again))[-HISTORY_LENGTH:]
                 record = replace(record, history=history, unknown=old.unknown)
             records[record.key] = record
         used = {record.machine for record in newer.records}

@@ -1,6 +1,7 @@
 """What makes the suite's results comparable between runs: stable ids and a known thread count."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,16 @@ from typing import Any
 import pytest
 
 _SUITE = Path(__file__).resolve().parent
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "study: Breen's study, quickly; runs only if -m names it")
+    config.addinivalue_line("markers", "study_full: the same at the thesis's sizes")
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    wanted = re.search(r"(?<!not )\bstudy", config.getoption("markexpr"))
+    return True if collection_path.name == "test_study.py" and not wanted else None
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from functools import cache
 from types import ModuleType
 
-import tensorly
-
 
 @cache
 def import_tltorch() -> ModuleType:
@@ -15,6 +13,8 @@ def import_tltorch() -> ModuleType:
     Call this as late as possible. The switch happens once a process, so a program that has its
     own `import tltorch`, and counts on the switch, must get there first.
     """
+    import tensorly
+
     previous = tensorly.get_backend()
     try:
         import tltorch
@@ -28,6 +28,8 @@ def import_tltorch() -> ModuleType:
 @contextmanager
 def torch_backend() -> Iterator[None]:
     """Make torch the backend of this thread for the length of the block."""
+    import tensorly
+
     # Not tensorly.backend_context: on exit it sets every thread's default, even in its local mode.
     previous = tensorly.get_backend()
     if previous == "pytorch":

@@ -1,107 +1,91 @@
-"""Convolution layers with seeded random weights."""
+"""Convolution layers, dense and as TensorLy-Torch runs them."""
 
-from math import prod
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from pytest_energy.workloads.conv._backend import import_tltorch, torch_backend
-from pytest_energy.workloads.conv._ranks import final_ranks
+from pytest_energy.workloads.conv._factors import Factors
+from pytest_energy.workloads.conv._geometry import Geometry
 
 
 class ConvLayer(nn.Module):
-    """A dense or factorized convolution, as `random_layer` returns it.
+    """A convolution, as `factorize` and `random_layer` return it."""
 
-    `ranks` is empty for a dense layer. `kept` is the number of parameters, as a share of the
-    dense layer's.
-    """
+    method = "dense"
+    ranks: tuple[int, ...] = ()
+    kept = 1.0
+    """Entries of the factors, as a share of the kernel's."""
+    error: float | None = None
+    """Relative error of the kernel, where one was decomposed."""
 
-    ranks: tuple[int, ...]
-    kept: float
+    def __init__(self, geometry: Geometry) -> None:
+        super().__init__()
+        self.geometry = geometry
 
-    def kernel(self) -> torch.Tensor:
+    def kernel(self) -> Tensor:
         """The dense kernel that this layer stands for, shaped (out, in, height, width)."""
         raise NotImplementedError
 
+    def convolve(self, batch: Tensor) -> Tensor:
+        raise NotImplementedError
 
-class _Dense(ConvLayer):
-    def __init__(self, kernel_shape: tuple[int, int, int, int]) -> None:
-        super().__init__()
-        self.ranks = ()
-        self.weight = nn.Parameter(torch.empty(kernel_shape))
-        self._padding = kernel_shape[2] // 2
+    def forward(self, batch: Tensor) -> Tensor:
+        if self.geometry.border:
+            batch = nn.functional.pad(batch, self.geometry.border, self.geometry.border_mode)
+        return self.convolve(batch[None])[0] if batch.ndim == 3 else self.convolve(batch)
 
-    def forward(self, batch: torch.Tensor) -> torch.Tensor:
-        return nn.functional.conv2d(batch, self.weight, padding=self._padding)
+    def extra_repr(self) -> str:
+        return f"{self.method}, ranks={self.ranks}, kept={self.kept:.3f}"
 
-    def kernel(self) -> torch.Tensor:
+
+class Dense(ConvLayer):
+    def __init__(self, kernel: Tensor, geometry: Geometry) -> None:
+        super().__init__(geometry)
+        self.weight = nn.Parameter(kernel)
+
+    def convolve(self, batch: Tensor) -> Tensor:
+        moves = self.geometry
+        return torch.conv2d(batch, self.weight, None, moves.stride, moves.padding, moves.dilation)
+
+    def kernel(self) -> Tensor:
         return self.weight
 
 
-class _Factorized(ConvLayer):
-    def __init__(self, kernel_shape: tuple[int, int, int, int], method: str, ratio: float) -> None:
-        super().__init__()
-        self.ranks = final_ranks(method, ratio, kernel_shape)
-        self._method = method
-        rank = {"cp": self.ranks[0], "tucker": self.ranks, "tt": (1, *self.ranks, 1)}[method]
+class TensorLyConv(ConvLayer):
+    def __init__(self, factors: Factors, geometry: Geometry, bias: Tensor | None) -> None:
+        super().__init__(geometry)
+        self.method, self.ranks, self.kept = factors.method, factors.ranks, factors.kept
         tltorch = import_tltorch()
+        first, *rest = (nn.Parameter(factor.clone()) for factor in factors.tensors)
         with torch_backend():
-            self.conv: Any = tltorch.FactorizedConv(
-                in_channels=kernel_shape[1],
-                out_channels=kernel_shape[0],
-                kernel_size=kernel_shape[2:],
-                padding=kernel_shape[2] // 2,
-                factorization=method,
-                rank=rank,
+            if self.method == "cp":
+                weight = tltorch.CPTensor(nn.Parameter(first.new_ones(self.ranks)), [first, *rest])
+            elif self.method == "tucker":
+                weight = tltorch.TuckerTensor(first, rest)
+            else:
+                ends = nn.Parameter(first.data[None]), nn.Parameter(rest[2].data[..., None])
+                weight = tltorch.TTTensor([ends[0], *rest[:2], ends[1]])
+            self.conv: Any = tltorch.FactorizedConv.from_factorization(
+                weight,
                 # "reconstructed", which from_conv defaults to, saves no operation.
                 implementation="factorized",
+                stride=geometry.stride,
+                padding=geometry.padding,
+                dilation=geometry.dilation,
+                bias=None if bias is None else bias.detach().to(first).clone(),
             )
 
-    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+    def convolve(self, batch: Tensor) -> Tensor:
         with torch_backend():
-            output: torch.Tensor = self.conv(batch)
+            output: Tensor = self.conv(batch)
         return output
 
-    def kernel(self) -> torch.Tensor:
-        with torch_backend():
-            tensor: torch.Tensor = self.conv.weight.to_tensor()
-        return tensor.movedim(-1, 0) if self._method == "tt" else tensor
-
-
-def random_layer(
-    method: str,
-    ratio: float = 1.0,
-    *,
-    in_channels: int,
-    out_channels: int,
-    kernel_size: int = 3,
-    seed: int = 0,
-) -> ConvLayer:
-    """Build a convolution with stride 1, a padding of `kernel_size // 2` and no bias.
-
-    `method` is "dense", "cp", "tucker" or "tt". A factorized layer has the ranks that
-    TensorLy-Torch's `from_conv(conv, rank=ratio)` ends with, and so does the same work, but its
-    factors are random: nothing is decomposed. torch's global random state is left alone.
-    """
-    kernel_shape = (out_channels, in_channels, kernel_size, kernel_size)
-    if min(kernel_shape) < 1:
-        raise ValueError(f"channels and kernel size must be at least 1, not {kernel_shape}")
-    if method == "dense" and ratio != 1:
-        raise ValueError(f"a dense layer keeps every parameter: its ratio is 1.0, not {ratio}")
-    layer = _Dense(kernel_shape) if method == "dense" else _Factorized(kernel_shape, method, ratio)
-    layer.kept = sum(factor.numel() for factor in layer.parameters()) / prod(kernel_shape)
-    _randomize(layer, fan_in=prod(kernel_shape[1:]), seed=seed)
-    return layer
-
-
-def _randomize(layer: ConvLayer, fan_in: int, seed: int) -> None:
-    # An entry of the kernel is a sum of prod(ranks) products, each of one number from every
-    # factor. This spread makes outputs as large as inputs, far from the denormal numbers that
-    # would change what a call costs.
-    factors = list(layer.parameters())
-    spread = (fan_in * prod(layer.ranks)) ** (-0.5 / len(factors))
-    generator = torch.Generator().manual_seed(seed)
-    with torch.no_grad():
-        for factor in factors:
-            factor.normal_(0, spread, generator=generator)
+    def kernel(self) -> Tensor:
+        weight = self.conv.weight
+        first, *rest = weight.factors
+        if self.method == "tt":
+            return Factors("tt", [first[0], *rest[:2], rest[2][..., 0]]).kernel()
+        lead = [first * weight.weights] if self.method == "cp" else [weight.core, first]
+        return Factors(self.method, [*lead, *rest]).kernel()

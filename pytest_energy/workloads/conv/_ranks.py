@@ -2,15 +2,18 @@
 
 from math import prod
 
-from tensorly.cp_tensor import validate_cp_rank
-from tensorly.tt_tensor import validate_tt_rank
-from tensorly.tucker_tensor import validate_tucker_rank
 
-
-def final_ranks(method: str, ratio: float, kernel_shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Ranks for a kernel of shape (out, in, height, width): one for CP, four Tucker, three TT."""
+def check_ratio(ratio: float) -> None:
     if not 0 < ratio <= 1:
         raise ValueError(f"ratio is a share of the parameters, above 0 and at most 1, not {ratio}")
+
+
+def tensorly_ranks(method: str, ratio: float, kernel_shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Ranks for a kernel of shape (out, in, height, width): one for CP, four Tucker, three TT."""
+    from tensorly.cp_tensor import validate_cp_rank
+    from tensorly.tucker_tensor import validate_tucker_rank
+
+    check_ratio(ratio)
     ratio = float(ratio)  # TensorLy reads an int as a rank, and only a float as a share
     if method == "cp":
         rank = int(validate_cp_rank(kernel_shape, ratio))
@@ -18,7 +21,7 @@ def final_ranks(method: str, ratio: float, kernel_shape: tuple[int, ...]) -> tup
             raise ValueError(f"ratio {ratio} leaves a {kernel_shape} kernel with a CP rank of 0")
         return (rank,)
     if method == "tucker":
-        return tuple(int(rank) for rank in validate_tucker_rank(kernel_shape, ratio))
+        return tuple(map(min, map(int, validate_tucker_rank(kernel_shape, ratio)), kernel_shape))
     if method == "tt":
         # TensorLy-Torch's train runs from the input channels to the output channels.
         return _clipped_tt_ranks((*kernel_shape[1:], kernel_shape[0]), ratio)
@@ -26,6 +29,8 @@ def final_ranks(method: str, ratio: float, kernel_shape: tuple[int, ...]) -> tup
 
 
 def _clipped_tt_ranks(modes: tuple[int, ...], ratio: float) -> tuple[int, ...]:
+    from tensorly.tt_tensor import validate_tt_rank
+
     # Each SVD of TT-SVD yields no more vectors than its matrix has rows or columns, and the rows
     # depend on the rank before it as clipped. TensorLy's allow_overparametrization=False uses
     # that rank as asked for, so it cannot stand in here.

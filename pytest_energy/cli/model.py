@@ -1,0 +1,109 @@
+"""Fit models that predict energy from operation counts, or predict a layer with a saved one."""
+
+import argparse
+from pathlib import Path
+
+from ..errors import EnergyError, needs_extra
+from ..figures import check_figure_path
+from ..models import Fit, Model, Work, fit_models
+from ..models.terms import MODELS
+from ..results.file import check_writable, read_results
+from ..tables import align, printable
+from ..units import format_joules
+
+_SHAPE = {
+    "in": "in_channels", "out": "out_channels", "kernel": "kernel_size", "size": "input_size",
+    "batch": "batch", "stride": "stride", "padding": "padding",
+}  # fmt: skip
+_EXAMPLE = "cp,0.25,in=320,out=448,kernel=3,size=4,batch=128"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", nargs="?", type=Path, metavar="FILE", help="results with counts")
+    parser.add_argument(
+        "--match", action="append", default=[], metavar="TEXT",
+        help="use only results with this in their id or machine key; repeatable",
+    )  # fmt: skip
+    parser.add_argument("--kind", choices=MODELS, help="default: the best that needs no measuring")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="save the model as JSON")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw predicted against actual")
+    parser.add_argument("--load", type=Path, metavar="FILE", help="use a saved model")
+    parser.add_argument(
+        "--predict", action="append", default=[], metavar="LAYER", help=f"such as {_EXAMPLE}"
+    )
+
+
+def _show(fits: dict[str, Fit], chosen: Fit) -> None:
+    model = chosen.model
+    print(
+        f"joules {'saved' if model.predicts_saving else 'spent'} in a call ({model.provenance}): "
+        f"{len(chosen.actual)} results of {chosen.groups} shapes, held out shape by shape\n"
+    )
+    rows = [("model", "R²", "adjusted", "held-out R²", "held-out RMSE", "right sign")]
+    rows += [
+        (
+            kind, f"{fit.r2:.3f}", f"{fit.adjusted_r2:.3f}", f"{fit.held_out_r2:.3f}",
+            format_joules(fit.model.rmse), f"{fit.right_signs:.1%}",
+        )
+        for kind, fit in fits.items()
+    ]  # fmt: skip
+    terms = [(model.kind, "joules each", "robust error")]
+    terms += [(n, f"{model.coefficients[n]:.4g}", f"{e:.2g}") for n, e in chosen.errors.items()]
+    print("\n".join([*align(rows), "", *align(terms)]))
+
+
+def _fitted(options: argparse.Namespace) -> Model:
+    for path in filter(None, [options.output, options.plot]):
+        check_writable(path)
+        if path.resolve() == options.results.resolve():
+            raise EnergyError(f"that would overwrite the input {path}")
+    if options.plot:
+        check_figure_path(options.plot)
+    records = read_results(options.results).records
+    fits = fit_models(
+        [r for r in records if all(t in f"{r.id} {r.machine}" for t in options.match)]
+    )
+    usable = [fit for kind, fit in fits.items() if "measured" not in kind]
+    chosen = fits.get(options.kind) if options.kind else min(usable, key=lambda f: f.model.rmse)
+    if chosen is None:
+        raise EnergyError(f"{options.kind} needs more results, or their measured memory")
+    _show(fits, chosen)
+    if options.output:
+        chosen.model.save(options.output)
+    if options.plot:
+        from ..models.plot import plot_fits
+
+        plot_fits(fits, options.plot)
+    return chosen.model
+
+
+def _predict(model: Model, text: str) -> str:
+    with needs_extra("tensor"):
+        from ..workloads.conv import layer_cost, tensorly_ranks
+
+    try:
+        method, size, *settings = text.replace(" ", "").split(",")
+        shape = {_SHAPE[name]: int(value) for name, value in (s.split("=") for s in settings)}
+        taps = shape.setdefault("kernel_size", 3)
+        shape.setdefault("padding", taps // 2)
+        if "." in size:
+            kernel = shape["out_channels"], shape["in_channels"], taps, taps
+            ranks = tensorly_ranks(method, float(size), kernel)
+        else:
+            ranks = tuple(map(int, size.split("x")))
+        dense, cost = layer_cost("dense", (), **shape), layer_cost(method, ranks, **shape)
+    except (KeyError, TypeError, ValueError) as error:
+        raise EnergyError(f"--predict {text}: {error}. Write it like {_EXAMPLE}") from error
+    joules = model.predict(Work(**vars(cost), method=method), Work(**vars(dense)))
+    verb = "takes" if not model.predicts_saving else "saves" if joules >= 0 else "adds"
+    amount = format_joules(abs(joules), model.rmse)
+    return f"{text}: ranks {ranks}, {verb} {amount} ({model.provenance})"
+
+
+def execute(options: argparse.Namespace) -> int:
+    if bool(options.results) == bool(options.load) or (options.load and not options.predict):
+        raise EnergyError("give either a results file to fit, or --load with --predict")
+    model = Model.load(options.load) if options.load else _fitted(options)
+    for layer in options.predict:
+        print(printable(_predict(model, layer)))
+    return 0

@@ -1,0 +1,90 @@
+"""Least squares, judged on layers that were left out of the fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..errors import EnergyError, needs_extra
+from ..results.record import Record
+from .model import Model
+from .observations import Observation, observe
+from .terms import MODELS
+
+_MOST_FOLDS = 20
+_FEWEST = 6
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    r2: float
+    adjusted_r2: float
+    errors: dict[str, float]
+    """Of the coefficients, robust to unequal variance (HC1)."""
+    held_out_r2: float
+    right_signs: float
+    """The share of held-out predictions with the sign of the measured figure."""
+    actual: list[float]
+    held_out: list[float]
+    """Each prediction, by a fit that saw no result of its layer."""
+    methods: list[str]
+    groups: int
+
+
+def fit_models(records: Sequence[Record]) -> dict[str, Fit]:
+    """Every model that the results of one machine and device have the figures for."""
+    found = observe(records)
+    groups = list(dict.fromkeys(each.group for each in found))
+    if len(found) < _FEWEST or len(groups) < 2 or len({each.joules for each in found}) < 2:
+        raise EnergyError(
+            f"a fit needs {_FEWEST} results of 2 or more layers, with counts and differing energy; "
+            f"there are {len(found)} of {len(groups)}. Tests are counted under "
+            "@pytest.mark.energy(ops=True)"
+        )
+    known = [record for record in records if record.figures.joules is not None and record.counts]
+    settings = {(r.machine, r.figures.provenance, str(r.params.get("device", ""))) for r in known}
+    if len(settings) > 1:
+        listed = "; ".join(" ".join(setting).strip() for setting in sorted(settings))
+        raise EnergyError(f"the results are of several machines or devices ({listed}): use --match")
+    folds = [groups.index(each.group) % _MOST_FOLDS for each in found]
+    fits = {kind: _fit(kind, found, folds, known[0]) for kind in MODELS}
+    return {kind: fit for kind, fit in fits.items() if fit}
+
+
+def _fit(kind: str, found: Sequence[Observation], folds: list[int], example: Record) -> Fit | None:
+    with needs_extra("report"):
+        import numpy as np
+        from statsmodels.regression.linear_model import OLS
+
+    rows = [row for each in found if (row := MODELS[kind](each.reference, each.work))]
+    every = list(dict.fromkeys(name for row in rows for name in row))
+    names = [name for name in every if any(row.get(name) for row in rows)]
+    if len(rows) < len(found) or len(rows) < len(names) + 2:
+        return None
+    x = np.array([[row.get(name, 0) for name in names] for row in rows], dtype=float)
+    y, fold = np.array([each.joules for each in found]), np.array(folds)
+    scales = np.abs(x).max(axis=0)  # squared MACs and a constant differ by 10¹⁸
+    x /= scales
+    whole = OLS(y, x, hasconst=True).fit(cov_type="HC1")
+    held_out = np.empty_like(y)
+    for left_out in (fold == index for index in set(folds)):
+        held_out[left_out] = (
+            x[left_out] @ np.linalg.lstsq(x[~left_out], y[~left_out], rcond=1e-10)[0]
+        )
+    squared = float(np.mean((held_out - y) ** 2))
+    coefficients = dict(zip(names, (whole.params / scales).tolist(), strict=True))
+    model = Model(
+        kind, found[0].reference is not None, dict.fromkeys(every, 0.0) | coefficients,
+        squared**0.5, example.machine, example.figures.provenance,
+    )  # fmt: skip
+    return Fit(
+        model,
+        float(whole.rsquared),
+        float(whole.rsquared_adj),
+        dict(zip(names, (whole.bse / scales).tolist(), strict=True)),
+        1 - squared / float(y.var()),
+        float(np.mean((held_out > 0) == (y > 0))),
+        y.tolist(),
+        held_out.tolist(),
+        [each.work.method for each in found],
+        len({each.group for each in found}),
+    )

@@ -1,0 +1,73 @@
+"""From results to what a model is fitted on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .. import stats
+from ..results.pairs import pairs
+from ..results.record import Record
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a call does, counted or calculated."""
+
+    macs: float
+    intermediate_bytes: float = 0
+    parameters: float | None = None
+    peak_memory: float | None = None
+    """Measured."""
+    method: str = ""
+
+
+@dataclass(frozen=True)
+class Observation:
+    reference: Work | None
+    work: Work
+    joules: float
+    """Saved beside the reference; without one, spent."""
+    group: object
+    """Those of one group are held out together."""
+
+
+def _work(record: Record, is_reference: bool = False) -> Work:
+    entries, kept = record.extra.get("kernel_entries"), record.extra.get("kept")
+    parameters = None
+    if isinstance(entries, int) and isinstance(kept, int | float):
+        parameters = entries * (1 if is_reference else kept)
+    return Work(
+        record.value("macs") or 0,
+        record.value("intermediate_bytes") or 0,
+        parameters,
+        record.figures.peak_gpu_memory or record.figures.peak_memory,
+        "" if is_reference else str(record.params.get("method", "")),
+    )
+
+
+def observe(records: Sequence[Record]) -> list[Observation]:
+    counted = [r for r in records if r.value("macs") is not None and r.figures.joules is not None]
+    if not (found := pairs(counted)):
+        return [
+            Observation(None, _work(r), r.figures.joules or 0, r.value("macs")) for r in counted
+        ]
+
+    def layer(reference: Record) -> tuple[object, ...]:
+        counts = (reference.value(name) for name in ("macs", "operations", "peak_tensor_memory"))
+        return reference.id.partition("[")[0], str(reference.extra.get("layer")), *counts
+
+    # A reference that was measured beside each result sets one level for all of them, so that
+    # a slow spell of the machine does not pass for a larger saving.
+    levels: dict[object, list[float]] = {}
+    for reference, _ in found:
+        levels.setdefault(layer(reference), []).append(reference.figures.joules or 0)
+    level = {key: stats.median(joules) for key, joules in levels.items()}
+    return [
+        Observation(
+            _work(reference, is_reference=True),
+            _work(record),
+            level[layer(reference)]
+            * (1 - (record.figures.joules or 0) / (reference.figures.joules or 1)),
+            layer(reference),
+        )
+        for reference, record in found
+    ]

@@ -1,0 +1,48 @@
+"""The predictors of each model."""
+
+from collections.abc import Callable
+
+from .observations import Work
+
+Terms = dict[str, float]
+_NOTHING = Work(0, 0, 0, 0)
+
+
+def _thesis(
+    memory: str | None, quadratic: bool = False
+) -> Callable[[Work | None, Work], Terms | None]:
+    def terms(reference: Work | None, work: Work) -> Terms | None:
+        macs = reference.macs - work.macs if reference else work.macs
+        found: Terms = {"constant": 1, "MACs saved" if reference else "MACs": macs}
+        if memory:
+            before, after = getattr(reference or _NOTHING, memory), getattr(work, memory)
+            if before is None or after is None:
+                return None
+            found["bytes added" if reference else "bytes"] = added = after - before
+            if quadratic:
+                found |= {"MACs²": macs**2, "bytes²": added**2, "MACs × bytes": macs * added}
+        return found
+
+    return terms
+
+
+def _by_method(reference: Work | None, work: Work) -> Terms | None:
+    """A MAC does not cost the same in each method, and weights have to be loaded too."""
+    found: Terms = {}
+    for name, each in (("reference", reference), (work.method or "layer", work)):
+        if each:
+            found[f"{name} MACs"] = each.macs
+            found[f"{name} bytes"] = each.intermediate_bytes
+            if each.parameters is not None:
+                found[f"{name} parameters"] = each.parameters
+    return {**found, f"{work.method} constant".strip(): 1}
+
+
+MODELS: dict[str, Callable[[Work | None, Work], Terms | None]] = {
+    "macs": _thesis(None),
+    "linear-calculated": _thesis("intermediate_bytes"),
+    "linear-measured": _thesis("peak_memory"),
+    "quadratic-calculated": _thesis("intermediate_bytes", quadratic=True),
+    "quadratic-measured": _thesis("peak_memory", quadratic=True),
+    "by-method": _by_method,
+}

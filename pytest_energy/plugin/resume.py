@@ -1,0 +1,50 @@
+"""Going on after an interruption, from a journal with a line for each finished test."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import pytest
+
+from ..errors import ResultsFileError
+from ..results.machine import Machine, key_of
+from ..results.record import Record
+from ..results.values import shorten
+
+_HEADER = b'{"pytest-energy journal": 1}\n'
+
+
+class Resume:
+    def __init__(self, path: Path, machine: Machine) -> None:
+        self._path = path
+        self.machine = machine
+        self.done: dict[str, list[Record]] = {}
+        if not path.exists():
+            return
+        with path.open("rb") as file:
+            if file.readline(len(_HEADER)) not in (_HEADER, b""):
+                raise ResultsFileError(f"--energy-resume: {path} is not a journal; name a new file")
+            for line in file:
+                try:
+                    records = [Record.from_dict(entry) for entry in json.loads(line)]
+                except (ValueError, TypeError, AttributeError):
+                    continue  # the run was killed while it wrote this, so that test runs again
+                if records and records[0].machine == key_of(machine):
+                    self.done[records[0].id] = records
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        if finished := [item for item in items if shorten(item.nodeid) in self.done]:
+            items[:] = [item for item in items if shorten(item.nodeid) not in self.done]
+            config.hook.pytest_deselected(items=finished)
+
+    def note(self, records: Sequence[Record]) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._path.open("ab") as file:
+            line = json.dumps([record.to_dict() for record in records]).encode()
+            file.write((b"\n" if file.tell() else _HEADER) + line)
+
+    def finish(self) -> None:
+        self._path.unlink(missing_ok=True)

@@ -1,0 +1,101 @@
+"""Making layers, from a trained convolution or from random numbers."""
+
+import os
+from collections.abc import Callable
+from math import prod
+
+import torch
+from torch import Tensor, nn
+
+from pytest_energy.workloads.conv._decompose import decompose
+from pytest_energy.workloads.conv._factors import Factors, factor_shapes
+from pytest_energy.workloads.conv._geometry import Geometry, pair
+from pytest_energy.workloads.conv._layers import ConvLayer, Dense, TensorLyConv
+from pytest_energy.workloads.conv._ranks import tensorly_ranks
+
+Engine = Callable[[Factors, Geometry, Tensor | None], ConvLayer]
+ENGINES: dict[str, Engine] = {"tltorch": TensorLyConv}
+
+
+def _engine(name: str) -> Engine:
+    if name not in ENGINES:
+        raise ValueError(f"engine must be {' or '.join(map(repr, ENGINES))}, not {name!r}")
+    return ENGINES[name]
+
+
+def refusal(conv: nn.Module) -> str | None:
+    """Why a module cannot be factorized, if it cannot."""
+    if not isinstance(conv, nn.Conv2d):
+        return f"only Conv2d can be factorized, not {type(conv).__name__}"
+    if conv.groups != 1:
+        return f"groups={conv.groups} is not supported"
+    if type(conv).forward is not nn.Conv2d.forward:
+        return f"{type(conv).__name__} has a forward of its own"
+    if nn.parameter.is_lazy(conv.weight) or conv.weight.is_meta or conv.weight.is_complex():
+        return "lazy, meta and complex weights are not supported"
+    return None
+
+
+def factorize(
+    conv: nn.Conv2d,
+    method: str,
+    ratio: float,
+    *,
+    ranks: str = "exact",
+    engine: str = "tltorch",
+    iterations: int | None = None,
+    cache: str | os.PathLike[str] | None = None,
+) -> ConvLayer:
+    """A layer that does what `conv` does, with its kernel in factors. `conv` is left as it is.
+
+    Args:
+        method: "cp", "tucker" or "tt".
+        ratio: The share of the kernel's entries to keep.
+        ranks: "exact" keeps between `ratio` − 0.02 and `ratio`, with the ranks that lose least.
+            "tensorly" takes those of TensorLy-Torch's `from_conv`, which can be far off.
+        iterations: Of the decomposition. By default they follow from the kernel's size.
+        cache: A folder that keeps decompositions between processes.
+    """
+    if cause := refusal(conv):
+        raise ValueError(cause)
+    build = _engine(engine)
+    factors = decompose(conv.weight, method, ratio, ranks, iterations, cache)
+    layer = build(factors, Geometry.of(conv), conv.bias)
+    layer.error = factors.error(conv.weight.detach().to(factors.tensors[0]))
+    return layer.to(conv.weight.device, conv.weight.dtype).train(conv.training)
+
+
+def random_layer(
+    method: str,
+    ratio: float = 1.0,
+    *,
+    in_channels: int,
+    out_channels: int,
+    kernel_size: int = 3,
+    seed: int = 0,
+    engine: str = "tltorch",
+    padding: int | None = None,
+) -> ConvLayer:
+    """Build a convolution with stride 1 and no bias, padded by `kernel_size // 2` by default.
+
+    `method` is "dense", "cp", "tucker" or "tt". A factorized layer has the ranks that
+    TensorLy-Torch's `from_conv(conv, rank=ratio)` ends with, and so does the same work, but its
+    factors are random: nothing is decomposed. torch's global random state is left alone.
+    """
+    shape = (out_channels, in_channels, kernel_size, kernel_size)
+    if min(shape) < 1:
+        raise ValueError(f"channels and kernel size must be at least 1, not {shape}")
+    if method == "dense" and ratio != 1:
+        raise ValueError(f"a dense layer keeps every parameter: its ratio is 1.0, not {ratio}")
+    ranks = () if method == "dense" else tensorly_ranks(method, ratio, shape)
+    shapes = factor_shapes(method, shape, ranks) if ranks else [shape]
+    # An entry of the kernel is a sum of prod(ranks) products, each of one number from every
+    # factor. This spread makes outputs as large as inputs, far from the denormal numbers that
+    # would change what a call costs.
+    spread = (prod(shape[1:]) * prod(ranks)) ** (-0.5 / len(shapes))
+    generator = torch.Generator().manual_seed(seed)
+    tensors = [torch.randn(size, generator=generator) * spread for size in shapes]
+    geometry = Geometry(padding=pair(kernel_size // 2 if padding is None else padding))
+    if method == "dense":
+        return Dense(tensors[0], geometry)
+    return _engine(engine)(Factors(method, tensors), geometry, None)

@@ -1,0 +1,60 @@
+"""What a layer costs, without running it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from pytest_energy.workloads.conv._factors import factor_shapes
+from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
+
+
+@dataclass(frozen=True)
+class LayerCost:
+    macs: int
+    intermediate_bytes: int
+    parameters: int
+
+
+def layer_cost(
+    method: str,
+    ranks: Sequence[int] = (),
+    *,
+    in_channels: int,
+    out_channels: int,
+    kernel_size: int | Pair,
+    input_size: int | Pair,
+    batch: int = 1,
+    stride: int | Pair = 1,
+    padding: int | Pair = 0,
+    dilation: int | Pair = 1,
+    item_bytes: int = 4,
+) -> LayerCost:
+    """Of a dense layer, or of TensorLy-Torch's."""
+    taps, size = pair(kernel_size), pair(input_size)
+    shape = (out_channels, in_channels, *taps)
+    if min(*shape, *size, *pair(stride), *pair(dilation), batch) < 1 or min(pair(padding)) < 0:
+        raise ValueError("sizes, strides and dilations must be 1 or more, and padding 0 or more")
+    height, width = Geometry(pair(stride), pair(padding), pair(dilation)).output_size(size, taps)
+    # Pixels of the whole batch: at the input, once the height is done, and at the output.
+    before, between, after = batch * prod(size), batch * height * size[1], batch * height * width
+    if method == "dense":
+        return LayerCost(after * prod(shape), 0, prod(shape))
+    entries = [prod(factor) for factor in factor_shapes(method, shape, ranks)]
+    if method == "cp":
+        out, first, tall, wide = entries
+        macs = before * first + between * tall + after * (wide + out)
+        stored = ranks[0] * (before + between + 2 * after)  # the last is scaled by CP's weights
+    elif method == "tt":
+        first, tall, wide, out = entries
+        macs = before * first + between * tall + after * (wide + out)
+        stored = before * ranks[0] + between * ranks[1] + after * ranks[2]
+    else:
+        # The core gets its spatial factors back on every call.
+        half, whole = (ranks[0] * ranks[1] * taps[0] * n for n in (ranks[3], taps[1]))
+        macs = (
+            half * ranks[2] + whole * ranks[3] + before * entries[2] + after * (whole + entries[1])
+        )
+        stored = half + whole + before * ranks[1] + after * ranks[0]
+        if ranks[0] * ranks[1] > 1:  # unfolding copies, unless a mode of size 1 makes it a view
+            stored += entries[0] * (min(ranks[2:]) > 1) + half * (taps[0] > 1)
+    return LayerCost(macs, stored * item_bytes, sum(entries))

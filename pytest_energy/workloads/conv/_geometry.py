@@ -1,0 +1,41 @@
+"""How a kernel moves over its input."""
+
+from dataclasses import dataclass
+
+from torch import nn
+
+Pair = tuple[int, int]
+
+
+def pair(value: int | tuple[int, ...]) -> Pair:
+    return (value, value) if isinstance(value, int) else (value[0], value[-1])
+
+
+@dataclass(frozen=True)
+class Geometry:
+    stride: Pair = (1, 1)
+    padding: Pair = (0, 0)
+    dilation: Pair = (1, 1)
+    border: tuple[int, ...] = ()
+    """Left, right, top and bottom, for padding that a convolution cannot do by itself."""
+    border_mode: str = "constant"
+
+    @classmethod
+    def of(cls, conv: nn.Conv2d) -> "Geometry":
+        left, right, top, bottom = border = tuple(conv._reversed_padding_repeated_twice)
+        stride, dilation = pair(conv.stride), pair(conv.dilation)
+        if conv.padding_mode == "zeros" and (left, top) == (right, bottom):
+            return cls(stride, (top, left), dilation)
+        mode = "constant" if conv.padding_mode == "zeros" else conv.padding_mode
+        return cls(stride, (0, 0), dilation, border, mode)
+
+    def output_size(self, size: Pair, taps: Pair) -> Pair:
+        """Of an input that already has its border."""
+        height, width = (
+            (size[i] + 2 * self.padding[i] - self.dilation[i] * (taps[i] - 1) - 1) // self.stride[i]
+            + 1
+            for i in (0, 1)
+        )
+        if min(height, width) < 1:
+            raise ValueError(f"an input of {size[0]}×{size[1]} is smaller than the kernel's reach")
+        return height, width
