@@ -7,7 +7,6 @@ FOLDER holds your copy of the laptop's meter export as sem5000.csv, and its logg
 in-channels.log, out-channels.log and feature-size.log (github.com/dbreen13/Msc_thesis).
 """
 
-import math
 import re
 import sys
 from dataclasses import replace
@@ -23,11 +22,10 @@ CALLS = {"in-channels": 70_000, "out-channels": 90_000, "feature-size": 95_000}
 NAME = re.compile(r"(?:bas|dec)-outch(\d+)-inch(\d+)(?:-fact(\w+)-r([\d.]+))?-wh(\d+)")
 
 
-def thesis_bytes(method, ranks, pixels):
-    """The thesis's table 3-1, which leaves out the copies that TensorLy-Torch makes."""
-    if method == "tucker":
-        return 4 * (pixels * (ranks[0] + ranks[1]) + 2 * math.prod(ranks))
-    return 4 * pixels * sum(ranks) * (3 if method == "cp" else 1)
+def feature_map_bytes(method, ranks, pixels):
+    """The feature maps of the thesis's table 3-1, without TensorLy-Torch's other temporaries."""
+    channels = {"cp": ranks * 3, "tucker": ranks[:2]}.get(method, ranks)
+    return 4 * pixels * sum(channels)
 
 
 def described(sweep, record):
@@ -45,7 +43,7 @@ def described(sweep, record):
         relative_to={"method": "dense", "ratio": 1.0},
         counts={
             "macs": cost.macs,
-            "intermediate_bytes": thesis_bytes(method, ranks, 128 * int(size) ** 2),
+            "intermediate_bytes": feature_map_bytes(method, ranks, 128 * int(size) ** 2),
         },
         extra={"kernel_entries": entries, "kept": cost.parameters / entries},
     )

@@ -50,6 +50,8 @@ def _show(fits: dict[str, Fit], chosen: Fit) -> None:
     terms = [(model.kind, "joules each", "robust error")]
     terms += [(n, f"{model.coefficients[n]:.4g}", f"{e:.2g}") for n, e in chosen.errors.items()]
     print("\n".join([*align(rows), "", *align(terms)]))
+    if not chosen.unique:
+        print("warning: some predictors move together in these results; vary the layers more")
 
 
 def _fitted(options: argparse.Namespace) -> Model:

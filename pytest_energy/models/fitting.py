@@ -1,5 +1,6 @@
 """Least squares, judged on layers that were left out of the fit."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,6 +29,8 @@ class Fit:
     """Each prediction, by a fit that saw no result of its layer."""
     methods: list[str]
     groups: int
+    unique: bool
+    """False where some predictors move together, so that other coefficients fit as well."""
 
 
 def fit_models(records: Sequence[Record]) -> dict[str, Fit]:
@@ -64,7 +67,9 @@ def _fit(kind: str, found: Sequence[Observation], folds: list[int], example: Rec
     y, fold = np.array([each.joules for each in found]), np.array(folds)
     scales = np.abs(x).max(axis=0)  # squared MACs and a constant differ by 10¹⁸
     x /= scales
-    whole = OLS(y, x, hasconst=True).fit(cov_type="HC1")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The design matrix is rank-deficient")  # see `unique`
+        whole = OLS(y, x, hasconst=True).fit(cov_type="HC1")
     held_out = np.empty_like(y)
     for left_out in (fold == index for index in set(folds)):
         held_out[left_out] = (
@@ -87,4 +92,5 @@ def _fit(kind: str, found: Sequence[Observation], folds: list[int], example: Rec
         held_out.tolist(),
         [each.work.method for each in found],
         len({each.group for each in found}),
+        bool(np.linalg.matrix_rank(x) == len(names)),
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..tables import printable
 
 _WIDTH, _HEIGHT = 300, 215
-_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 290, 8, 180
+_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 284, 8, 180
 
 
 class Point(NamedTuple):

@@ -57,7 +57,7 @@ def _panels(
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
-    return html_table(rows[0], (("", row) for row in rows[1:])) if rows else ""
+    return html_table(rows[0], (("summary", row) for row in rows[1:])) if rows else ""
 
 
 def _heat_map(variant: str, found: Sequence[Trial]) -> str:

@@ -1,0 +1,149 @@
+"""Resuming a long run, the study's report, and the models that are fitted to it."""
+
+import json
+import random
+import subprocess
+import sys
+from importlib.util import find_spec
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+from pytest_energy import EnergyError
+from pytest_energy.cli import main
+from pytest_energy.models import Model, Work, fit_models
+from pytest_energy.reports.html import render
+from pytest_energy.reports.study import at_equal_error, trials
+from pytest_energy.results.file import Results, read_results
+from pytest_energy.results.record import Record
+
+ROOT = Path(__file__).parents[1]
+needs_tensor = pytest.mark.skipif(find_spec("tltorch") is None, reason="needs the [tensor] extra")
+
+
+def test_a_killed_run_resumes(project):
+    project.tests("""
+        import os, pathlib
+
+        @pytest.mark.parametrize("joules", [1, 2, 3])
+        def test_it(energy, joules):
+            if joules == 3 and not pathlib.Path("go").exists():
+                os._exit(9)
+            energy(spend, joules)
+    """)
+    options = "--energy-resume=journal", "--energy-report=out.json"
+    assert project.run(*options).ret == 9
+    with (project.path / "journal").open("a") as journal:
+        journal.write('\n[{"id": "torn')
+    project.write("go", "")
+    project.run(*options, "-n2", plugins=["xdist"]).assert_outcomes(passed=1)
+    assert [result["joules"] for result in project.results()] == pytest.approx([1, 2, 3])
+    assert not (project.path / "journal").exists()
+
+    assert project.run("--energy-resume=test_it.py").ret == pytest.ExitCode.USAGE_ERROR
+    assert "def test_it" in (project.path / "test_it.py").read_text()
+
+
+def study(part="sweep", noise=0.0):
+    """A MAC takes 1 nJ and a byte 20 nJ. CP's error is half that of the others."""
+    records, chance = [], random.Random(0)
+    for size, method, ratio in product((1, 2, 3, 5), ("cp", "tucker", "tt"), (0.1, 0.5, 0.9)):
+        stored = size * ratio * {"cp": 4e6, "tucker": 1e6, "tt": 5e5}[method]
+        for name, macs, extra_bytes in (
+            ("dense", size * 1e8, 0),
+            ("x", size * 1e8 * ratio, stored),
+        ):
+            error = (1 - ratio) / (1 + (method == "cp"))
+            fields = {
+                "id": f"t[{size}-{method}-{ratio}]", "name": name, "machine": "m",
+                "joules": (macs * 1e-9 + extra_bytes * 2e-8) * chance.gauss(1, noise),
+                "provenance": "measured", "macs": macs, "intermediate_bytes": extra_bytes,
+                "params": {"method": method, "ratio": ratio, "ranks": "exact", "device": "cpu"},
+                "extra": {"study": part, "layer": f"<{size}>", "kept": ratio, "error": error},
+                "relative_to": {"result": "dense"},
+            }  # fmt: skip
+            records.append(Record.from_dict(fields))
+    return records
+
+
+def test_the_fit_finds_the_true_costs():
+    fits = fit_models(study(noise=0.002))
+    linear = fits["linear-calculated"]
+    assert linear.model.coefficients["MACs saved"] == pytest.approx(1e-9, rel=0.01)
+    assert linear.model.coefficients["bytes added"] == pytest.approx(-2e-8, rel=0.01)
+    assert 0 < linear.errors["bytes added"] < 2e-10
+    assert fits["macs"].r2 < 0.9 < linear.held_out_r2 < linear.r2
+    assert "linear-measured" not in fits
+
+
+def test_results_without_a_reference_give_a_model_of_the_energy_spent():
+    alone = [record for record in study() if record.figures.name == "x"]
+    model = fit_models(alone)["linear-calculated"].model
+    assert model.predict(Work(1e9, 1e6)) == pytest.approx(1.02)
+    with pytest.raises(EnergyError, match="ops=True"):
+        fit_models(alone[:3])
+
+
+@needs_tensor
+def test_a_saved_model_predicts_a_new_layer(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("s.json").write_text(Results({}, tuple(study())).to_json())
+    assert main(["model", "s.json", "-o", "m.json", "--plot", "m.png"]) == 0
+    assert "held-out RMSE" in capsys.readouterr().out
+    assert Path("m.png").stat().st_size > 10_000
+    assert Model.load("m.json").predict(Work(1e8, 1e6, method="tt"), Work(3e8)) == pytest.approx(
+        0.18
+    )
+
+    assert (
+        main(["model", "--load=m.json", "--predict=tt,8x8x8,in=64,out=64,size=10,batch=100"]) == 0
+    )
+    # 10,000 pixels × (36,864 − 1,408) MACs saved, and 10,000 × 24 × 4 bytes added.
+    assert "saves 335 mJ" in capsys.readouterr().out
+    assert main(["model", "--load=s.json", "--predict=tt,0.5"]) == 2
+    assert main(["model", "--load=m.json", "--predict=tt,0.5"]) == 2
+
+
+def test_the_page_draws_the_study():
+    for part, title in (
+        ("sweep", "against MACs"),
+        ("network", "one layer"),
+        ("trained", "against error"),
+    ):
+        page = render(Results({}, tuple(study(part))))
+        assert title in page
+        assert "&lt;5&gt;" in page
+        assert "<5>" not in page
+    # At an error of 0.4, CP keeps 0.2 and the others 0.6.
+    assert at_equal_error(trials(study("trained")))[:3] == [
+        ["error", "0.4"], ["CP", "0.36×"], ["Tucker", "0.72×"],
+    ]  # fmt: skip
+
+
+@needs_tensor
+def test_the_study_runs_on_weights_from_a_folder(pytester, monkeypatch):
+    from safetensors.torch import save_file
+
+    from pytest_energy.workloads.resnet import resnet18
+
+    save_file(resnet18(None).state_dict(), pytester.path / "model.safetensors")
+    monkeypatch.setenv("PYTEST_ENERGY_RESNET", str(pytester.path))
+    result = pytester.runpytest_subprocess(
+        *("--pyargs", "pytest_energy.suite", "-m", "study", "--energy-report=out.json"),
+        *("-k", "cpu-0.25-tt-exact and (96-96 or layer1)"),
+    )
+    result.assert_outcomes(passed=3)
+    found = trials(read_results(pytester.path / "out.json").records)
+    assert sorted(trial.part for trial in found) == ["network", "sweep", "trained"]
+
+
+@needs_tensor
+@pytest.mark.skipif(not (ROOT.parent / "shared/data").exists(), reason="needs the thesis's files")
+def test_the_thesis_from_its_raw_files(tmp_path):
+    script, folder = ROOT / "examples/thesis_model.py", ROOT.parent / "shared/data/thesis"
+    subprocess.run([sys.executable, script, folder, tmp_path / "t.json"], check=True)
+    assert len(json.loads((tmp_path / "t.json").read_text())["results"]) == 192
+    fits = fit_models(read_results(tmp_path / "t.json").records)
+    assert len(fits["macs"].actual) == 180
+    assert [round(fits[kind].r2, 2) for kind in ("macs", "linear-calculated")] == [0.14, 0.97]
