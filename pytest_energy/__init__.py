@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .measuring.meter import close_sources
     from .plugin.fixture import EnergyFixture
     from .sources.protocol import Domain, Reading, Sample, Source
+    from .workloads.adviser import advise as advise
 
 __version__ = "0.1.0"
 
@@ -36,6 +37,7 @@ _MODULES = {
     "Sample": "sources.protocol",
     "Source": "sources.protocol",
     "SourceError": "errors",
+    "advise": "workloads.adviser",  # not in __all__, since it needs torch
     "benchmark": "measuring.benchmark",
     "close_sources": "measuring.meter",
     "compare": "measuring.compare",

@@ -1,7 +1,6 @@
 """Making layers, from a trained convolution or from random numbers."""
 
 import os
-from collections.abc import Callable
 from math import prod
 
 import torch
@@ -9,18 +8,25 @@ from torch import Tensor, nn
 
 from pytest_energy.workloads.conv._decompose import decompose
 from pytest_energy.workloads.conv._factors import Factors, factor_shapes
-from pytest_energy.workloads.conv._geometry import Geometry, pair
+from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._layers import ConvLayer, Dense, TensorLyConv
+from pytest_energy.workloads.conv._lean import LeanConv
 from pytest_energy.workloads.conv._ranks import tensorly_ranks
 
-Engine = Callable[[Factors, Geometry, Tensor | None], ConvLayer]
-ENGINES: dict[str, Engine] = {"tltorch": TensorLyConv}
+ENGINES = ("lean", "tltorch")
 
 
-def _engine(name: str) -> Engine:
+def _check_engine(name: str) -> None:
     if name not in ENGINES:
-        raise ValueError(f"engine must be {' or '.join(map(repr, ENGINES))}, not {name!r}")
-    return ENGINES[name]
+        raise ValueError(f"engine must be 'lean' or 'tltorch', not {name!r}")
+
+
+def _layer(
+    engine: str, factors: Factors, geometry: Geometry, bias: Tensor | None, size: int | Pair | None
+) -> ConvLayer:
+    if engine == "tltorch":
+        return TensorLyConv(factors, geometry, bias)
+    return LeanConv(factors, geometry, bias, None if size is None else pair(size))
 
 
 def refusal(conv: nn.Module) -> str | None:
@@ -42,7 +48,8 @@ def factorize(
     ratio: float,
     *,
     ranks: str = "exact",
-    engine: str = "tltorch",
+    engine: str = "lean",
+    input_size: int | Pair | None = None,
     iterations: int | None = None,
     cache: str | os.PathLike[str] | None = None,
 ) -> ConvLayer:
@@ -53,14 +60,16 @@ def factorize(
         ratio: The share of the kernel's entries to keep.
         ranks: "exact" keeps between `ratio` − 0.02 and `ratio`, with the ranks that lose least.
             "tensorly" takes those of TensorLy-Torch's `from_conv`, which can be far off.
+        engine: "lean" is for inference. "tltorch" is TensorLy-Torch's layer, which can be trained.
+        input_size: The height and width that the lean engine plans for; any size still runs.
         iterations: Of the decomposition. By default they follow from the kernel's size.
         cache: A folder that keeps decompositions between processes.
     """
     if cause := refusal(conv):
         raise ValueError(cause)
-    build = _engine(engine)
+    _check_engine(engine)
     factors = decompose(conv.weight, method, ratio, ranks, iterations, cache)
-    layer = build(factors, Geometry.of(conv), conv.bias)
+    layer = _layer(engine, factors, Geometry.of(conv), conv.bias, input_size)
     layer.error = factors.error(conv.weight.detach().to(factors.tensors[0]))
     return layer.to(conv.weight.device, conv.weight.dtype).train(conv.training)
 
@@ -73,7 +82,8 @@ def random_layer(
     out_channels: int,
     kernel_size: int = 3,
     seed: int = 0,
-    engine: str = "tltorch",
+    engine: str = "lean",
+    input_size: int | Pair | None = None,
     padding: int | None = None,
 ) -> ConvLayer:
     """Build a convolution with stride 1 and no bias, padded by `kernel_size // 2` by default.
@@ -82,6 +92,7 @@ def random_layer(
     TensorLy-Torch's `from_conv(conv, rank=ratio)` ends with, and so does the same work, but its
     factors are random: nothing is decomposed. torch's global random state is left alone.
     """
+    _check_engine(engine)
     shape = (out_channels, in_channels, kernel_size, kernel_size)
     if min(shape) < 1:
         raise ValueError(f"channels and kernel size must be at least 1, not {shape}")
@@ -98,4 +109,4 @@ def random_layer(
     geometry = Geometry(padding=pair(kernel_size // 2 if padding is None else padding))
     if method == "dense":
         return Dense(tensors[0], geometry)
-    return _engine(engine)(Factors(method, tensors), geometry, None)
+    return _layer(engine, Factors(method, tensors), geometry, None, input_size)

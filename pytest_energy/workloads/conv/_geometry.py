@@ -39,3 +39,22 @@ class Geometry:
         if min(height, width) < 1:
             raise ValueError(f"an input of {size[0]}×{size[1]} is smaller than the kernel's reach")
         return height, width
+
+    def tap_count(self, axis: int, size: int, taps: int) -> int:
+        """Along one axis, how often a tap meets the input, and not its padding."""
+        padding, reach = self.padding[axis], self.dilation[axis] * (taps - 1)
+        first = range(-padding, size + padding - reach, self.stride[axis])
+        return sum(
+            0 <= at + tap * self.dilation[axis] < size for at in first for tap in range(taps)
+        )
+
+    def flat_axis(self, axis: int, size: int, taps: int) -> tuple[slice, slice]:
+        """On an axis with one tap, the inputs that are read, and the outputs that they give."""
+        stride, padding = self.stride[axis], self.padding[axis]
+        if taps > 1:
+            return slice(None), slice(None)
+        start, skipped = -padding % stride, -(-padding // stride)
+        count = max(0, -((start - size) // stride))
+        return slice(start, None, stride), slice(skipped, skipped + count) if padding else slice(
+            None
+        )

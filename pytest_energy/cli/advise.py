@@ -1,0 +1,88 @@
+"""Choose a factorization for each convolution of a torch model, and measure what it saves."""
+
+import argparse
+import pkgutil
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from ..errors import EnergyError, needs_extra
+from ..results.file import check_writable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL",
+        help="module:name or file.py:name of a model, or of a function that makes it"
+    )  # fmt: skip
+    parser.add_argument(
+        "--input", required=True, metavar="BATCH",
+        help="a tensor saved as .pt or .npy, or a shape such as 8x3x224x224 for random numbers",
+    )  # fmt: skip
+    parser.add_argument("--max-error", type=float, help="of the output, relative (default: 0.05)")
+    parser.add_argument("--quality", metavar="FUNCTION", help="named as MODEL is; scores a model")
+    parser.add_argument("--min-quality", type=float, help="the score to keep")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--source", action="append", help="as in measure(); repeatable")
+    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep decompositions there")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="torch.save the new model"
+    )
+
+
+def _named(text: str) -> Any:
+    place, _, name = text.rpartition(":")
+    is_file = place.endswith(".py")
+    sys.path.insert(0, str(Path(place).parent.absolute() if is_file else Path.cwd()))
+    try:
+        # Imported, not run, so that a saved model can find its class again.
+        return pkgutil.resolve_name(f"{Path(place).stem if is_file else place}:{name}")
+    except (ImportError, AttributeError, ValueError) as error:
+        raise EnergyError(
+            f"{text} is not module:name or file.py:name of anything: {error}"
+        ) from error
+
+
+def _batch(text: str) -> Any:
+    import numpy
+    import torch
+
+    if re.fullmatch(r"\d+([x,]\d+)+", text):
+        print("warning: errors on random numbers say little about real data", file=sys.stderr)
+        shape = [int(size) for size in re.split("[x,]", text)]
+        return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    try:
+        if text.endswith(".npy"):
+            return torch.from_numpy(numpy.load(text))
+        return torch.as_tensor(torch.load(text, map_location="cpu", weights_only=True))
+    except Exception as error:  # each loader has errors of its own
+        raise EnergyError(f"--input {text} is not a shape or a saved tensor: {error}") from error
+
+
+def execute(options: argparse.Namespace) -> int:
+    with needs_extra("tensor"):
+        import torch
+
+        from ..workloads.adviser import advise
+
+    if options.output:
+        check_writable(options.output)
+    batch, model = _batch(options.input), _named(options.model)
+    model = model() if callable(model) and not isinstance(model, torch.nn.Module) else model
+    if not isinstance(model, torch.nn.Module):
+        raise EnergyError(f"{options.model} gives a {type(model).__name__}, not a torch.nn.Module")
+    dtype = next((p.dtype for p in model.parameters() if batch.is_floating_point()), batch.dtype)
+    try:
+        advice = advise(
+            model.to(options.device), batch.to(options.device, dtype), options.max_error,
+            quality=options.quality and _named(options.quality), min_quality=options.min_quality,
+            sources=options.source, cache=options.cache,
+        )  # fmt: skip
+    except (ValueError, RuntimeError, AssertionError) as error:
+        raise EnergyError(f"{options.model} on {tuple(batch.shape)}: {error}") from error
+    print(advice)
+    if options.output:
+        options.output.parent.mkdir(parents=True, exist_ok=True)
+        torch.save(advice.model, options.output)
+    return 0

@@ -1,0 +1,129 @@
+"""`advise()`."""
+
+import copy
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+from tqdm.auto import tqdm
+
+from pytest_energy import measure
+from pytest_energy.workloads.adviser._candidates import Candidate, shortlist
+from pytest_energy.workloads.adviser._confirm import measure_layer, measure_model
+from pytest_energy.workloads.adviser._table import Advice, Row, Table
+from pytest_energy.workloads.adviser._trial import Site, Trial
+from pytest_energy.workloads.conv._factors import METHODS
+
+DEFAULT_MAX_ERROR = 0.05
+_MOST_MISSES = 8
+
+Choices = Mapping[Site, Candidate]
+
+
+@torch.no_grad()
+def advise(
+    model: nn.Module,
+    example_input: Any,
+    max_error: float | None = None,
+    *,
+    quality: Callable[[nn.Module], float] | None = None,
+    min_quality: float | None = None,
+    methods: Sequence[str] = METHODS,
+    ratios: Sequence[float] = (0.1, 0.25, 0.4, 0.55, 0.7),
+    sources: Any = None,
+    cache: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> Advice:
+    """A copy of `model` for inference that takes less energy, and the table of what was chosen.
+
+    Args:
+        example_input: Real data: a batch, a tuple of arguments, or a dict of keyword arguments.
+        max_error: The limit on the output's relative error; 0.05 unless `quality` is given.
+        quality: Scores a model, the higher the better. The score must reach `min_quality`.
+        cache: A folder that keeps decompositions, which makes another limit quick to try.
+        progress: Whether to show a bar; by default on a terminal.
+    """
+    if (quality is None) != (min_quality is None):
+        raise ValueError("give quality and min_quality together")
+    limit = (math.inf if quality else DEFAULT_MAX_ERROR) if max_error is None else max_error
+    if not limit >= 0:
+        raise ValueError(f"max_error is a relative error of zero or more, not {max_error}")
+    with measure(sources=sources, memory=False) as first:
+        trial = Trial(model, example_input)
+
+    def score(choices: Choices) -> float | None:
+        with trial.replaced(_layers(choices)) as changed:
+            return float(quality(changed)) if quality else None
+
+    def acceptable(choices: Choices) -> bool:
+        if limit < math.inf and trial.error(_layers(choices)) > limit:
+            return False
+        return min_quality is None or (score(choices) or 0) >= min_quality
+
+    if min_quality is not None and not (start := score({}) or 0) >= min_quality:
+        raise ValueError(f"the model's own quality is {start:g}, below min_quality={min_quality:g}")
+    options, warnings = {}, []
+    eligible = [site for site in trial.sites if not site.reason]
+    for site in tqdm(eligible, "trying layers", disable=None if progress is None else not progress):
+        if found := shortlist(trial, site, methods, ratios, limit, cache):
+            warnings += measure_layer(found, sources)
+            options[site] = [each for each in found if each.saved and each.saved.low > 0]
+            site.reason = (
+                "the limit is better spent elsewhere" if options[site] else "no saving was measured"
+            )
+        site.inputs.clear()
+    choices = _choose(options, acceptable)
+    with trial.replaced(_layers(choices)) as changed:
+        rewritten = copy.deepcopy(changed)
+    saved = measure_model(trial.run, trial.model, rewritten, sources) if choices else None
+    if saved and saved.low <= 0:
+        for site in choices:
+            site.reason = f"the whole model's saving is not certain: {saved}"
+        choices, rewritten, saved = {}, trial.model, None
+    rows = [_row(site, choices.get(site)) for site in trial.sites]
+    error = trial.error(_layers(choices))
+    table = Table(
+        rows, first.provenance, error, score(choices), saved, list(dict.fromkeys(warnings))
+    )
+    return Advice(rewritten, table)
+
+
+def _layers(choices: Choices) -> dict[Site, nn.Module]:
+    return {site: candidate.layer for site, candidate in choices.items()}
+
+
+def _row(site: Site, chosen: Candidate | None) -> Row:
+    name = site.names[0].partition(".")[2] or "model"
+    if chosen is None:
+        return Row(name, reason=site.reason or "")
+    return Row(name, chosen.layer.method, chosen.ratio, chosen.error, chosen.saved)
+
+
+def _choose(
+    options: Mapping[Site, list[Candidate]], acceptable: Callable[[Choices], bool]
+) -> Choices:
+    """Always take the step that saves most for its error, if the real model still keeps the limit.
+
+    The layers' errors are nearly independent, so it is their squares that add.
+    """
+    chosen: dict[Site, Candidate] = {}
+
+    def worth(candidate: Candidate) -> float:
+        now = chosen.get(candidate.site)
+        joules = [c.saved.joules if c and c.saved else 0.0 for c in (now, candidate)]
+        return (joules[1] - joules[0]) / max(
+            1e-12, candidate.error**2 - (now.error**2 if now else 0)
+        )
+
+    remaining, misses = [each for found in options.values() for each in found], 0
+    while remaining and misses < _MOST_MISSES and worth(best := max(remaining, key=worth)) > 0:
+        if acceptable({**chosen, best.site: best}):
+            chosen[best.site], misses = best, 0
+            remaining.remove(best)
+        else:
+            remaining = [c for c in remaining if c.site is not best.site or c.error < best.error]
+            misses += 1
+    return chosen

@@ -1,0 +1,103 @@
+"""The factorizations of one layer that are worth measuring."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pytest_energy.workloads.adviser._table import Saving
+from pytest_energy.workloads.adviser._trial import Site, Trial
+from pytest_energy.workloads.conv._decompose import decompose
+from pytest_energy.workloads.conv._factors import Factors
+from pytest_energy.workloads.conv._geometry import Geometry
+from pytest_energy.workloads.conv._lean import LeanConv
+from pytest_energy.workloads.conv._plan import dense_cost
+
+_LEAST_SAVING = 0.05
+_SHRINKAGE = 0.1
+_CP_MACS = 2e10
+
+
+@dataclass(eq=False)
+class Candidate:
+    site: Site
+    layer: LeanConv
+    ratio: float
+    predicted: float
+    """Its cost, as a share of the dense layer's."""
+    local_error: float
+    error: float = 0.0
+    saved: Saving | None = None
+
+
+class _Fitter:
+    """Decomposes for the layer's real inputs: errors are cheap where those are weak."""
+
+    def __init__(self, site: Site, cache: str | os.PathLike[str] | None) -> None:
+        self._site, self._cache = site, cache
+        pixels = torch.cat([x.movedim(1, -1).flatten(0, 2) for x in site.inputs]).cpu().double()
+        pixels = pixels[:: 1 + len(pixels) // 20_000]
+        covariance = torch.cov(pixels.T, correction=0).view(pixels.shape[1], -1)
+        # A few examples miss directions that others will have, so every one keeps some weight.
+        floor = _SHRINKAGE + len(covariance) / len(pixels)
+        covariance /= float(covariance.diagonal().mean()) or 1.0
+        values, vectors = torch.linalg.eigh(covariance)
+        strength = (values.clamp_min(0) + floor).sqrt()
+        self._undo = vectors / strength
+        self._kernel = site.conv.weight.detach().cpu()
+        dtype = torch.promote_types(self._kernel.dtype, torch.float32)
+        self._weighted = torch.einsum(
+            "oihw,ij->ojhw", self._kernel.double(), vectors * strength
+        ).to(dtype)
+        self._sample = site.inputs[0][:8]
+        self._expected: Tensor = site.conv(self._sample)
+
+    def candidate(self, method: str, ratio: float) -> Candidate:
+        conv, weighted = self._site.conv, self._weighted
+        size = self._sample.shape[2], self._sample.shape[3]
+        work = 5 * ratio * weighted.numel() ** 2 / sum(weighted.shape)
+        iterations = max(3, min(100, int(_CP_MACS / work))) if method == "cp" else 1
+        tensors = list(decompose(weighted, method, ratio, "exact", iterations, self._cache).tensors)
+        index = {"cp": 1, "tucker": 2, "tt": 0}[method]
+        tensors[index] = self._undo.to(weighted) @ tensors[index]
+        factors, geometry = Factors(method, tensors), Geometry.of(conv)
+        layer = LeanConv(factors, geometry, torch.zeros(len(weighted)), size).to(conv.weight).eval()
+        layer.error = factors.error(self._kernel.to(weighted))
+        # The bias takes up the mean of what the factors miss.
+        missed = (self._expected - layer(self._sample)).float()
+        assert layer.bias is not None
+        layer.bias.copy_(mean := missed.mean((0, 2, 3)))
+        local = float((missed - mean[:, None, None]).norm())
+        predicted = layer.cost(size) / dense_cost(factors.shape, geometry, size)
+        return Candidate(self._site, layer, ratio, predicted, local)
+
+
+def shortlist(
+    trial: Trial,
+    site: Site,
+    methods: Sequence[str],
+    ratios: Sequence[float],
+    max_error: float,
+    cache: str | os.PathLike[str] | None,
+) -> list[Candidate]:
+    """Those that should save, keep the limit, and are not beaten in both cost and error."""
+    make = _Fitter(site, cache).candidate
+    found: list[Candidate] = []
+    site.reason = "no saving is predicted"
+    for ratio in sorted(ratios, reverse=True):
+        made = [make(method, ratio) for method in methods]
+        fresh = [c for c in made if c.predicted < 1 - _LEAST_SAVING]
+        fresh = [c for c in fresh if not any(_beats(other, c) for other in [*found, *fresh])]
+        for candidate in fresh:
+            candidate.error = trial.error({site: candidate.layer})
+        found += [candidate for candidate in fresh if candidate.error <= max_error]
+        if fresh and min(candidate.error for candidate in fresh) > max_error:
+            site.reason = "its error alone is over the limit"
+            break  # smaller ratios only lose more
+    return [c for c in found if not any(_beats(other, c) for other in found)]
+
+
+def _beats(one: Candidate, other: Candidate) -> bool:
+    return one.predicted < other.predicted and one.local_error <= other.local_error

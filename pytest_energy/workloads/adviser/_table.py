@@ -1,0 +1,75 @@
+"""What the adviser returns."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from torch import nn
+
+from pytest_energy.tables import align
+from pytest_energy.units import format_joules
+
+
+@dataclass(frozen=True)
+class Saving:
+    """A share of the original's energy, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    original_joules: float
+
+    @property
+    def joules(self) -> float:
+        return self.value * self.original_joules
+
+    def __str__(self) -> str:
+        return f"{format_joules(self.joules)}, {self.value:.0%} ({self.low:.0%} to {self.high:.0%})"
+
+
+@dataclass(frozen=True)
+class Row:
+    layer: str
+    method: str = "dense"
+    ratio: float = 1.0
+    error: float = 0.0
+    """Of the model's output, with only this layer changed."""
+    saved: Saving | None = None
+    """Of this layer's energy."""
+    reason: str = ""
+    """Why it stays dense."""
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: list[Row]
+    provenance: str
+    error: float = 0.0
+    quality: float | None = None
+    saved: Saving | None = None
+    """Of the whole model. The interval is where one more measurement should fall."""
+    warnings: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        cells = [("layer", "choice", "output error", f"energy saved ({self.provenance})")]
+        for row in self.rows:
+            cells.append(
+                (row.layer, f"{row.method} {row.ratio:g}", f"{row.error:.4f}", str(row.saved))
+                if row.saved
+                else (row.layer, "dense", "", row.reason)
+            )
+        if self.saved:
+            cells.append(("whole model", "", f"{self.error:.4f}", str(self.saved)))
+        lines = align(cells)
+        if self.quality is not None:
+            lines.append(f"quality: {self.quality:.4g}")
+        if not self.saved:
+            lines.append("Nothing saves energy within the limit here, so the model is unchanged.")
+        return "\n".join([*lines, *(f"warning: {warning}" for warning in self.warnings)])
+
+
+class Advice(NamedTuple):
+    model: nn.Module
+    table: Table
+
+    def __str__(self) -> str:
+        return str(self.table)

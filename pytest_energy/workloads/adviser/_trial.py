@@ -1,0 +1,94 @@
+"""A private copy of the user's model, in which layers are tried out."""
+
+import contextlib
+import copy
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pytest_energy.workloads.conv._build import refusal
+
+_CONVOLUTIONS = nn.modules.conv._ConvNd
+
+
+def _flat(output: Any) -> list[Tensor]:
+    if isinstance(output, Tensor):
+        return [output.flatten().double()] * output.is_floating_point()
+    parts = output.values() if isinstance(output, Mapping) else output
+    listed = isinstance(output, Mapping | list | tuple)
+    return [tensor for part in parts for tensor in _flat(part)] if listed else []
+
+
+@dataclass(eq=False)
+class Site:
+    conv: Any
+    names: list[str]
+    """Several, for a module that is registered more than once."""
+    inputs: list[Tensor] = field(default_factory=list)
+    """One for each time that it is called."""
+    reason: str | None = None
+
+
+class Trial:
+    def __init__(self, model: nn.Module, example: Any) -> None:
+        # The holder lets a model that is one convolution be replaced like any other.
+        self._holder = nn.ModuleDict({"model": copy.deepcopy(model).eval()})
+        self._example = example
+        sites: dict[nn.Module, Site] = {}
+        for name, module in self._holder.named_modules(remove_duplicate=False):
+            if isinstance(module, _CONVOLUTIONS):
+                hooked = module._forward_hooks or module._forward_pre_hooks
+                reason = refusal(module) or ("it has hooks" if hooked else None)
+                sites.setdefault(module, Site(module, [], reason=reason)).names.append(name)
+        self.sites = list(sites.values())
+
+        def keep(module: nn.Module, inputs: tuple[Any, ...]) -> None:
+            sites[module].inputs += [x.clone() if x.ndim == 4 else x[None].clone() for x in inputs]
+
+        with contextlib.ExitStack() as hooks:
+            for site in self.sites:
+                if not site.reason:
+                    hooks.enter_context(site.conv.register_forward_pre_hook(keep))
+            self._expected = _flat(self.run(self.model))
+        for site in self.sites:
+            site.reason = site.reason or (None if site.inputs else "the example does not reach it")
+        self._size = sum(float(part.square().sum()) for part in self._expected) ** 0.5
+        if not 0 < self._size < float("inf"):
+            raise ValueError(
+                "the model's output for the example must hold finite floats, not all 0"
+            )
+
+    @property
+    def model(self) -> nn.Module:
+        return self._holder["model"]
+
+    def run(self, model: nn.Module) -> Any:
+        example = self._example
+        if isinstance(example, Mapping):
+            return model(**example)
+        return model(*example) if isinstance(example, tuple) else model(example)
+
+    @contextlib.contextmanager
+    def replaced(self, layers: Mapping[Site, nn.Module]) -> Iterator[nn.Module]:
+        def put(site: Site, module: nn.Module) -> None:
+            for name in site.names:
+                self._holder.set_submodule(name, module)
+
+        for site, layer in layers.items():
+            put(site, layer)
+        try:
+            yield self.model
+        finally:
+            for site in layers:
+                put(site, site.conv)
+
+    def error(self, layers: Mapping[Site, nn.Module]) -> float:
+        with self.replaced(layers) as model:
+            found = _flat(self.run(model))
+        if [part.shape for part in found] != [part.shape for part in self._expected]:
+            return float("inf")
+        gaps = (torch.dist(a, b) ** 2 for a, b in zip(found, self._expected, strict=True))
+        return float((sum(gaps, torch.zeros(())).sqrt() / self._size).nan_to_num(float("inf")))

@@ -1,0 +1,123 @@
+"""Running a plan, with the channels last inside it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from pytest_energy.workloads.conv._geometry import Geometry
+from pytest_energy.workloads.conv._plan import Step, padded
+
+_CHUNK_VALUES = 2**17
+_MATRIX_PIXELS = 384
+_CONVOLUTION_PIXELS = 2048
+"""A chunk has at least that many, since each one has the library repack the weights."""
+_NARROW = 64
+
+
+def _by_image(pixels: int, narrow_side: int) -> bool:
+    """Whether a product for each image beats a copy into one large matrix."""
+    return pixels >= 100 or (pixels >= 16 and narrow_side <= _NARROW)
+
+
+class Stage(nn.Module):
+    weight: Tensor
+
+    def __init__(self, step: Step, geometry: Geometry, first: bool, last: bool) -> None:
+        super().__init__()
+        more_out = 0 if last else padded(step.outputs) - step.outputs
+        more_in = 0 if first or step.depthwise else padded(step.inputs) - step.inputs
+        kernel = nn.functional.pad(step.kernel(), (0, 0, 0, 0, 0, more_in, 0, more_out))
+        self.pointwise, self.summed = step.taps == (1, 1), step.groups_summed
+        self.outputs, self.groups = len(kernel), len(kernel) if step.depthwise else 1
+        self.stride, self.padding, self.dilation = (
+            tuple(value if taps > 1 else still for value, taps in zip(both, step.taps, strict=True))
+            for both, still in ((geometry.stride, 1), (geometry.padding, 0), (geometry.dilation, 1))
+        )
+        if self.pointwise:
+            kernel = kernel.flatten(1).T.contiguous()
+        else:
+            kernel = kernel.contiguous(memory_format=torch.channels_last)
+        self.register_buffer("weight", kernel, persistent=False)
+
+    def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        """Gives its result channels last."""
+        count, channels, height, width = x.shape
+        if not self.pointwise:
+            x = x.contiguous(memory_format=torch.channels_last)
+            x = torch.conv2d(
+                x, self.weight, bias, self.stride, self.padding, self.dilation, self.groups
+            )
+            if self.summed == 1:
+                return x
+            total, *parts = x.chunk(self.summed, 1)
+            total = total + parts[0]
+            for part in parts[1:]:
+                total += part
+            return total
+        # A product takes an operand transposed for free, which spares most of a change of layout.
+        if x.stride(1) == 1 or height * width < 8 or not x.is_cpu:
+            rows = x.permute(0, 2, 3, 1).reshape(-1, channels) @ self.weight
+        elif _by_image(height * width, self.outputs):
+            rows = torch.bmm(x.flatten(2).mT, self.weight.expand(count, -1, -1))
+        else:
+            rows = x.transpose(0, 1).reshape(channels, -1).T @ self.weight
+        rows = rows if bias is None else rows.add_(bias)
+        return rows.view(count, height, width, self.outputs).permute(0, 3, 1, 2)
+
+    def write(self, x: Tensor, bias: Tensor | None, into: Tensor) -> None:
+        """As `forward`, with the result put into a part of the output."""
+        count, channels, height, width = x.shape
+        rows = x.permute(0, 2, 3, 1)
+        direct = (
+            self.pointwise and not x.requires_grad and x.dtype == into.dtype == self.weight.dtype
+        )
+        if direct and into.is_contiguous(memory_format=torch.channels_last):
+            flat = into.permute(0, 2, 3, 1).view(-1, self.outputs)
+            torch.mm(rows.reshape(-1, channels), self.weight, out=flat)
+        elif direct and into.is_contiguous() and _by_image(height * width, channels):
+            torch.bmm(self.weight.T.expand(count, -1, -1), x.flatten(2), out=into.flatten(2))
+        elif self.pointwise and into.stride(1) != 1 and height * width >= 8:
+            columns = self.weight.T @ rows.reshape(-1, channels).T
+            into.copy_(columns.view(self.outputs, count, height, width).transpose(0, 1))
+        else:
+            into.copy_(self.forward(x, None))
+        if bias is not None:
+            into += bias[:, None, None]
+
+    def extra_repr(self) -> str:
+        kind = "matrix" if self.pointwise else "depthwise" if self.groups > 1 else "convolution"
+        return f"{kind} {tuple(self.weight.shape)}"
+
+
+class Chain(nn.Module):
+    def __init__(self, steps: Sequence[Step], geometry: Geometry) -> None:
+        super().__init__()
+        self.steps = [replace(step, kernel=Tensor) for step in steps]  # without their closures
+        self._stages = [
+            Stage(step, geometry, step is steps[0], step is steps[-1]) for step in steps
+        ]
+        self.stages = nn.ModuleList(self._stages)
+        widest = max(stage.outputs for stage in self._stages[:-1] or self._stages)
+        convolves = any(not stage.pointwise and stage.groups == 1 for stage in self._stages)
+        least = _CONVOLUTION_PIXELS if convolves else _MATRIX_PIXELS
+        self._chunk_pixels = max(
+            least, _CHUNK_VALUES // max(widest, steps[0].inputs * (widest > _NARROW))
+        )
+
+    def _all_but_last(self, x: Tensor) -> Tensor:
+        for stage in self._stages[:-1]:
+            x = stage.forward(x, None)
+        return x
+
+    def forward(self, batch: Tensor, bias: Tensor | None) -> Tensor:
+        return self._stages[-1].forward(self._all_but_last(batch), bias)
+
+    def write(self, batch: Tensor, bias: Tensor | None, into: Tensor) -> None:
+        """In chunks of whole images, so that the intermediates stay in the cache."""
+        images = max(1, self._chunk_pixels // (batch.shape[2] * batch.shape[3]))
+        count = -(-len(batch) // images)
+        for index in range(count):
+            part = slice(len(batch) * index // count, len(batch) * (index + 1) // count)
+            self._stages[-1].write(self._all_but_last(batch[part]), bias, into[part])
