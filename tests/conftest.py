@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import sys
 import textwrap
 from pathlib import Path
 
@@ -19,6 +20,8 @@ settings.load_profile("seeded")
 def _isolated(monkeypatch):
     for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "GITHUB_STEP_SUMMARY"):
         monkeypatch.delenv(name, raising=False)
+    if "torch" in sys.modules:  # workers whose threads spin against each other crawl
+        sys.modules["torch"].set_num_threads(1)
     yield
     close_sources()
 

@@ -46,17 +46,17 @@ def test_a_run_from_a_virtual_environment_in_the_project(pytester, monkeypatch):
     result = pytester.runpytest_subprocess(
         *("--energy", "--energy-source=estimate", "--energy-report=report.json", "-s"),
         *("--pyargs", "pytest_energy.suite", "test_own.py"),
-        *("-k", "tt-0.1-cpu or ranks_match or test_own"),
+        *("-k", "tltorch-tt-0.1-cpu or ranks_match or test_own"),
     )
 
     result.assert_outcomes(passed=17)
-    assert f"RAN {PREFIX}test_forward[tt-0.1-cpu] ON 1" in result.outlines
+    assert f"RAN {PREFIX}test_forward[tltorch-tt-0.1-cpu] ON 1" in result.outlines
     assert "RAN test_own.py::test_own ON 3" in result.outlines
     assert "LEFT ON 3" in result.outlines
     records = json.loads((pytester.path / "report.json").read_text())["results"]
-    (record,) = (r for r in records if r["id"] == f"{PREFIX}test_forward[tt-0.1-cpu]")
+    (record,) = (r for r in records if r["id"] == f"{PREFIX}test_forward[tltorch-tt-0.1-cpu]")
     assert record["joules"] > 0
-    assert record["params"] == {"method": "tt", "ratio": 0.1, "device": "cpu"}
+    assert record["params"] == {"engine": "tltorch", "method": "tt", "ratio": 0.1, "device": "cpu"}
     assert record["extra"]["kept"] == pytest.approx(0.039, abs=0.0005)
 
 
@@ -72,7 +72,7 @@ def test_ids_outside_the_rootdir_name_the_file_and_the_threads(pytester, monkeyp
 
     ids = [line for line in result.outlines if "::" in line]
     assert all(nodeid.startswith("pytest_energy/suite/") and "2threads" in nodeid for nodeid in ids)
-    assert sum("test_forward" in nodeid and "cpu" in nodeid for nodeid in ids) == 16
+    assert sum("test_forward" in nodeid and "cpu" in nodeid for nodeid in ids) == 31
 
 
 def test_without_the_extra_the_suite_fails_and_names_it(pytester):
@@ -101,7 +101,7 @@ def test_the_shipped_counts_catch_one_more_convolution(pytester, monkeypatch):
     )
     result = pytester.runpytest_subprocess(
         *("-p", "wasteful", "--energy", "--energy-min-time=0", "--pyargs", "pytest_energy.suite"),
-        *("-k", "test_forward and (tt-0.1-cpu or tt-0.25-cpu)"),
+        *("-k", "test_forward and tltorch and (tt-0.1-cpu or tt-0.25-cpu)"),
     )
 
     result.assert_outcomes(passed=1, failed=1)

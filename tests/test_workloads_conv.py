@@ -13,7 +13,9 @@ LAYERS = [("dense", 1.0), ("cp", 0.5), ("tucker", 0.5), ("tt", 0.5)]
 
 
 def small_layer(method, ratio, **options):
-    return random_layer(method, ratio, **{"in_channels": 12, "out_channels": 16, **options})
+    return random_layer(
+        method, ratio, **{"engine": "tltorch", "in_channels": 12, "out_channels": 16, **options}
+    )
 
 
 @pytest.mark.parametrize(

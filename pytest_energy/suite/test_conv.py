@@ -1,4 +1,4 @@
-"""A dense convolution beside TensorLy-Torch's CP, Tucker and TT layers.
+"""A dense convolution beside CP, Tucker and TT layers, in TensorLy-Torch and in the lean engine.
 
 The layer is one of those in D. Breen, "Towards Sustainable CNNs: Tensor Decompositions for Green
 AI solutions" (MSc thesis, TU Delft, 2024).
@@ -31,13 +31,20 @@ DEVICES = [pytest.param("cpu", marks=COUNTED), *["cuda"] * torch.cuda.is_availab
 MAX_RELATIVE_ERROR = {"cpu": 1e-4, "cuda": 1e-2}
 
 
-@pytest.mark.energy(ops=True, relative_to={"method": "dense", "ratio": 1.0})
+@pytest.mark.energy(ops=True, relative_to={"engine": "torch", "method": "dense", "ratio": 1.0})
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("method", "ratio"), [("dense", 1.0), *FACTORIZED])
+@pytest.mark.parametrize(
+    ("engine", "method", "ratio"),
+    [
+        pytest.param("torch", "dense", 1.0, id="dense-1.0"),
+        *((engine, *layer) for layer in FACTORIZED for engine in ("tltorch", "lean")),
+    ],
+)
 def test_forward(
-    energy: EnergyFixture, threads: int, method: str, ratio: float, device: str
+    energy: EnergyFixture, threads: int, engine: str, method: str, ratio: float, device: str
 ) -> None:
-    layer = random_layer(method, ratio, in_channels=IN_CHANNELS, out_channels=OUT_CHANNELS)
+    channels = {"in_channels": IN_CHANNELS, "out_channels": OUT_CHANNELS}
+    layer = random_layer(method, ratio, **channels, engine=engine, input_size=FEATURE_SIZE)
     batch = torch.randn(
         (BATCH_SIZE, IN_CHANNELS, FEATURE_SIZE, FEATURE_SIZE),
         generator=torch.Generator().manual_seed(1),
@@ -60,7 +67,7 @@ def test_forward(
 def test_ranks_match_from_conv(method: str, ratio: float) -> None:
     """The layers above are only as good as their ranks, which a new TensorLy could change."""
     # Small enough to decompose at once, and wide enough that TT's ranks are clipped.
-    layer = random_layer(method, ratio, in_channels=24, out_channels=32)
+    layer = random_layer(method, ratio, in_channels=24, out_channels=32, engine="tltorch")
     tltorch = import_tltorch()
     with torch_backend(), torch.random.fork_rng(devices=[]):
         decomposed = tltorch.FactorizedConv.from_conv(

@@ -92,7 +92,6 @@ def random_layer(
     TensorLy-Torch's `from_conv(conv, rank=ratio)` ends with, and so does the same work, but its
     factors are random: nothing is decomposed. torch's global random state is left alone.
     """
-    _check_engine(engine)
     shape = (out_channels, in_channels, kernel_size, kernel_size)
     if min(shape) < 1:
         raise ValueError(f"channels and kernel size must be at least 1, not {shape}")
@@ -109,4 +108,5 @@ def random_layer(
     geometry = Geometry(padding=pair(kernel_size // 2 if padding is None else padding))
     if method == "dense":
         return Dense(tensors[0], geometry)
+    _check_engine(engine)
     return _layer(engine, Factors(method, tensors), geometry, None, input_size)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.conv._geometry import Geometry
+from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._plan import Step, padded
 
 _CHUNK_VALUES = 2**17
@@ -14,11 +15,20 @@ _MATRIX_PIXELS = 384
 _CONVOLUTION_PIXELS = 2048
 """A chunk has at least that many, since each one has the library repack the weights."""
 _NARROW = 64
+_FEW_PIXELS = 4
+_MANY_WEIGHTS = 2**16
 
 
 def _by_image(pixels: int, narrow_side: int) -> bool:
     """Whether a product for each image beats a copy into one large matrix."""
     return pixels >= 100 or (pixels >= 16 and narrow_side <= _NARROW)
+
+
+def traced() -> bool:
+    """Whether a compiler or autocast is watching, which need the operators whole."""
+    return (
+        torch.compiler.is_compiling() or torch._C._is_tracing() or torch.is_autocast_enabled("cpu")
+    )
 
 
 class Stage(nn.Module):
@@ -35,8 +45,14 @@ class Stage(nn.Module):
             tuple(value if taps > 1 else still for value, taps in zip(both, step.taps, strict=True))
             for both, still in ((geometry.stride, 1), (geometry.padding, 0), (geometry.dilation, 1))
         )
+        self._moves = Geometry(pair(self.stride), pair(self.padding), pair(self.dilation))
+        self._taps = step.taps
+        self._large = (
+            self.groups == 1 and self.dilation == (1, 1) and kernel.numel() > _MANY_WEIGHTS
+        )
         if self.pointwise:
-            kernel = kernel.flatten(1).T.contiguous()
+            # The last product has it on the left, where the other layout is twice as fast.
+            kernel = kernel.flatten(1).contiguous().T if last else kernel.flatten(1).T.contiguous()
         else:
             kernel = kernel.contiguous(memory_format=torch.channels_last)
         self.register_buffer("weight", kernel, persistent=False)
@@ -46,6 +62,10 @@ class Stage(nn.Module):
         count, channels, height, width = x.shape
         if not self.pointwise:
             x = x.contiguous(memory_format=torch.channels_last)
+            if self._large and x.is_cpu and not traced():
+                size = self._moves.output_size((height, width), self._taps)
+                if size[0] * size[1] <= _FEW_PIXELS:
+                    return self._pixel_by_pixel(x, bias, size)
             x = torch.conv2d(
                 x, self.weight, bias, self.stride, self.padding, self.dilation, self.groups
             )
@@ -65,6 +85,21 @@ class Stage(nn.Module):
             rows = x.transpose(0, 1).reshape(channels, -1).T @ self.weight
         rows = rows if bias is None else rows.add_(bias)
         return rows.view(count, height, width, self.outputs).permute(0, 3, 1, 2)
+
+    def _pixel_by_pixel(self, x: Tensor, bias: Tensor | None, size: Pair) -> Tensor:
+        """For a tiny output, plain products of the taps that meet no padding are twice as fast."""
+        pixels, kernel = x.permute(0, 2, 3, 1), self.weight.permute(0, 2, 3, 1)
+        output = x.new_zeros(*size, len(x), self.outputs)
+        for i, j in product(*map(range, size)):
+            top, left = i * self.stride[0] - self.padding[0], j * self.stride[1] - self.padding[1]
+            start, end = max(0, left), min(x.shape[3], left + self._taps[1])
+            for row in (
+                range(max(0, top), min(x.shape[2], top + self._taps[0])) if start < end else ()
+            ):
+                taps = kernel[:, row - top, start - left : end - left].flatten(1)
+                output[i, j].addmm_(pixels[:, row, start:end].flatten(1), taps.T)
+        output = output if bias is None else output.add_(bias)
+        return output.permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
 
     def write(self, x: Tensor, bias: Tensor | None, into: Tensor) -> None:
         """As `forward`, with the result put into a part of the output."""

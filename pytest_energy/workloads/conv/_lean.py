@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.conv._chain import Chain
+from pytest_energy.workloads.conv._chain import Chain, traced
 from pytest_energy.workloads.conv._factors import Factors
 from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._layers import ConvLayer
@@ -121,8 +121,7 @@ class LeanConv(ConvLayer):
         framed = any(part != slice(None) for part in writes)
         chain = self._chain((batch.shape[2], batch.shape[3]))
         batch = batch[:, :, reads[0], reads[1]]
-        tracing = torch.compiler.is_compiling() or torch._C._is_tracing()
-        whole = tracing or not batch.is_cpu or torch.is_autocast_enabled("cpu")
+        whole = traced() or not batch.is_cpu
         if whole and not framed:
             return chain.forward(batch, self.bias).contiguous(memory_format=layout)
         shape = len(batch), self.out_channels, *size

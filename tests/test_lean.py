@@ -1,0 +1,159 @@
+"""The lean engine does what a convolution with its kernel does."""
+
+import copy
+import io
+
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("tensorly")
+
+from torch import nn
+
+from pytest_energy.ops import count_ops
+from pytest_energy.workloads.conv import _chain, _plan, factorize, random_layer
+from pytest_energy.workloads.conv._factors import Factors, factor_shapes
+from pytest_energy.workloads.conv._geometry import Geometry
+from pytest_energy.workloads.conv._lean import LeanConv
+
+METHODS = ["cp", "tucker", "tt"]
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+def reference(conv, layer, batch):
+    twin = copy.deepcopy(conv).double().requires_grad_(False)
+    twin.weight.copy_(layer.kernel())
+    return twin(batch.double())
+
+
+def assert_same(output, expected):
+    assert output.shape == expected.shape
+    assert (output - expected).norm() <= 1e-5 * expected.norm()
+
+
+@settings(max_examples=400)
+@given(
+    st.sampled_from(METHODS), pairs(1, 80), pairs(1, 5), pairs(1, 3), pairs(0, 3), pairs(1, 2),
+    pairs(1, 12), st.integers(0, 7), st.booleans(), st.booleans(), st.randoms(use_true_random=True),
+)  # fmt: skip
+def test_every_plan_equals_the_convolution(
+    method, channels, taps, stride, padding, dilation, size, count, bias, last, chance
+):
+    assume(
+        all(
+            s + 2 * p > d * (k - 1)
+            for s, p, d, k in zip(size, padding, dilation, taps, strict=True)
+        )
+    )
+    torch.manual_seed(0)
+    chance.seed(repr((method, channels, taps, size)))
+    conv = nn.Conv2d(*channels, taps, stride, padding, dilation, bias=bias)
+    ranks = {
+        "cp": [chance.choice([1, 5, 70])],
+        "tucker": [chance.randint(1, n) for n in conv.weight.shape],
+        "tt": [chance.choice([1, 3, 20]) for _ in range(3)],
+    }[method]
+    factors = Factors(
+        method, [torch.randn(s) for s in factor_shapes(method, conv.weight.shape, ranks)]
+    )
+    batch = torch.randn(count, channels[0], *size)
+    batch = batch.contiguous(memory_format=torch.channels_last) if last else batch
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_plan, "work", lambda *_: (0, chance.random()))  # any plan may win
+        for name in ("_CHUNK_VALUES", "_MATRIX_PIXELS", "_CONVOLUTION_PIXELS", "_MANY_WEIGHTS"):
+            patch.setattr(_chain, name, 100)
+        layer = LeanConv(factors, Geometry.of(conv), conv.bias)
+        output = layer(batch)
+    assert_same(output, reference(conv, layer, batch))
+    assert output.is_contiguous() or not batch.is_contiguous()
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("engine", ["lean", "tltorch"])
+@pytest.mark.parametrize(
+    "options",
+    [{"padding": "same"}, {"padding": "valid"}, {"padding": (1, 2), "padding_mode": "reflect"}],
+)
+def test_other_kinds_of_padding_and_one_image(engine, options):
+    conv, image = nn.Conv2d(6, 7, (4, 3), **options), torch.randn(6, 9, 8)
+    layer = factorize(conv, "tt", 0.5, engine=engine)
+    assert_same(layer(image), reference(conv, layer, image))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_it_can_be_saved_converted_and_compiled(method):
+    conv, batch = nn.Conv2d(16, 24, 3, padding=1), torch.randn(3, 16, 6, 6)
+    layer = factorize(conv, method, 0.3, iterations=2)
+    expected = reference(conv, layer, batch)
+    torch.save([layer, layer.state_dict()], file := io.BytesIO())
+    whole, state = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    other = factorize(nn.Conv2d(16, 24, 3, padding=1), method, 0.6, iterations=0)
+    other.load_state_dict(state)
+    assert (other.ranks, other.kept) == (layer.ranks, layer.kept)
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    for module in (
+        whole,
+        other,
+        compiled,
+        copy.deepcopy(layer).to(memory_format=torch.channels_last),
+    ):
+        assert_same(module(batch), expected)
+    layer.double()
+    assert torch.allclose(layer(batch.double()), reference(conv, layer, batch), atol=1e-12, rtol=0)
+
+
+def test_gradients_reach_the_input():
+    layer = random_layer("cp", 0.2, in_channels=16, out_channels=16)
+    batch = torch.randn(40, 16, 16, 16, requires_grad=True)
+    outputs = layer(batch), torch.conv2d(batch, layer.kernel(), padding=1)
+    assert_same(*(torch.autograd.grad(output.square().sum(), batch)[0] for output in outputs))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("method", METHODS)
+def test_a_cuda_graph(method):
+    layer = random_layer(method, 0.2, in_channels=16, out_channels=16).cuda()
+    batch = torch.zeros(4, 16, 8, 8, device="cuda")
+    layer(batch)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        output = layer(batch)
+    batch.normal_()
+    graph.replay()
+    torch.testing.assert_close(output, layer(batch))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_off_the_cpu_it_reads_no_value_back(method):
+    """Which is what capture in a CUDA graph needs. A meta tensor has no values to read."""
+    layer = random_layer(method, 0.2, in_channels=16, out_channels=24).to("meta")
+    assert layer(torch.empty(4, 16, 8, 8, device="meta")).shape == (4, 24, 8, 8)
+
+
+def counts(method, ratio, engine):
+    layer = random_layer(method, ratio, in_channels=192, out_channels=256, engine=engine)
+    batch = torch.zeros(128, 192, 4, 4)
+    with torch.no_grad(), count_ops() as ops:
+        layer(batch)
+    return ops
+
+
+def test_it_needs_less_than_tensorly_torch():
+    for method in ("tucker", "tt"):
+        assert counts(method, 0.25, "lean").macs < 0.7 * counts(method, 0.25, "tltorch").macs
+    assert (
+        counts("cp", 0.5, "lean").peak_tensor_memory
+        < counts("cp", 0.5, "tltorch").peak_tensor_memory / 2
+    )
+
+
+def test_a_wrong_input_is_named():
+    layer = random_layer("cp", 0.5, in_channels=8, out_channels=8, padding=0)
+    with pytest.raises(ValueError, match="8 channels"):
+        layer(torch.zeros(1, 7, 5, 5))
+    with pytest.raises(ValueError, match="smaller than the kernel"):
+        layer(torch.zeros(1, 8, 2, 2))
