@@ -13,7 +13,7 @@ pytest.importorskip("tensorly")
 from torch import nn
 
 from pytest_energy.ops import count_ops
-from pytest_energy.workloads.conv import _chain, _plan, factorize, random_layer
+from pytest_energy.workloads.conv import _chain, _lean, _plan, factorize, random_layer
 from pytest_energy.workloads.conv._factors import Factors, factor_shapes
 from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._lean import LeanConv
@@ -69,6 +69,8 @@ def test_every_plan_equals_the_convolution(
             patch.setattr(_chain, name, 100)
         layer = LeanConv(factors, Geometry.of(conv), conv.bias)
         output = layer(batch)
+        patch.setattr(_lean, "traced", lambda: True)  # the path of compilers and GPUs
+        assert_same(layer(batch), reference(conv, layer, batch))
     assert_same(output, reference(conv, layer, batch))
     assert output.is_contiguous() or not batch.is_contiguous()
 

@@ -65,7 +65,7 @@ def advise(
 
     if min_quality is not None and not (start := score({}) or 0) >= min_quality:
         raise ValueError(f"the model's own quality is {start:g}, below min_quality={min_quality:g}")
-    options, warnings = {}, []
+    options, warnings = {}, trial.warnings()
     eligible = [site for site in trial.sites if not site.reason]
     for site in tqdm(eligible, "trying layers", disable=None if progress is None else not progress):
         if found := shortlist(trial, site, methods, ratios, limit, cache):
@@ -84,9 +84,15 @@ def advise(
             site.reason = f"the whole model's saving is not certain: {saved}"
         choices, rewritten, saved = {}, trial.model, None
     rows = [_row(site, choices.get(site)) for site in trial.sites]
-    error = trial.error(_layers(choices))
+    error, held_out = trial.errors(_layers(choices))
     table = Table(
-        rows, first.provenance, error, score(choices), saved, list(dict.fromkeys(warnings))
+        rows,
+        first.provenance,
+        error,
+        held_out,
+        score(choices),
+        saved,
+        list(dict.fromkeys(warnings)),
     )
     return Advice(rewritten, table)
 

@@ -37,7 +37,10 @@ class _Fitter:
 
     def __init__(self, site: Site, cache: str | os.PathLike[str] | None) -> None:
         self._site, self._cache = site, cache
-        pixels = torch.cat([x.movedim(1, -1).flatten(0, 2) for x in site.inputs]).cpu().double()
+        # Every second image is kept back, to judge by.
+        pixels = (
+            torch.cat([x[::2].movedim(1, -1).flatten(0, 2) for x in site.inputs]).cpu().double()
+        )
         pixels = pixels[:: 1 + len(pixels) // 20_000]
         covariance = torch.cov(pixels.T, correction=0).view(pixels.shape[1], -1)
         # A few examples miss directions that others will have, so every one keeps some weight.
@@ -51,7 +54,7 @@ class _Fitter:
         self._weighted = torch.einsum(
             "oihw,ij->ojhw", self._kernel.double(), vectors * strength
         ).to(dtype)
-        self._sample = site.inputs[0][:8]
+        self._sample = site.inputs[0][:16:2]
         self._expected: Tensor = site.conv(self._sample)
 
     def candidate(self, method: str, ratio: float) -> Candidate:

@@ -44,6 +44,8 @@ class Table:
     rows: list[Row]
     provenance: str
     error: float = 0.0
+    held_out_error: float = 0.0
+    """On the half of the example that the factors were not fitted to."""
     quality: float | None = None
     saved: Saving | None = None
     """Of the whole model. The interval is where one more measurement should fall."""
@@ -60,6 +62,10 @@ class Table:
         if self.saved:
             cells.append(("whole model", "", f"{self.error:.4f}", str(self.saved)))
         lines = align(cells)
+        if self.saved:
+            lines.append(
+                f"output error on the images that were kept back: {self.held_out_error:.4f}"
+            )
         if self.quality is not None:
             lines.append(f"quality: {self.quality:.4g}")
         if not self.saved:

@@ -2,11 +2,11 @@
 
 import contextlib
 import copy
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from pytest_energy.workloads.conv._build import refusal
@@ -16,10 +16,14 @@ _CONVOLUTIONS = nn.modules.conv._ConvNd
 
 def _flat(output: Any) -> list[Tensor]:
     if isinstance(output, Tensor):
-        return [output.flatten().double()] * output.is_floating_point()
+        return [(output if output.ndim else output[None]).double()] * output.is_floating_point()
     parts = output.values() if isinstance(output, Mapping) else output
     listed = isinstance(output, Mapping | list | tuple)
     return [tensor for part in parts for tensor in _flat(part)] if listed else []
+
+
+def _norm(parts: list[Tensor]) -> float:
+    return math.hypot(*(float(part.norm()) for part in parts))
 
 
 @dataclass(eq=False)
@@ -55,8 +59,8 @@ class Trial:
             self._expected = _flat(self.run(self.model))
         for site in self.sites:
             site.reason = site.reason or (None if site.inputs else "the example does not reach it")
-        self._size = sum(float(part.square().sum()) for part in self._expected) ** 0.5
-        if not 0 < self._size < float("inf"):
+        self.images = min((len(site.inputs[0]) for site in self.sites if site.inputs), default=0)
+        if not 0 < _norm(self._expected) < float("inf"):
             raise ValueError(
                 "the model's output for the example must hold finite floats, not all 0"
             )
@@ -85,10 +89,33 @@ class Trial:
             for site in layers:
                 put(site, site.conv)
 
-    def error(self, layers: Mapping[Site, nn.Module]) -> float:
+    def errors(self, layers: Mapping[Site, nn.Module]) -> tuple[float, float]:
+        """Relative: on the whole example, and on the images that no layer was fitted to."""
         with self.replaced(layers) as model:
             found = _flat(self.run(model))
         if [part.shape for part in found] != [part.shape for part in self._expected]:
-            return float("inf")
-        gaps = (torch.dist(a, b) ** 2 for a, b in zip(found, self._expected, strict=True))
-        return float((sum(gaps, torch.zeros(())).sqrt() / self._size).nan_to_num(float("inf")))
+            return math.inf, math.inf
+        gaps = [a - b for a, b in zip(found, self._expected, strict=True)]
+        whole = _norm(gaps) / _norm(self._expected)
+        missed, size = (
+            _norm([part[1::2] for part in parts if len(part) == self.images])
+            for parts in (gaps, self._expected)
+        )
+        return (
+            (whole, missed / size if size else whole) if whole < math.inf else (math.inf, math.inf)
+        )
+
+    def error(self, layers: Mapping[Site, nn.Module]) -> float:
+        return max(self.errors(layers))
+
+    def warnings(self) -> list[str]:
+        found = []
+        if self.images == 1:
+            found.append("one image cannot both fit and check: other inputs will have more error")
+        spread = _norm([part - part.mean() for part in self._expected]) / _norm(self._expected)
+        if 0 < spread < 0.5:
+            found.append(
+                f"the output is mostly a constant, so its error is {1 / spread:.1f} times as large "
+                "beside its spread; for a classifier, a quality function is the safer limit"
+            )
+        return found

@@ -11,10 +11,10 @@ from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._plan import Step, padded
 
 _CHUNK_VALUES = 2**17
-_MATRIX_PIXELS = 384
+_MATRIX_PIXELS = 512
 _CONVOLUTION_PIXELS = 2048
 """A chunk has at least that many, since each one has the library repack the weights."""
-_NARROW = 64
+_NARROW = 128
 _FEW_PIXELS = 4
 _MANY_WEIGHTS = 2**16
 
@@ -22,6 +22,17 @@ _MANY_WEIGHTS = 2**16
 def _by_image(pixels: int, narrow_side: int) -> bool:
     """Whether a product for each image beats a copy into one large matrix."""
     return pixels >= 100 or (pixels >= 16 and narrow_side <= _NARROW)
+
+
+Frame = tuple[slice, slice]
+"""The rows and columns of an output that are more than the bias."""
+
+
+def framed(x: Tensor, bias: Tensor | None, size: Sequence[int], frame: Frame) -> Tensor:
+    whole = x.new_zeros(len(x), *size, x.shape[1])
+    whole = (whole if bias is None else whole.add_(bias)).permute(0, 3, 1, 2)
+    whole[:, :, frame[0], frame[1]] = x
+    return whole
 
 
 def traced() -> bool:
@@ -149,10 +160,18 @@ class Chain(nn.Module):
     def forward(self, batch: Tensor, bias: Tensor | None) -> Tensor:
         return self._stages[-1].forward(self._all_but_last(batch), bias)
 
-    def write(self, batch: Tensor, bias: Tensor | None, into: Tensor) -> None:
+    def write(self, batch: Tensor, bias: Tensor | None, into: Tensor, frame: Frame | None) -> None:
         """In chunks of whole images, so that the intermediates stay in the cache."""
-        images = max(1, self._chunk_pixels // (batch.shape[2] * batch.shape[3]))
-        count = -(-len(batch) // images)
+        last = self._stages[-1]
+        # Framing a narrow intermediate with zeros is far cheaper than framing the output.
+        early = last.pointwise and len(last.weight) <= _NARROW // 2
+        if frame and not early:
+            into[:] = 0 if bias is None else bias[:, None, None]
+            into = into[:, :, frame[0], frame[1]]
+        count = -(-len(batch) // max(1, self._chunk_pixels // (batch.shape[2] * batch.shape[3])))
         for index in range(count):
             part = slice(len(batch) * index // count, len(batch) * (index + 1) // count)
-            self._stages[-1].write(self._all_but_last(batch[part]), bias, into[part])
+            x = self._all_but_last(batch[part])
+            last.write(
+                framed(x, None, into.shape[2:], frame) if frame and early else x, bias, into[part]
+            )

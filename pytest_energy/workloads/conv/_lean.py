@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.conv._chain import Chain, traced
+from pytest_energy.workloads.conv._chain import Chain, framed, traced
 from pytest_energy.workloads.conv._factors import Factors
 from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._layers import ConvLayer
@@ -118,20 +118,17 @@ class LeanConv(ConvLayer):
             *(self.geometry.flat_axis(i, batch.shape[2 + i], self.kernel_size[i]) for i in (0, 1)),
             strict=True,
         )
-        framed = any(part != slice(None) for part in writes)
+        frame = None if writes == (slice(None), slice(None)) else writes
         chain = self._chain((batch.shape[2], batch.shape[3]))
         batch = batch[:, :, reads[0], reads[1]]
-        whole = traced() or not batch.is_cpu
-        if whole and not framed:
-            return chain.forward(batch, self.bias).contiguous(memory_format=layout)
+        if batch.numel() and (traced() or not batch.is_cpu):
+            output = chain.forward(batch, self.bias)
+            output = framed(output, self.bias, size, frame) if frame else output
+            return output.contiguous(memory_format=layout)
         shape = len(batch), self.out_channels, *size
         output = torch.empty(shape, dtype=batch.dtype, device=batch.device, memory_format=layout)
-        inside = output
-        if framed:
+        if batch.numel():
+            chain.write(batch, self.bias, output, frame)
+        else:
             output[:] = 0 if self.bias is None else self.bias[:, None, None]
-            inside = output[:, :, writes[0], writes[1]]
-        if batch.numel() and whole:
-            inside.copy_(chain.forward(batch, self.bias))
-        elif batch.numel():
-            chain.write(batch, self.bias, inside)
         return output
