@@ -35,7 +35,7 @@ def crops(paths, corners):
 
 
 @torch.no_grad()
-def main(folder, max_error="0.03"):
+def main(folder, max_error="0.08"):
     paths = sorted(
         p for p in Path(folder).iterdir() if p.suffix.lower() in (".jpg", ".jpeg", ".png")
     )

@@ -74,12 +74,14 @@ def advise(
             site.reason = (
                 "the limit is better spent elsewhere" if options[site] else "no saving was measured"
             )
-        site.inputs.clear()
+        site.inputs, site.gradients = [], []
     choices = _choose(options, acceptable)
     with trial.replaced(_layers(choices)) as changed:
         rewritten = copy.deepcopy(changed)
-    saved = measure_model(trial.run, trial.model, rewritten, sources) if choices else None
-    if saved and saved.low <= 0:
+    saved, sure = (
+        measure_model(trial.run, trial.model, rewritten, sources) if choices else (None, True)
+    )
+    if not sure:
         for site in choices:
             site.reason = f"the whole model's saving is not certain: {saved}"
         choices, rewritten, saved = {}, trial.model, None

@@ -16,8 +16,8 @@ from pytest_energy.workloads.conv._lean import LeanConv
 from pytest_energy.workloads.conv._plan import dense_cost
 
 _LEAST_SAVING = 0.05
-_SHRINKAGE = 0.1
-_CP_MACS = 2e10
+_SHRINKAGE = 0.05
+_CP_MACS = 3e10
 
 
 @dataclass(eq=False)
@@ -32,28 +32,30 @@ class Candidate:
     saved: Saving | None = None
 
 
+def _weighting(batches: Sequence[Tensor], channels: int) -> tuple[Tensor, Tensor]:
+    """A root of the channels' covariance, and its inverse. Every second image is kept back."""
+    if not batches:
+        return (identity := torch.eye(channels, dtype=torch.float64)), identity
+    pixels = torch.cat([x[::2].movedim(1, -1).flatten(0, 2) for x in batches]).cpu()
+    pixels = pixels[:: 1 + len(pixels) // 20_000].double().nan_to_num()
+    covariance = torch.cov(pixels.T, correction=0).view(channels, channels)
+    values, vectors = torch.linalg.eigh(covariance / (float(covariance.diagonal().mean()) or 1.0))
+    # A few examples miss directions that others will have, so every one keeps some weight.
+    strength = (values.clamp_min(0) + _SHRINKAGE + channels / len(pixels) / 4).sqrt()
+    return vectors * strength, vectors / strength
+
+
 class _Fitter:
-    """Decomposes for the layer's real inputs: errors are cheap where those are weak."""
+    """An error is cheap where the layer's real inputs are weak, or the model hardly feels it."""
 
     def __init__(self, site: Site, cache: str | os.PathLike[str] | None) -> None:
         self._site, self._cache = site, cache
-        # Every second image is kept back, to judge by.
-        pixels = (
-            torch.cat([x[::2].movedim(1, -1).flatten(0, 2) for x in site.inputs]).cpu().double()
-        )
-        pixels = pixels[:: 1 + len(pixels) // 20_000]
-        covariance = torch.cov(pixels.T, correction=0).view(pixels.shape[1], -1)
-        # A few examples miss directions that others will have, so every one keeps some weight.
-        floor = _SHRINKAGE + len(covariance) / len(pixels)
-        covariance /= float(covariance.diagonal().mean()) or 1.0
-        values, vectors = torch.linalg.eigh(covariance)
-        strength = (values.clamp_min(0) + floor).sqrt()
-        self._undo = vectors / strength
         self._kernel = site.conv.weight.detach().cpu()
-        dtype = torch.promote_types(self._kernel.dtype, torch.float32)
-        self._weighted = torch.einsum(
-            "oihw,ij->ojhw", self._kernel.double(), vectors * strength
-        ).to(dtype)
+        outputs, self._undo_outputs = _weighting(site.gradients, len(self._kernel))
+        inputs, self._undo_inputs = _weighting(site.inputs, self._kernel.shape[1])
+        weighted = torch.einsum("oihw,op,ij->pjhw", self._kernel.double(), outputs, inputs)
+        self._weighted = weighted.to(torch.promote_types(self._kernel.dtype, torch.float32))
+        self._felt = outputs.T[..., None, None].float().to(site.conv.weight.device)
         self._sample = site.inputs[0][:16:2]
         self._expected: Tensor = site.conv(self._sample)
 
@@ -63,8 +65,10 @@ class _Fitter:
         work = 5 * ratio * weighted.numel() ** 2 / sum(weighted.shape)
         iterations = max(3, min(100, int(_CP_MACS / work))) if method == "cp" else 1
         tensors = list(decompose(weighted, method, ratio, "exact", iterations, self._cache).tensors)
-        index = {"cp": 1, "tucker": 2, "tt": 0}[method]
-        tensors[index] = self._undo.to(weighted) @ tensors[index]
+        first, last = {"cp": (1, 0), "tucker": (2, 1), "tt": (0, 3)}[method]
+        tensors[first] = self._undo_inputs.to(weighted) @ tensors[first]
+        undo = self._undo_outputs.to(weighted)
+        tensors[last] = tensors[last] @ undo.T if method == "tt" else undo @ tensors[last]
         factors, geometry = Factors(method, tensors), Geometry.of(conv)
         layer = LeanConv(factors, geometry, torch.zeros(len(weighted)), size).to(conv.weight).eval()
         layer.error = factors.error(self._kernel.to(weighted))
@@ -72,7 +76,7 @@ class _Fitter:
         missed = (self._expected - layer(self._sample)).float()
         assert layer.bias is not None
         layer.bias.copy_(mean := missed.mean((0, 2, 3)))
-        local = float((missed - mean[:, None, None]).norm())
+        local = float(torch.conv2d(missed - mean[:, None, None], self._felt).norm())
         predicted = layer.cost(size) / dense_cost(factors.shape, geometry, size)
         return Candidate(self._site, layer, ratio, predicted, local)
 

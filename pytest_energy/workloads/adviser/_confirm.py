@@ -38,8 +38,8 @@ def measure_layer(candidates: Sequence[Candidate], sources: Any) -> list[str]:
 
 def measure_model(
     run: Callable[[nn.Module], Any], original: nn.Module, rewritten: nn.Module, sources: Any
-) -> Saving:
-    """A prediction interval, from several comparisons of fresh copies."""
+) -> tuple[Saving, bool]:
+    """A prediction interval from comparisons of fresh copies, and whether their mean saves."""
     logs, joules = [], []
     for _ in range(_SESSIONS):
         models = {"original": copy.deepcopy(original), "rewritten": copy.deepcopy(rewritten)}
@@ -51,4 +51,4 @@ def measure_model(
     centre = stats.mean(logs)
     margin = math.hypot(stats.margin(logs) * math.sqrt(_SESSIONS + 1), _BETWEEN_PROCESSES)
     low, value, high = (1 - math.exp(centre + shift) for shift in (margin, 0, -margin))
-    return Saving(value, low, high, stats.mean(joules))
+    return Saving(value, low, high, stats.mean(joules)), centre + stats.margin(logs) < -0.01

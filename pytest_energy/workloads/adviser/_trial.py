@@ -7,11 +7,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from pytest_energy.workloads.conv._build import refusal
 
 _CONVOLUTIONS = nn.modules.conv._ConvNd
+_MIXES = 4
 
 
 def _flat(output: Any) -> list[Tensor]:
@@ -33,6 +35,8 @@ class Site:
     """Several, for a module that is registered more than once."""
     inputs: list[Tensor] = field(default_factory=list)
     """One for each time that it is called."""
+    gradients: list[Tensor] = field(default_factory=list)
+    """At its output, of random mixes of the model's."""
     reason: str | None = None
 
 
@@ -64,6 +68,34 @@ class Trial:
             raise ValueError(
                 "the model's output for the example must hold finite floats, not all 0"
             )
+
+        # Without gradients, all of a layer's outputs count the same.
+        with contextlib.suppress(RuntimeError), torch.enable_grad():
+            self._take_gradients()
+
+    def _take_gradients(self) -> None:
+        probes: list[tuple[Site, Tensor]] = []
+        sites = {site.conv: site for site in self.sites if not site.reason}
+
+        def probe(module: nn.Module, inputs: object, output: Tensor) -> Tensor:
+            probes.append((sites[module], torch.zeros_like(output, requires_grad=True)))
+            return output + probes[-1][1]
+
+        with contextlib.ExitStack() as hooks:
+            for conv in sites:
+                hooks.enter_context(conv.register_forward_hook(probe))
+            outputs = _flat(self.run(self.model))
+        generator = torch.Generator().manual_seed(0)
+        for _ in range(_MIXES if probes else 0):
+            mix = [(y * torch.randn(y.shape, generator=generator).to(y)).sum() for y in outputs]
+            found = torch.autograd.grad(
+                torch.stack(mix).sum(),
+                [p for _, p in probes],
+                retain_graph=True,
+                materialize_grads=True,
+            )
+            for (site, _), gradient in zip(probes, found, strict=True):
+                site.gradients.append(gradient if gradient.ndim == 4 else gradient[None])
 
     @property
     def model(self) -> nn.Module:

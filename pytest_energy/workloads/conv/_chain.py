@@ -175,3 +175,4 @@ class Chain(nn.Module):
             last.write(
                 framed(x, None, into.shape[2:], frame) if frame and early else x, bias, into[part]
             )
+            del x  # before the next chunk makes its own

@@ -1,0 +1,48 @@
+"""Sparse CP at each rank, with the techniques of Baskaran et al. and without."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import pytest
+
+from pytest_energy import EnergyFixture
+from pytest_energy.suite._needs import require
+
+require("torch", "numba")
+
+import numba
+import numpy as np
+
+from pytest_energy.workloads import sparse_cp
+
+METHODS = {"als": sparse_cp.cp_als, "als_nn": sparse_cp.cp_als_nn, "apr": sparse_cp.cp_apr}
+
+
+@cache
+def _tensor() -> sparse_cp.SparseTensor:
+    return sparse_cp.skewed_counts((1000, 800, 600), 50_000)
+
+
+@pytest.fixture
+def _numba_threads(threads: int) -> Iterator[None]:
+    previous = numba.get_num_threads()
+    numba.set_num_threads(min(threads, previous))
+    yield
+    numba.set_num_threads(previous)
+
+
+@pytest.mark.energy(relative_to={"variant": "plain"})
+@pytest.mark.usefixtures("_numba_threads")
+@pytest.mark.parametrize("variant", ["plain", "fused"])
+@pytest.mark.parametrize("rank", [8, 30])
+@pytest.mark.parametrize("method", METHODS)
+def test_iteration(energy: EnergyFixture, method: str, rank: int, variant: str) -> None:
+    decompose = METHODS[method]
+    result = energy(lambda: decompose(_tensor(), rank, max_iter=1, variant=variant))
+    other = decompose(
+        _tensor(), rank, max_iter=1, variant="plain" if variant == "fused" else "fused"
+    )
+    energy.extra["fit"] = result.fit
+
+    assert result.fit == pytest.approx(other.fit, abs=1e-8)
+    np.testing.assert_allclose(result.weights, other.weights, rtol=1e-8)

@@ -1,0 +1,61 @@
+"""Alternating Poisson regression, after Chi and Kolda."""
+
+from typing import Any
+
+import numpy as np
+
+from pytest_energy.workloads.sparse_cp._layout import compiled
+from pytest_energy.workloads.sparse_cp._model import CP, arranged, fit_of, normalize, start
+from pytest_energy.workloads.sparse_cp._tensor import Floats, SparseTensor
+
+_NUDGE = 0.01
+_AS_GOOD_AS_ZERO = 1e-10
+
+
+def cp_apr(
+    tensor: SparseTensor, rank: int, *, init: Any = None, max_iter: int = 100, tol: float = 1e-4,
+    inner_steps: int = 10, seed: int = 0, variant: str = "fused",
+) -> CP:  # fmt: skip
+    """Maximise the Poisson likelihood of counts, until the KKT conditions hold to `tol`.
+
+    Each mode takes up to `inner_steps` steps an iteration. The other options are `cp_als`'s.
+    """
+    if inner_steps < 1:
+        raise ValueError(f"inner_steps must be 1 or more, not {inner_steps}")
+    engine = start(tensor, rank, init, seed, variant, max_iter, non_negative=True)
+    weights = np.prod([normalize(factor, 1) for factor in engine.factors], axis=0)
+    stuck: dict[int, Any] = {}
+    done, converged = 0, False
+    while done < max_iter and not converged:
+        done, converged = done + 1, True
+        for mode, factor in enumerate(engine.factors):
+            if mode in stuck:  # a multiplicative step could never move these off zero
+                np.add(factor, _NUDGE, out=factor, where=stuck[mode])
+            factor *= weights
+            taken, phi = engine.poisson(mode, inner_steps, tol)
+            weights = normalize(factor, 1)
+            stuck[mode] = (phi > 0) & (factor < _AS_GOOD_AS_ZERO)
+            converged &= not taken
+    weights, factors = arranged(weights, engine.factors)
+    del engine, phi
+    stacked, offsets = np.ascontiguousarray(np.concatenate(factors)), np.cumsum([0, *tensor.shape])
+    model = _model_values(stacked, offsets, weights, tensor.coordinates)
+    square = weights @ np.prod([factor.T @ factor for factor in factors], axis=0) @ weights
+    fit = fit_of(tensor, float(square), float(tensor.values @ model))
+    with np.errstate(divide="ignore"):
+        likelihood = float(tensor.values @ np.log(model) - weights.sum())
+    return CP(weights, factors, fit, done, converged, likelihood)
+
+
+@compiled(fastmath=True)
+def _model_values(stacked: Floats, offsets: Any, weights: Floats, coordinates: Any) -> Floats:
+    found, product = np.empty(len(coordinates)), np.empty_like(weights)
+    for entry in range(len(coordinates)):
+        for r in range(len(weights)):
+            product[r] = weights[r]
+        for mode in range(coordinates.shape[1]):
+            row = offsets[mode] + coordinates[entry, mode]
+            for r in range(len(weights)):
+                product[r] *= stacked[row, r]
+        found[entry] = product.sum()
+    return found

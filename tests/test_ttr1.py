@@ -1,0 +1,109 @@
+"""TTr1, directly and from replicas."""
+
+import mmap
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+torch = pytest.importorskip("torch")
+
+import numpy as np
+
+from pytest_energy import measure
+from pytest_energy.workloads.ttr1 import _blocks, parallel_ttr1, ttr1
+
+
+def low_rank(shape, rank=5, noise=0.0):
+    generator = np.random.default_rng(0)
+    x = np.einsum("ir,jr,kr->ijk", *(generator.standard_normal((n, rank)) for n in shape))
+    return x + noise * x.std() * generator.standard_normal(shape)
+
+
+def error(result, x):
+    return float(np.linalg.norm(np.asarray(result.to_tensor()) - x) / np.linalg.norm(x))
+
+
+def test_the_known_singular_values():
+    result = ttr1(np.arange(1, 25).reshape(3, 4, 2, order="F"))
+    assert result.sigmas == pytest.approx([69.6306, 6.9190, 1.8036, 0.6729, 0, 0], abs=5e-5)
+
+
+@given(st.lists(st.integers(1, 5), min_size=2, max_size=5), st.floats(0, 0.9), st.integers(1, 3))
+def test_terms_are_orthonormal_and_the_error_is_as_stated(shape, tol, rank):
+    x = np.random.default_rng(0).standard_normal(shape)
+    exact = ttr1(x)
+    assert error(exact, x) < 1e-12
+    grams = np.prod([factor.T @ factor for factor in exact.factors], axis=0)
+    assert np.allclose(grams, np.eye(len(exact.sigmas)))
+    for result in (ttr1(x, tol=tol), ttr1(x, rank), ttr1(x, terms=rank)):
+        assert result.error == pytest.approx(error(result, x), abs=1e-12)
+    assert ttr1(x, tol=tol).error <= tol
+
+
+@pytest.mark.parametrize("shape", [(100, 100, 100), (70, 4, 45), (3, 2, 60)])
+@pytest.mark.parametrize("scheme", ["modes", "cubes"])
+@pytest.mark.parametrize("compression", ["gaussian", "sketch"])
+def test_recovery(shape, scheme, compression):
+    options = {"scheme": scheme, "compression": compression}
+    x = low_rank(shape)
+    assert error(parallel_ttr1(x, 5, **options), x) < 1e-10
+    x = low_rank(shape, noise=0.01)
+    result = parallel_ttr1(x, 5, **options)
+    # A mode shorter than the rank lets the direct method fit more of the noise.
+    assert error(result, x) < (1.05 if min(shape) > 5 else 1.1) * error(ttr1(x, 5), x) + 1e-14
+    assert result.error == pytest.approx(error(result, x), rel=0.5, abs=1e-14)
+
+
+def test_a_rank_that_is_too_low_shows_in_the_error():
+    x = low_rank((60, 60, 60), rank=20)
+    assert parallel_ttr1(x, 3).error > 0.5
+
+
+def test_every_kind_of_input_gives_the_same_result(tmp_path, monkeypatch):
+    monkeypatch.setattr(_blocks, "_CPU_ENTRIES", 1000)
+    x = low_rank((50, 60, 45), noise=0.01)
+    np.save(tmp_path / "c.npy", x)
+    np.save(tmp_path / "f.npy", np.asfortranarray(x))
+    expected = parallel_ttr1(x, 5).sigmas
+
+    def pieces():
+        yield (0, 20, 0), x[:, 20:]
+        yield (0, 0, 0), x[:, :20]
+
+    kinds = [torch.tensor(x), tmp_path / "c.npy", np.load(tmp_path / "f.npy", mmap_mode="r")]
+    for given_x in [*kinds, pieces, lambda: np.split(x, [7, 30])]:
+        result = parallel_ttr1(given_x, 5, shape=x.shape)
+        assert isinstance(result.sigmas, torch.Tensor) == isinstance(given_x, torch.Tensor)
+        assert np.allclose(result.sigmas, expected)
+    assert parallel_ttr1(x.astype(np.float32), 5).to_tensor().dtype == np.float32
+
+
+@pytest.mark.skipif(not hasattr(mmap, "MADV_DONTNEED"), reason="needs madvise")
+def test_a_mapped_file_does_not_stay_in_memory(tmp_path, capsys):
+    np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (400, 400, 400))[::50] = 1
+    with measure() as used:
+        parallel_ttr1(tmp_path / "x.npy", 1, progress=True)
+    assert used.peak_memory < 128e6
+    assert "compressing: 100%" in capsys.readouterr().err
+
+
+X = np.ones((100, 30, 30))
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "message"),
+    [
+        (X, {"replicas": 3}, "3 replicas.*too few.*7 are needed"),
+        (X, {"size": 5}, "above the rank"),
+        (X, {"compression": "zip"}, "'zip'"),
+        (X[0], {}, "three modes"),
+        (X * np.nan, {}, "NaN"),
+        (lambda: [X], {}, "shape="),
+        (lambda: [X[:50]], {"shape": X.shape}, "hold 45,000 entries"),
+        (lambda: [X, X], {"shape": X.shape}, r"at \(100, 0, 0\)"),
+    ],
+)
+def test_refusals(x, options, message):
+    with pytest.raises(ValueError, match=message):
+        parallel_ttr1(x, 5, **options)
