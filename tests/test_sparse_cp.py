@@ -78,7 +78,8 @@ def test_against_the_dense_algorithm(shape, nnz, method, variant):
 def test_apr_stops_where_the_plain_variant_does():
     tensor = skewed_counts((2, 150, 160), 11_000)
     fused, plain = (
-        cp_apr(tensor, RANK, tol=0.02, max_iter=2000, variant=v) for v in ("fused", "plain")
+        cp_apr(tensor, RANK, tol=0.02, max_iter=500, nudge_above=1, variant=v)
+        for v in ("fused", "plain")
     )
     assert fused.converged
     assert 1 < fused.iterations == plain.iterations

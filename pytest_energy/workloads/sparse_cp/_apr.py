@@ -14,11 +14,14 @@ _AS_GOOD_AS_ZERO = 1e-10
 
 def cp_apr(
     tensor: SparseTensor, rank: int, *, init: Any = None, max_iter: int = 100, tol: float = 1e-4,
-    inner_steps: int = 10, seed: int = 0, variant: str = "fused",
+    inner_steps: int = 10, nudge_above: float = 0.0, seed: int = 0, variant: str = "fused",
 ) -> CP:  # fmt: skip
     """Maximise the Poisson likelihood of counts, until the KKT conditions hold to `tol`.
 
     Each mode takes up to `inner_steps` steps an iteration. The other options are `cp_als`'s.
+
+    A zero in a factor is nudged up if its Φ is over `nudge_above`. The default is pyttb's, which
+    nudges rightful zeros too and so may never converge; Chi and Kolda have 1.
     """
     if inner_steps < 1:
         raise ValueError(f"inner_steps must be 1 or more, not {inner_steps}")
@@ -34,7 +37,7 @@ def cp_apr(
             factor *= weights
             taken, phi = engine.poisson(mode, inner_steps, tol)
             weights = normalize(factor, 1)
-            stuck[mode] = (phi > 0) & (factor < _AS_GOOD_AS_ZERO)
+            stuck[mode] = (phi > nudge_above) & (factor < _AS_GOOD_AS_ZERO)
             converged &= not taken
     weights, factors = arranged(weights, engine.factors)
     del engine, phi

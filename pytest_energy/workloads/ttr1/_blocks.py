@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pytest_energy.workloads.ttr1._direct import as_tensor
 
-_CPU_ENTRIES = 2**21
+_CPU_ENTRIES = 2**22
 _GPU_ENTRIES = 2**27
 
 Place = tuple[slice, ...]

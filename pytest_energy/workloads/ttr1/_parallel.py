@@ -81,7 +81,7 @@ def parallel_ttr1(
     scheme = scheme or ("cubes" if replicas else "modes")
     if scheme != "cubes" and (scheme != "modes" or replicas):
         raise ValueError(f"scheme must be 'cubes', or 'modes' without replicas=; not {scheme!r}")
-    size = size or (max(20, 4 * rank) if scheme == "cubes" else max(40, 3 * rank + 16))
+    size = size or (max(20, 4 * rank) if scheme == "cubes" else max(32, 3 * rank + 16))
     if size <= rank:
         raise ValueError(f"size must be above the rank, {rank}, not {size}")
     blocks, working = Blocks(x, shape, device), min(rank + _SPARE_RANK, size - 1)

@@ -21,12 +21,21 @@ def multiply(tensors: Tensor, matrices: Sequence[Tensor]) -> Tensor:
     return tensors
 
 
-def _left_vectors(tensors: Tensor, mode: int) -> Tensor:
-    """Not through the Gram matrix, which would lose half the digits."""
-    unfolded = tensors.movedim(mode - 3, -3).flatten(-2)
-    whole = tensors.ndim == 4 and unfolded.shape[-2] > unfolded.shape[-1]  # with the complement
-    vectors: Tensor = torch.linalg.svd(unfolded, full_matrices=whole).U
+def _left_vectors(replicas: Tensor, mode: int) -> Tensor:
+    """All of them, for each replica. The Gram matrix would lose half the digits."""
+    unfolded = replicas.movedim(mode + 1, 1).flatten(2)
+    vectors: Tensor = torch.linalg.svd(unfolded, unfolded.shape[1] > unfolded.shape[2]).U
     return vectors
+
+
+def _leading(matrix: Tensor, rank: int) -> Tensor:
+    """The strongest left singular vectors, by subspace iteration."""
+    start = torch.randn(matrix.shape[1], 2 * rank + 8, generator=torch.Generator().manual_seed(0))
+    basis = torch.linalg.qr(matrix @ start.to(matrix)).Q
+    for _ in range(3):
+        basis = torch.linalg.qr(matrix @ torch.linalg.qr(matrix.T @ basis).Q).Q
+    vectors: Tensor = basis @ torch.linalg.svd(basis.T @ matrix, full_matrices=False).U
+    return vectors[:, :rank]
 
 
 class Cubes:
@@ -48,8 +57,7 @@ class Cubes:
         bases = []
         for mode, matrix in enumerate(matrices):
             if matrix.shape[1] == matrix.shape[2]:  # too short to have been compressed
-                fibres = replicas.movedim(mode + 1, 0).flatten(1, 2)
-                bases.append(_left_vectors(fibres, 0)[:, :rank])
+                bases.append(_leading(replicas.movedim(mode + 1, 0).flatten(1), rank))
                 continue
             outside = (matrix @ _left_vectors(replicas, mode)[..., rank:]).movedim(0, 1).flatten(1)
             every = matrix.movedim(0, 1).flatten(1)
@@ -95,12 +103,15 @@ class Modes:
         # Only these two products touch the whole block.
         without_last, without_middle = block @ w, torch.bmm(v.T.expand(len(block), -1, -1), block)
         self.replicas[0][place[0]] += v.T @ without_last
-        self.replicas[1][:, place[1]] += torch.tensordot(u.T, without_last, 1)
-        self.replicas[2][:, :, place[2]] += torch.tensordot(u.T, without_middle, 1)
+        self.replicas[1][:, place[1]].flatten(1).addmm_(u.T, without_last.flatten(1))
+        if place[2].stop - place[2].start == len(self.matrices[2]):
+            self.replicas[2].flatten(1).addmm_(u.T, without_middle.flatten(1))
+        else:
+            self.replicas[2][:, :, place[2]] += torch.tensordot(u.T, without_middle, 1)
 
     def recover(self, rank: int) -> Recovered:
         replicas = [replica.double() for replica in self.replicas]
-        bases = [_left_vectors(replica, mode)[:, :rank] for mode, replica in enumerate(replicas)]
+        bases = [_leading(r.movedim(mode, 0).flatten(1), rank) for mode, r in enumerate(replicas)]
         undo = [
             torch.linalg.pinv(m.double().T @ b).T for m, b in zip(self.matrices, bases, strict=True)
         ]
