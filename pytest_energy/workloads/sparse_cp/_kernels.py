@@ -27,9 +27,11 @@ TINY = 1e-300
 PIECES = 16
 
 prange: Any = numba.prange
+# Without reference counts, over which the threads would otherwise fight at every row.
+_inlined = compiled(forceinline=True, _nrt=False)
 
 
-@compiled(inline="always")
+@_inlined
 def _gather(
     table: Floats, columns: Any, values: Floats, start: int, end: int, row: Any,
     counts: bool, lanes: Any
@@ -66,7 +68,7 @@ def _gather(
     return found
 
 
-@compiled(inline="always")
+@_inlined
 def _solve_row(
     factor: Floats, row: int, gathered: Any, matrix: Floats, sums: Floats, first: Any,
     multiplicative: bool, lanes: Any,
@@ -133,7 +135,7 @@ def least_squares(
         )
 
 
-@compiled(inline="always")
+@_inlined
 def _joined(pieces: Floats, first: int, lanes: Any) -> Any:
     found = load(pieces, first, lanes)
     for piece in range(1, PIECES):
@@ -141,7 +143,7 @@ def _joined(pieces: Floats, first: int, lanes: Any) -> Any:
     return found
 
 
-@compiled(inline="always")
+@_inlined
 def _violation(row: Any, phi: Any, lanes: Any) -> Any:
     slack = minimum(row, sub(splat(1.0, lanes), phi))
     return largest(maximum(slack, sub(splat(0.0, lanes), slack)))
