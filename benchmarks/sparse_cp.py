@@ -51,9 +51,9 @@ def work(tool, method, source):
     run = runner(tool, method, tensor, [generator.random((size, RANK)) for size in tensor.shape])
     with measure() as first:
         run(1)
-    more = max(1, min(20, int(1.5 / first.seconds)))
-    best = {1: first.seconds}
-    for count in (1, 1 + more) * 3 if first.seconds < 3 else (2,):
+    # The first run is not timed: it also sorts the non-zeros, which later runs reuse.
+    more, best = max(1, min(20, int(3 / first.seconds))), {}
+    for count in (1, 1 + more) * (3 if first.seconds < 10 else 1):
         start = time.perf_counter()
         run(count)
         best[count] = min(best.get(count, 1e9), time.perf_counter() - start)
