@@ -32,8 +32,10 @@ for name, exp in (("exact", torch.exp), ("tables", table_exp)):
 print()
 for top in (3, 20, 30):
     for normalise in (False, True):
-        result = train(Network(), *sample_task(top), normalise=normalise)
+        runs = [train(Network(seed=s), *sample_task(top), normalise=normalise) for s in range(9)]
+        middle = sorted(runs, key=lambda run: run.iterations)[4]
         print(
-            f"inputs up to {top}, {'normalised' if normalise else 'raw'}: {result.iterations:,} "
-            f"iterations, cost {result.cost:,.0f}" + ("" if result.reached else ", not converged")
+            f"inputs up to {top}, {'normalised' if normalise else 'raw'}: a median of "
+            f"{middle.iterations:,} iterations, cost {middle.cost:,.0f}; "
+            f"{sum(run.reached for run in runs)} of 9 networks converged"
         )

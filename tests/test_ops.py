@@ -158,8 +158,11 @@ def test_the_table_exponential():
 
 
 def test_normalising_pays_for_itself():
-    task = backprop.sample_task()
-    raw, scaled = (backprop.train(backprop.Network(), *task, normalise=n) for n in (False, True))
+    task = backprop.sample_task(top=40)  # large enough that rounding cannot change the outcome
+    raw, scaled = (
+        backprop.train(backprop.Network(), *task, normalise=n, max_iterations=1000)
+        for n in (False, True)
+    )
     assert (raw.normalising_cost, scaled.normalising_cost) == (0, 8802)
     assert scaled.training_cost == 680 * scaled.iterations
     assert scaled.reached

@@ -1,6 +1,7 @@
 """The experiments of Dabbagh et al., "A Design Methodology for Energy Aware Neural Networks"."""
 
 from collections.abc import Callable
+from functools import partial
 
 import pytest
 
@@ -48,14 +49,17 @@ def test_exponential(energy: EnergyFixture, exp: str) -> None:
     assert trained.mse < 0.1
 
 
-# Not counted: rounding, which differs between processors, can move the last iteration.
+# On raw inputs training is chaotic: rounding, which differs between processors, can double the
+# iterations. So this is not counted, and it trains several networks.
 @pytest.mark.energy(relative_to={"inputs": "raw"})
 @pytest.mark.parametrize("inputs", ["raw", "normalised"])
 def test_training(energy: EnergyFixture, inputs: str) -> None:
     x, desired = backprop.sample_task()
-    result = energy(
-        lambda: backprop.train(backprop.Network(), x, desired, normalise=inputs == "normalised")
+    train = partial(backprop.train, normalise=inputs == "normalised", max_iterations=100_000)
+    results = energy(lambda: [train(backprop.Network(seed=seed), x, desired) for seed in range(3)])
+    energy.extra.update(
+        iterations=sum(result.iterations for result in results),
+        cost=sum(result.cost for result in results),
     )
-    energy.extra.update(iterations=result.iterations, cost=result.cost)
 
-    assert result.reached
+    assert all(result.reached for result in results)

@@ -43,10 +43,12 @@ def cp_apr(
     del engine, phi
     stacked, offsets = np.ascontiguousarray(np.concatenate(factors)), np.cumsum([0, *tensor.shape])
     model = _model_values(stacked, offsets, weights, tensor.coordinates)
-    square = weights @ np.prod([factor.T @ factor for factor in factors], axis=0) @ weights
-    fit = fit_of(tensor, float(square), float(tensor.values @ model))
+    # Not with @, which wakes the BLAS's threads; they then spin for longer than this takes.
+    grams = [np.einsum("ir,is->rs", factor, factor) for factor in factors]
+    square = np.einsum("r,rs,s", weights, np.prod(grams, axis=0), weights)
+    fit = fit_of(tensor, float(square), float(np.einsum("i,i", tensor.values, model)))
     with np.errstate(divide="ignore"):
-        likelihood = float(tensor.values @ np.log(model) - weights.sum())
+        likelihood = float(np.einsum("i,i", tensor.values, np.log(model)) - weights.sum())
     return CP(weights, factors, fit, done, converged, likelihood)
 
 
