@@ -65,8 +65,9 @@ def test_every_plan_equals_the_convolution(
     batch = batch.contiguous(memory_format=torch.channels_last) if last else batch
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_plan, "work", lambda *_: (0, chance.random()))  # any plan may win
-        for name in ("_CHUNK_VALUES", "_MATRIX_PIXELS", "_CONVOLUTION_PIXELS", "_MANY_WEIGHTS"):
+        for name in ("_CHUNK_VALUES", "_MATRIX_PIXELS", "_CONVOLUTION_PIXELS"):
             patch.setattr(_chain, name, 100)
+        patch.setattr(_chain, "_by_pixel", lambda pixels, images, weights: pixels <= 16)
         layer = LeanConv(factors, Geometry.of(conv), conv.bias)
         output = layer(batch)
         patch.setattr(_lean, "traced", lambda: True)  # the path of compilers and GPUs

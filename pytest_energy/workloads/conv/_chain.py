@@ -15,13 +15,16 @@ _MATRIX_PIXELS = 512
 _CONVOLUTION_PIXELS = 2048
 """A chunk has at least that many, since each one has the library repack the weights."""
 _NARROW = 128
-_FEW_PIXELS = 4
-_MANY_WEIGHTS = 2**16
 
 
 def _by_image(pixels: int, narrow_side: int) -> bool:
     """Whether a product for each image beats a copy into one large matrix."""
     return pixels >= 100 or (pixels >= 16 and narrow_side <= _NARROW)
+
+
+def _by_pixel(pixels: int, images: int, weights: int) -> bool:
+    """Whether products for each output pixel beat the library's convolution."""
+    return (pixels <= 4 and weights > 2**16) or (pixels <= 16 and images >= 64 and weights > 2**18)
 
 
 Frame = tuple[slice, slice]
@@ -58,9 +61,7 @@ class Stage(nn.Module):
         )
         self._moves = Geometry(pair(self.stride), pair(self.padding), pair(self.dilation))
         self._taps = step.taps
-        self._large = (
-            self.groups == 1 and self.dilation == (1, 1) and kernel.numel() > _MANY_WEIGHTS
-        )
+        self._adjacent_taps = self.groups == 1 and self.dilation == (1, 1)
         if self.pointwise:
             # The last product has it on the left, where the other layout is twice as fast.
             kernel = kernel.flatten(1).contiguous().T if last else kernel.flatten(1).T.contiguous()
@@ -73,9 +74,9 @@ class Stage(nn.Module):
         count, channels, height, width = x.shape
         if not self.pointwise:
             x = x.contiguous(memory_format=torch.channels_last)
-            if self._large and x.is_cpu and not traced():
+            if self._adjacent_taps and x.is_cpu and not traced():
                 size = self._moves.output_size((height, width), self._taps)
-                if size[0] * size[1] <= _FEW_PIXELS:
+                if _by_pixel(size[0] * size[1], count, self.weight.numel()):
                     return self._pixel_by_pixel(x, bias, size)
             x = torch.conv2d(
                 x, self.weight, bias, self.stride, self.padding, self.dilation, self.groups
@@ -98,7 +99,7 @@ class Stage(nn.Module):
         return rows.view(count, height, width, self.outputs).permute(0, 3, 1, 2)
 
     def _pixel_by_pixel(self, x: Tensor, bias: Tensor | None, size: Pair) -> Tensor:
-        """For a tiny output, plain products of the taps that meet no padding are twice as fast."""
+        """Plain products that skip the taps on padding, which are many in a tiny output."""
         pixels, kernel = x.permute(0, 2, 3, 1), self.weight.permute(0, 2, 3, 1)
         output = x.new_zeros(*size, len(x), self.outputs)
         for i, j in product(*map(range, size)):
