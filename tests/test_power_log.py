@@ -359,3 +359,17 @@ def test_the_thesis():
         }
     means = {record.id: record.figures.joules for record in average_runs(joined).records}
     assert means == pytest.approx(table, rel=1e-3)
+
+
+def test_a_decimal_comma_that_only_the_semicolons_suggest_is_noted(read):
+    text = "time;power (W)\n" + rows("{t};1,200")
+    assert read(text).joules() == pytest.approx(4.8)
+    assert "1,200 is read with a decimal comma" in read(text).warnings[0]
+    assert read(text, decimal=".").joules() == pytest.approx(4800)
+    assert not read(text, decimal=".").warnings
+
+
+def test_a_date_that_could_have_its_year_first_is_noted(read):
+    log = read("time,power (W)\n" + rows("{t:%y/%m/%d %X},{w}"))
+    assert log.warnings == ["24/06/13 is read with the year last, as 2013"]
+    assert not read("time,power (W)\n" + rows("{t:%d/%m/%Y %X},{w}")).warnings

@@ -49,6 +49,7 @@ class Numbers:
         """`scales` has the factor for each unit that a cell may carry, the usual one `suffix`."""
         self._mark, self._delimiter, self._scales = mark, delimiter, scales
         self._suffix = suffix
+        self.assumed: list[str] = []
 
     def __call__(self, cells: Sequence[str]) -> list[float]:
         text = "\n".join(cells) + "\n"
@@ -72,8 +73,11 @@ class Numbers:
         if not (digits := next(filter(_EITHER.fullmatch, found), None)):
             return None
         # A spreadsheet writes semicolons just where the comma is its decimal mark.
-        if (self._delimiter, digits[-4]) in ((",", "."), (";", ",")):
-            return digits[-4]
+        if (self._delimiter, digits[-4]) == (";", ","):
+            self.assumed.append(f"{digits} is read with a decimal comma; decimal= changes that")
+            return ","
+        if (self._delimiter, digits[-4]) == (",", "."):
+            return "."
         raise PowerLogError(
             f"{digits!r} may be {digits[:-4]}.{digits[-3:]} with decimals, or "
             f"{digits[:-4]}{digits[-3:]} with thousands: give the decimal mark as "

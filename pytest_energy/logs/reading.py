@@ -86,6 +86,7 @@ def read_log(path: Path, options: LogOptions) -> PowerLog:
         Gap(times[row], times[row + 1], steps[row] <= max_gap + 1e-5)
         for row in compress(count(), map(float(shortest).__lt__, steps))
     ]
+    notes += parser.column.read.assumed
     if parser.skipped:
         notes.append(f"{parser.skipped:,} lines below the header hold no valid sample")
     return PowerLog(

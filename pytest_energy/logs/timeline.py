@@ -29,6 +29,7 @@ _TIME_UNITS = (
     (r"\b(?:mins?|minutes?)\b", 60.0), (r"\b(?:h|hrs?|hours?)\b", 3600.0), (r"\bdays\b", DAY),
 )  # fmt: skip
 _EPOCH_RANGE = (9e8, 4.2e9)
+_SHORT_YEAR = re.compile(r"\W*((?:1[3-9]|[23]\d)[-/][01]\d[-/]([0-2]\d|3[01]))(?!\d)")
 _SERIAL_RANGE = (36526, 73051)
 _SERIAL_OF_EPOCH = 25569
 
@@ -100,6 +101,8 @@ class Timeline:
             self.anchor = "time of day"
             if all(cell.count(":") == 1 for cell in self._cells(table.sample)):
                 notes.append(f"column {self.name!r} is read as hours and minutes")
+        elif short := _SHORT_YEAR.match(self._cells(table.sample)[0]):
+            notes.append(f"{short[1]} is read with the year last, as 20{short[2]}")
 
     def _cells(self, rows: list[Row]) -> list[str]:
         first, last = self.indices[0], self.indices[-1]
