@@ -2,6 +2,7 @@
 
 import copy
 import sys
+from dataclasses import dataclass
 
 import pytest
 
@@ -9,6 +10,7 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("tensorly")
 
 from torch import nn
+from torch.nn.utils import prune
 
 from pytest_energy import advise, compare
 from pytest_energy.cli import main
@@ -102,3 +104,100 @@ def test_the_command(charge, tmp_path, capsys, monkeypatch):
     assert main(["advise", "no.such:model", *options]) == 2
     assert main(["advise", f"{__file__}:network", "--input=1x3x8x8"]) == 2
     assert "48 channels" in capsys.readouterr().err
+
+
+@dataclass
+class Output:
+    logits: object
+
+
+class Around(nn.Module):
+    def __init__(self, call):
+        super().__init__()
+        self.conv, self.call = network()[0], call
+
+    def forward(self, batch):
+        return self.call(self.conv, batch)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        pytest.param(lambda conv, x: Output(conv(x)), id="dataclass"),
+        pytest.param(lambda conv, x: conv(input=x), id="keyword"),
+        pytest.param(lambda conv, x: conv(x.mul_(0.5)), id="changes its input"),
+        pytest.param(lambda conv, x: conv(x[:0]).sum() + conv(x), id="empty batch"),
+        pytest.param(torch.autocast("cpu")(lambda conv, x: conv(x.bfloat16())), id="autocast"),
+    ],
+)
+def test_unusual_models(charge, call):
+    batch = BATCH.clone()
+    _, table = advise(Around(call), batch, sources=charge[0], methods="cp", ratios=[0.1])
+    assert (table.rows[0].method, table.warnings) == ("cp", [])
+    assert torch.equal(batch, BATCH)
+
+
+@pytest.mark.parametrize("context", [torch.autocast("cpu"), torch.device("meta")])
+def test_under_autocast_or_another_default_device(charge, context):
+    conv = network()[0]
+    with context:
+        new, _ = advise(conv, BATCH, sources=charge[0], **QUICK)
+    assert {factor.dtype for factor in new.factors} == {torch.float32}
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Around(lambda conv, x: conv(x.to(conv.weight.dtype))), "reads its .weight"),
+        (lambda: Around(lambda conv, x: nn.functional.dropout(conv(x))), "between calls"),
+        (lambda: prune.l1_unstructured(network()[0], "weight", 0.1), "it has hooks"),
+        (lambda: torch.jit.script(network()), "no convolution was found"),
+    ],
+)
+def test_the_table_says_what_stood_in_the_way(charge, make, message):
+    assert message in str(advise(make(), BATCH, sources=charge[0], **QUICK))
+
+
+def test_a_compiled_model_is_advised_uncompiled(charge):
+    compiled = torch.compile(network(), backend=lambda *_: pytest.fail("compiled"))
+    assert isinstance(advise(compiled, BATCH, sources=charge[0], **QUICK).model[0], ConvLayer)
+
+
+def test_a_gpu_that_no_source_measures_is_named(charge):
+    model = Around(lambda conv, x: x)
+    model.conv.to("meta")
+    assert "GPU that no source measures" in str(advise(model, BATCH, sources=charge[0]))
+
+
+def test_a_quality_function_cannot_change_the_result(charge):
+    def quality(model):
+        return model.train()(BATCH).std()
+
+    new, _ = advise(network(), BATCH, quality=quality, min_quality=0, sources=charge[0], **QUICK)
+    assert (new.training, new[3].num_batches_tracked) == (False, 0)
+
+
+def test_bad_arguments_are_refused_before_any_work():
+    with pytest.raises(TypeError, match="not function"):
+        advise(network, BATCH)
+    for options, message in [({"methods": []}, "at least one"), ({"ratios": [0.5, 0]}, "above 0")]:
+        with pytest.raises(ValueError, match=message):
+            advise(nn.Identity(), BATCH, **options)
+
+
+def unpicklable():
+    return Around(lambda conv, x: conv(x))
+
+
+def test_the_command_names_what_is_wrong_with_a_model(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    (tmp_path / "random.py").write_text("def seed(): ...")
+    for model, message in [
+        (f"{tmp_path}/random.py:seed", "rename the file"),
+        (f"{tmp_path}/test_adviser.py:network", "is not module:name"),
+        (f"{__file__}:Around", "called with no arguments"),
+        (f"{__file__}:unpicklable", "cannot be saved"),
+    ]:
+        assert main(["advise", model, "--input=2x48x8x8", "-o", str(tmp_path / "new.pt")]) == 2
+        assert message in capsys.readouterr().err

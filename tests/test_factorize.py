@@ -105,11 +105,53 @@ def test_a_cached_decomposition_is_not_made_again(tmp_path, monkeypatch):
         factorize(conv, "cp", 0.5, cache=tmp_path)
 
 
+def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
+    first = factorize(make(8, 8, 3), "tt", 0.5, cache=tmp_path)
+    monkeypatch.setattr(_decompose, "_recent", {})
+    (file,) = tmp_path.iterdir()
+    file.write_bytes(b"")
+    assert factorize(make(8, 8, 3), "tt", 0.5, cache=tmp_path).error == first.error
+    assert file.stat().st_size
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_default_device_does_not_matter(method, monkeypatch):
+    monkeypatch.setattr(_decompose, "_recent", {})
+    conv = make(24, 8, 3)
+    with torch.device("meta"):  # stands for set_default_device("cuda")
+        layer = factorize(conv, method, 0.9, iterations=1)
+        assert random_layer(method, 0.5, in_channels=8, out_channels=8).kernel().is_cpu
+    assert layer.error < 0.5
+
+
+def test_a_parametrized_weight_is_read_and_left_as_it_is():
+    conv = nn.utils.parametrizations.spectral_norm(make(16, 16, 3))
+    before = {name: value.clone() for name, value in conv.state_dict().items()}
+    assert factorize(conv, "tt", 0.5).training
+    torch.testing.assert_close(dict(conv.state_dict()), before, rtol=0, atol=0)
+
+
+def test_a_forward_set_on_the_instance_is_refused():
+    conv = make(4, 4, 3)
+    conv.forward = lambda batch: batch
+    with pytest.raises(ValueError, match="forward of its own"):
+        factorize(conv, "cp", 0.5)
+
+
+class Doubled(nn.Conv2d):
+    def _conv_forward(self, batch, weight, bias):
+        return super()._conv_forward(batch, 2 * weight, bias)
+
+
 @pytest.mark.parametrize(
     ("conv", "arguments", "message"),
     [
         (nn.Conv2d(4, 4, 3, groups=2), {}, "groups=2"),
         (nn.ConvTranspose2d(4, 4, 3), {}, "not ConvTranspose2d"),
+        (Doubled(4, 4, 3), {}, "Doubled has a _conv_forward of its own"),
+        (nn.utils.spectral_norm(nn.Conv2d(4, 4, 3)), {}, "hooks"),
+        (nn.Conv2d(4, 4, 3), {"iterations": -1}, "iterations"),
+        (nn.Conv2d(4, 4, 3), {"input_size": (8, 4, 9, 9)}, "a height and a width"),
         (nn.Conv2d(4, 4, 3), {"ratio": 2}, "at most 1"),
         (nn.Conv2d(4, 4, 3), {"method": "svd"}, "'svd'"),
         (nn.Conv2d(4, 4, 3), {"ranks": "best"}, "'best'"),

@@ -160,3 +160,35 @@ def test_a_wrong_input_is_named():
         layer(torch.zeros(1, 7, 5, 5))
     with pytest.raises(ValueError, match="smaller than the kernel"):
         layer(torch.zeros(1, 8, 2, 2))
+
+
+def test_the_output_follows_whatever_state_was_loaded():
+    first, second = (
+        random_layer("cp", 0.3, in_channels=8, out_channels=8, seed=seed) for seed in (0, 1)
+    )
+    batch = torch.randn(2, 8, 5, 5)
+    second.load_state_dict({"factors.0": first.factors[0]}, strict=False)
+    assert_same(second(batch), torch.conv2d(batch, second.kernel(), padding=1))
+    second.to("meta").load_state_dict(first.double().state_dict(), assign=True)
+    assert_same(second(batch.double()), first(batch.double()))
+
+
+def test_it_runs_in_a_model_that_was_unfrozen():
+    conv, batch = nn.Conv2d(16, 24, 3, padding=1), torch.randn(64, 16, 20, 20)
+    layer = factorize(conv, "cp", 0.3, iterations=1).requires_grad_()
+    assert_same(layer(input=batch), reference(conv, layer, batch))
+
+
+def test_a_replica_uses_its_own_weights():
+    """As DataParallel makes one for each GPU."""
+
+    def replica(module):
+        twin = module._replicate_for_data_parallel()
+        twin._modules = {name: replica(child) for name, child in module._modules.items()}
+        twin._buffers = {name: 0 * buffer for name, buffer in module._buffers.items()}
+        twin.__dict__.update(module._parameters)
+        return twin
+
+    layer, batch = random_layer("cp", 0.3, in_channels=8, out_channels=8), torch.ones(1, 8, 5, 5)
+    assert layer(batch).any()
+    assert not replica(layer)(batch).any()

@@ -1,9 +1,11 @@
 """Choose a factorization for each convolution of a torch model, and measure what it saves."""
 
 import argparse
+import io
 import pkgutil
 import re
 import sys
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +39,11 @@ def _named(text: str) -> Any:
     sys.path.insert(0, str(Path(place).parent.absolute() if is_file else Path.cwd()))
     try:
         # Imported, not run, so that a saved model can find its class again.
-        return pkgutil.resolve_name(f"{Path(place).stem if is_file else place}:{name}")
-    except (ImportError, AttributeError, ValueError) as error:
+        module = pkgutil.resolve_name(f"{Path(place).stem if is_file else place}:")
+        if is_file and not Path(place).samefile(getattr(module, "__file__", None) or "."):
+            raise EnergyError(f"{place} has the name of {module}: rename the file")
+        return attrgetter(name)(module)
+    except (ImportError, AttributeError, ValueError, OSError) as error:
         raise EnergyError(
             f"{text} is not module:name or file.py:name of anything: {error}"
         ) from error
@@ -69,9 +74,20 @@ def execute(options: argparse.Namespace) -> int:
     if options.output:
         check_writable(options.output)
     batch, model = _batch(options.input), _named(options.model)
-    model = model() if callable(model) and not isinstance(model, torch.nn.Module) else model
+    if callable(model) and not isinstance(model, torch.nn.Module):
+        try:
+            model = model()
+        except TypeError as error:
+            raise EnergyError(
+                f"{options.model} failed, called with no arguments: {error}"
+            ) from error
     if not isinstance(model, torch.nn.Module):
         raise EnergyError(f"{options.model} gives a {type(model).__name__}, not a torch.nn.Module")
+    if options.output:
+        try:
+            torch.save(model, io.BytesIO())  # now, and not after minutes of measuring
+        except Exception as error:
+            raise EnergyError(f"{options.model} cannot be saved to --output: {error}") from error
     dtype = next((p.dtype for p in model.parameters() if batch.is_floating_point()), batch.dtype)
     try:
         advice = advise(
@@ -79,7 +95,7 @@ def execute(options: argparse.Namespace) -> int:
             quality=options.quality and _named(options.quality), min_quality=options.min_quality,
             sources=options.source, cache=options.cache,
         )  # fmt: skip
-    except (ValueError, RuntimeError, AssertionError) as error:
+    except (ValueError, TypeError, RuntimeError, AssertionError, OSError) as error:
         raise EnergyError(f"{options.model} on {tuple(batch.shape)}: {error}") from error
     print(advice)
     if options.output:

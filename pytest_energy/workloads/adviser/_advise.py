@@ -1,9 +1,9 @@
 """`advise()`."""
 
-import copy
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import torch
@@ -14,8 +14,10 @@ from pytest_energy import measure
 from pytest_energy.workloads.adviser._candidates import Candidate, shortlist
 from pytest_energy.workloads.adviser._confirm import measure_layer, measure_model
 from pytest_energy.workloads.adviser._table import Advice, Row, Table
-from pytest_energy.workloads.adviser._trial import Site, Trial
+from pytest_energy.workloads.adviser._trial import Site, Trial, copied
+from pytest_energy.workloads.conv._decompose import check_method
 from pytest_energy.workloads.conv._factors import METHODS
+from pytest_energy.workloads.conv._ranks import check_ratio
 
 DEFAULT_MAX_ERROR = 0.05
 _MOST_MISSES = 8
@@ -46,17 +48,27 @@ def advise(
         cache: A folder that keeps decompositions, which makes another limit quick to try.
         progress: Whether to show a bar; by default on a terminal.
     """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
+    methods, ratios = [methods] if isinstance(methods, str) else list(methods), list(ratios)
+    if not methods or not ratios:
+        raise ValueError("methods and ratios each need at least one entry")
+    for method, ratio in product(methods, ratios):
+        check_method(method)
+        check_ratio(ratio)
     if (quality is None) != (min_quality is None):
         raise ValueError("give quality and min_quality together")
     limit = (math.inf if quality else DEFAULT_MAX_ERROR) if max_error is None else max_error
     if not limit >= 0:
         raise ValueError(f"max_error is a relative error of zero or more, not {max_error}")
     with measure(sources=sources, memory=False) as first:
-        trial = Trial(model, example_input)
+        # A compiled model would be compiled again for every layer that is tried.
+        trial = Trial(getattr(model, "_orig_mod", model), example_input)
 
     def score(choices: Choices) -> float | None:
         with trial.replaced(_layers(choices)) as changed:
-            return float(quality(changed)) if quality else None
+            # A copy, since the function may train the model or move it.
+            return float(quality(copied(changed))) if quality else None
 
     def acceptable(choices: Choices) -> bool:
         if limit < math.inf and trial.error(_layers(choices)) > limit:
@@ -66,6 +78,11 @@ def advise(
     if min_quality is not None and not (start := score({}) or 0) >= min_quality:
         raise ValueError(f"the model's own quality is {start:g}, below min_quality={min_quality:g}")
     options, warnings = {}, trial.warnings()
+    on_gpu = any(not parameter.is_cpu for parameter in model.parameters())
+    if on_gpu and not any(name.startswith(("gpu", "wall")) for name in first.domains):
+        warnings.append(
+            "the model is on a GPU that no source measures: savings are the CPU's alone"
+        )
     eligible = [site for site in trial.sites if not site.reason]
     for site in tqdm(eligible, "trying layers", disable=None if progress is None else not progress):
         if found := shortlist(trial, site, methods, ratios, limit, cache):
@@ -77,7 +94,7 @@ def advise(
         site.inputs, site.gradients = [], []
     choices = _choose(options, acceptable)
     with trial.replaced(_layers(choices)) as changed:
-        rewritten = copy.deepcopy(changed)
+        rewritten = copied(changed)
     saved, sure = (
         measure_model(trial.run, trial.model, rewritten, sources) if choices else (None, True)
     )

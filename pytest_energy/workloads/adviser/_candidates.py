@@ -11,7 +11,7 @@ from pytest_energy.workloads.adviser._table import Saving
 from pytest_energy.workloads.adviser._trial import Site, Trial
 from pytest_energy.workloads.conv._decompose import decompose
 from pytest_energy.workloads.conv._factors import Factors
-from pytest_energy.workloads.conv._geometry import Geometry
+from pytest_energy.workloads.conv._geometry import Geometry, Pair
 from pytest_energy.workloads.conv._lean import LeanConv
 from pytest_energy.workloads.conv._plan import dense_cost
 
@@ -35,7 +35,7 @@ class Candidate:
 def _weighting(batches: Sequence[Tensor], channels: int) -> tuple[Tensor, Tensor]:
     """A root of the channels' covariance, and its inverse. Every second image is kept back."""
     if not batches:
-        return (identity := torch.eye(channels, dtype=torch.float64)), identity
+        return (identity := torch.eye(channels, dtype=torch.float64, device="cpu")), identity
     pixels = torch.cat([x[::2].movedim(1, -1).flatten(0, 2) for x in batches]).cpu()
     pixels = pixels[:: 1 + len(pixels) // 20_000].double().nan_to_num()
     covariance = torch.cov(pixels.T, correction=0).view(channels, channels)
@@ -59,9 +59,8 @@ class _Fitter:
         self._sample = site.inputs[0][:16:2]
         self._expected: Tensor = site.conv(self._sample)
 
-    def candidate(self, method: str, ratio: float) -> Candidate:
+    def _layer(self, method: str, ratio: float, size: Pair) -> LeanConv:
         conv, weighted = self._site.conv, self._weighted
-        size = self._sample.shape[2], self._sample.shape[3]
         work = 5 * ratio * weighted.numel() ** 2 / sum(weighted.shape)
         iterations = max(3, min(100, int(_CP_MACS / work))) if method == "cp" else 1
         tensors = list(decompose(weighted, method, ratio, "exact", iterations, self._cache).tensors)
@@ -69,15 +68,21 @@ class _Fitter:
         tensors[first] = self._undo_inputs.to(weighted) @ tensors[first]
         undo = self._undo_outputs.to(weighted)
         tensors[last] = tensors[last] @ undo.T if method == "tt" else undo @ tensors[last]
-        factors, geometry = Factors(method, tensors), Geometry.of(conv)
-        layer = LeanConv(factors, geometry, torch.zeros(len(weighted)), size).to(conv.weight).eval()
+        factors = Factors(method, tensors)
+        layer = LeanConv(factors, Geometry.of(conv), weighted.new_zeros(len(weighted)), size)
         layer.error = factors.error(self._kernel.to(weighted))
+        return layer.to(conv.weight).eval()
+
+    def candidate(self, method: str, ratio: float) -> Candidate:
+        size = self._sample.shape[2], self._sample.shape[3]
+        with torch.autocast("cpu", enabled=False):  # which would round the factors
+            layer = self._layer(method, ratio, size)
         # The bias takes up the mean of what the factors miss.
         missed = (self._expected - layer(self._sample)).float()
         assert layer.bias is not None
         layer.bias.copy_(mean := missed.mean((0, 2, 3)))
         local = float(torch.conv2d(missed - mean[:, None, None], self._felt).norm())
-        predicted = layer.cost(size) / dense_cost(factors.shape, geometry, size)
+        predicted = layer.cost(size) / dense_cost(self._kernel.shape, layer.geometry, size)
         return Candidate(self._site, layer, ratio, predicted, local)
 
 
@@ -97,8 +102,12 @@ def shortlist(
         made = [make(method, ratio) for method in methods]
         fresh = [c for c in made if c.predicted < 1 - _LEAST_SAVING]
         fresh = [c for c in fresh if not any(_beats(other, c) for other in [*found, *fresh])]
-        for candidate in fresh:
-            candidate.error = trial.error({site: candidate.layer})
+        try:
+            for candidate in fresh:
+                candidate.error = trial.error({site: candidate.layer})
+        except AttributeError as error:
+            site.reason = f"the model reads its .{error.name}"
+            return []
         found += [candidate for candidate in fresh if candidate.error <= max_error]
         if fresh and min(candidate.error for candidate in fresh) > max_error:
             site.reason = "its error alone is over the limit"

@@ -1,6 +1,5 @@
 """Measuring what was predicted."""
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,6 +10,7 @@ from torch import nn
 from pytest_energy import compare, stats
 from pytest_energy.workloads.adviser._candidates import Candidate
 from pytest_energy.workloads.adviser._table import Saving
+from pytest_energy.workloads.adviser._trial import copied
 
 _SESSIONS = 6
 _BETWEEN_PROCESSES = 0.03
@@ -42,7 +42,7 @@ def measure_model(
     """A prediction interval from comparisons of fresh copies, and whether their mean saves."""
     logs, joules = [], []
     for _ in range(_SESSIONS):
-        models = {"original": copy.deepcopy(original), "rewritten": copy.deepcopy(rewritten)}
+        models = {"original": copied(original), "rewritten": copied(rewritten)}
         results = compare(
             {n: partial(run, m) for n, m in models.items()}, sources=sources, memory=False
         )

@@ -4,21 +4,28 @@ import contextlib
 import copy
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from pytest_energy.workloads.conv._build import refusal
 
 _CONVOLUTIONS = nn.modules.conv._ConvNd
 _MIXES = 4
+_NOISE = 1e-3
 
 
 def _flat(output: Any) -> list[Tensor]:
     if isinstance(output, Tensor):
-        return [(output if output.ndim else output[None]).double()] * output.is_floating_point()
+        # On the CPU, since Apple's GPUs have no float64.
+        return [
+            (output if output.ndim else output[None]).cpu().double()
+        ] * output.is_floating_point()
+    if is_dataclass(output):
+        output = [getattr(output, each.name) for each in fields(output)]
     parts = output.values() if isinstance(output, Mapping) else output
     listed = isinstance(output, Mapping | list | tuple)
     return [tensor for part in parts for tensor in _flat(part)] if listed else []
@@ -26,6 +33,19 @@ def _flat(output: Any) -> list[Tensor]:
 
 def _norm(parts: list[Tensor]) -> float:
     return math.hypot(*(float(part.norm()) for part in parts))
+
+
+def _call(model: nn.Module, example: Any) -> Any:
+    if isinstance(example, dict):
+        return model(**example)
+    return model(*example) if isinstance(example, tuple) else model(example)
+
+
+def copied(model: nn.Module) -> nn.Module:
+    """`deepcopy` alone refuses the computed tensors that pruning and `weight_norm` leave behind."""
+    held = tree_leaves([vars(module) for module in model.modules()])
+    memo = {id(t): t.detach().clone() for t in held if isinstance(t, Tensor) and not t.is_leaf}
+    return copy.deepcopy(model, memo)
 
 
 @dataclass(eq=False)
@@ -43,30 +63,40 @@ class Site:
 class Trial:
     def __init__(self, model: nn.Module, example: Any) -> None:
         # The holder lets a model that is one convolution be replaced like any other.
-        self._holder = nn.ModuleDict({"model": copy.deepcopy(model).eval()})
-        self._example = example
+        self._holder = nn.ModuleDict({"model": copied(model).eval()})
+        self._example = dict(example) if isinstance(example, Mapping) else example
         sites: dict[nn.Module, Site] = {}
         for name, module in self._holder.named_modules(remove_duplicate=False):
             if isinstance(module, _CONVOLUTIONS):
-                hooked = module._forward_hooks or module._forward_pre_hooks
-                reason = refusal(module) or ("it has hooks" if hooked else None)
-                sites.setdefault(module, Site(module, [], reason=reason)).names.append(name)
+                sites.setdefault(module, Site(module, [], reason=refusal(module))).names.append(
+                    name
+                )
         self.sites = list(sites.values())
 
-        def keep(module: nn.Module, inputs: tuple[Any, ...]) -> None:
-            sites[module].inputs += [x.clone() if x.ndim == 4 else x[None].clone() for x in inputs]
+        def keep(conv: Any, args: tuple[Tensor, ...], kwargs: dict[str, Tensor], _: object) -> None:
+            (x,) = *args, *kwargs.values()
+            if x.numel():  # under autocast, it can have another dtype than the weight
+                sites[conv].inputs.append(
+                    (x if x.ndim == 4 else x[None]).to(conv.weight, copy=True)
+                )
 
         with contextlib.ExitStack() as hooks:
             for site in self.sites:
                 if not site.reason:
-                    hooks.enter_context(site.conv.register_forward_pre_hook(keep))
-            self._expected = _flat(self.run(self.model))
+                    hooks.enter_context(site.conv.register_forward_hook(keep, with_kwargs=True))
+            given = tree_map_only(Tensor, Tensor.clone, self._example)
+            self._expected = _flat(_call(self.model, given))
+        self._changes_input = any(
+            isinstance(before, Tensor) and not torch.equal(before, after)
+            for before, after in zip(tree_leaves(self._example), tree_leaves(given), strict=False)
+        )
         for site in self.sites:
             site.reason = site.reason or (None if site.inputs else "the example does not reach it")
         self.images = min((len(site.inputs[0]) for site in self.sites if site.inputs), default=0)
         if not 0 < _norm(self._expected) < float("inf"):
             raise ValueError(
-                "the model's output for the example must hold finite floats, not all 0"
+                "the model's output for the example must hold finite floats, not all 0: "
+                "a tensor, or tensors in a tuple, list, dict or dataclass"
             )
 
         # Without gradients, all of a layer's outputs count the same.
@@ -87,7 +117,10 @@ class Trial:
             outputs = _flat(self.run(self.model))
         generator = torch.Generator().manual_seed(0)
         for _ in range(_MIXES if probes else 0):
-            mix = [(y * torch.randn(y.shape, generator=generator).to(y)).sum() for y in outputs]
+            mix = [
+                (y * torch.randn(y.shape, generator=generator, device="cpu").to(y)).sum()
+                for y in outputs
+            ]
             found = torch.autograd.grad(
                 torch.stack(mix).sum(),
                 [p for _, p in probes],
@@ -102,10 +135,9 @@ class Trial:
         return self._holder["model"]
 
     def run(self, model: nn.Module) -> Any:
-        example = self._example
-        if isinstance(example, Mapping):
-            return model(**example)
-        return model(*example) if isinstance(example, tuple) else model(example)
+        if self._changes_input:
+            return _call(model, tree_map_only(Tensor, Tensor.clone, self._example))
+        return _call(model, self._example)
 
     @contextlib.contextmanager
     def replaced(self, layers: Mapping[Site, nn.Module]) -> Iterator[nn.Module]:
@@ -142,6 +174,15 @@ class Trial:
 
     def warnings(self) -> list[str]:
         found = []
+        if not self.sites:
+            found.append(
+                "no convolution was found; a scripted, traced or exported model hides them"
+            )
+        if (noise := self.error({})) > _NOISE:
+            found.append(
+                f"the unchanged model's output moves by {noise:.2g} between calls, which counts as "
+                "error: turn off what is random in it, or keeps state"
+            )
         if self.images == 1:
             found.append("one image cannot both fit and check: other inputs will have more error")
         spread = _norm([part - part.mean() for part in self._expected]) / _norm(self._expected)

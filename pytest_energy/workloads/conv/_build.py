@@ -1,7 +1,10 @@
 """Making layers, from a trained convolution or from random numbers."""
 
+import copy
 import os
+from collections.abc import Iterable
 from math import prod
+from numbers import Integral
 
 import torch
 from torch import Tensor, nn
@@ -21,12 +24,21 @@ def _check_engine(name: str) -> None:
         raise ValueError(f"engine must be 'lean' or 'tltorch', not {name!r}")
 
 
+def _planned(size: int | Pair | None) -> Pair | None:
+    if size is None:
+        return None
+    sides = tuple(size) if isinstance(size, Iterable) else (size, size)
+    if len(sides) != 2 or not all(isinstance(side, Integral) and side > 0 for side in sides):
+        raise ValueError(f"input_size is a height and a width, or one number, not {size!r}")
+    return int(sides[0]), int(sides[1])
+
+
 def _layer(
-    engine: str, factors: Factors, geometry: Geometry, bias: Tensor | None, size: int | Pair | None
+    engine: str, factors: Factors, geometry: Geometry, bias: Tensor | None, size: Pair | None
 ) -> ConvLayer:
     if engine == "tltorch":
         return TensorLyConv(factors, geometry, bias)
-    return LeanConv(factors, geometry, bias, None if size is None else pair(size))
+    return LeanConv(factors, geometry, bias, size)
 
 
 def refusal(conv: nn.Module) -> str | None:
@@ -35,10 +47,13 @@ def refusal(conv: nn.Module) -> str | None:
         return f"only Conv2d can be factorized, not {type(conv).__name__}"
     if conv.groups != 1:
         return f"groups={conv.groups} is not supported"
-    if type(conv).forward is not nn.Conv2d.forward:
-        return f"{type(conv).__name__} has a forward of its own"
+    for name in ("forward", "_conv_forward"):
+        if getattr(getattr(conv, name), "__func__", None) is not getattr(nn.Conv2d, name):
+            return f"{type(conv).__name__} has a {name} of its own"
     if nn.parameter.is_lazy(conv.weight) or conv.weight.is_meta or conv.weight.is_complex():
         return "lazy, meta and complex weights are not supported"
+    if conv._forward_hooks or conv._forward_pre_hooks:
+        return "it has hooks, such as pruning's, which would be lost: remove them first"
     return None
 
 
@@ -65,13 +80,17 @@ def factorize(
         iterations: Of the decomposition. By default they follow from the kernel's size.
         cache: A folder that keeps decompositions between processes.
     """
+    training = getattr(conv, "training", False)
+    if nn.utils.parametrize.is_parametrized(conv):
+        conv = copy.deepcopy(conv).eval()  # in training, reading the weight can change it
     if cause := refusal(conv):
         raise ValueError(cause)
     _check_engine(engine)
+    size = _planned(input_size)
     factors = decompose(conv.weight, method, ratio, ranks, iterations, cache)
-    layer = _layer(engine, factors, Geometry.of(conv), conv.bias, input_size)
+    layer = _layer(engine, factors, Geometry.of(conv), conv.bias, size)
     layer.error = factors.error(conv.weight.detach().to(factors.tensors[0]))
-    return layer.to(conv.weight.device, conv.weight.dtype).train(conv.training)
+    return layer.to(conv.weight.device, conv.weight.dtype).train(training)
 
 
 def random_layer(
@@ -104,9 +123,9 @@ def random_layer(
     # would change what a call costs.
     spread = (prod(shape[1:]) * prod(ranks)) ** (-0.5 / len(shapes))
     generator = torch.Generator().manual_seed(seed)
-    tensors = [torch.randn(size, generator=generator) * spread for size in shapes]
+    tensors = [torch.randn(size, generator=generator, device="cpu") * spread for size in shapes]
     geometry = Geometry(padding=pair(kernel_size // 2 if padding is None else padding))
     if method == "dense":
         return Dense(tensors[0], geometry)
     _check_engine(engine)
-    return _layer(engine, Factors(method, tensors), geometry, None, input_size)
+    return _layer(engine, Factors(method, tensors), geometry, None, _planned(input_size))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -117,9 +118,8 @@ class Stage(nn.Module):
         """As `forward`, with the result put into a part of the output."""
         count, channels, height, width = x.shape
         rows = x.permute(0, 2, 3, 1)
-        direct = (
-            self.pointwise and not x.requires_grad and x.dtype == into.dtype == self.weight.dtype
-        )
+        recorded = x.requires_grad or into.requires_grad
+        direct = self.pointwise and not recorded and x.dtype == into.dtype == self.weight.dtype
         if direct and into.is_contiguous(memory_format=torch.channels_last):
             flat = into.permute(0, 2, 3, 1).view(-1, self.outputs)
             torch.mm(rows.reshape(-1, channels), self.weight, out=flat)
@@ -142,16 +142,19 @@ class Chain(nn.Module):
     def __init__(self, steps: Sequence[Step], geometry: Geometry) -> None:
         super().__init__()
         self.steps = [replace(step, kernel=Tensor) for step in steps]  # without their closures
-        self._stages = [
-            Stage(step, geometry, step is steps[0], step is steps[-1]) for step in steps
-        ]
-        self.stages = nn.ModuleList(self._stages)
-        widest = max(stage.outputs for stage in self._stages[:-1] or self._stages)
-        convolves = any(not stage.pointwise and stage.groups == 1 for stage in self._stages)
+        stages = [Stage(step, geometry, step is steps[0], step is steps[-1]) for step in steps]
+        self.stages = nn.ModuleList(stages)
+        widest = max(stage.outputs for stage in stages[:-1] or stages)
+        convolves = any(not stage.pointwise and stage.groups == 1 for stage in stages)
         least = _CONVOLUTION_PIXELS if convolves else _MATRIX_PIXELS
         self._chunk_pixels = max(
             least, _CHUNK_VALUES // max(widest, steps[0].inputs * (widest > _NARROW))
         )
+
+    @property
+    def _stages(self) -> list[Stage]:
+        """Not kept in a list of their own, which DataParallel would leave on the first GPU."""
+        return cast("list[Stage]", list(self.stages))
 
     def _all_but_last(self, x: Tensor) -> Tensor:
         for stage in self._stages[:-1]:

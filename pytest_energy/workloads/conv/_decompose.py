@@ -1,5 +1,6 @@
 """From a kernel to its factors, once."""
 
+import contextlib
 import hashlib
 import os
 from pathlib import Path
@@ -19,6 +20,11 @@ _REMEMBERED_BYTES = 2**27
 _recent: dict[str, list[Tensor]] = {}
 
 
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise ValueError(f"method must be 'cp', 'tucker' or 'tt', not {method!r}")
+
+
 def decompose(
     kernel: Tensor,
     method: str,
@@ -28,11 +34,12 @@ def decompose(
     cache: str | os.PathLike[str] | None = None,
 ) -> Factors:
     """On the CPU, in float32 or float64. The tensors are the cache's: do not change them."""
-    if method not in METHODS:
-        raise ValueError(f"method must be 'cp', 'tucker' or 'tt', not {method!r}")
+    check_method(method)
     if ranks not in ("exact", "tensorly"):
         raise ValueError(f"ranks must be 'exact' or 'tensorly', not {ranks!r}")
     check_ratio(ratio)
+    if iterations is not None and iterations < 0:
+        raise ValueError(f"iterations must be 0 or more, not {iterations}")
     dtype = torch.promote_types(kernel.dtype, torch.float32)
     kernel = kernel.detach().to("cpu", dtype).contiguous()
     if not kernel.isfinite().all():
@@ -42,11 +49,13 @@ def decompose(
     path = Path(cache, f"{key}.pt") if cache else None
     tensors = _recent.pop(key, None)
     if tensors is None and path and path.exists():
-        tensors = torch.load(path, weights_only=True)
+        with contextlib.suppress(Exception):  # a damaged file, which can fail in many ways
+            tensors = torch.load(path, weights_only=True)
+    computed = tensors is None
     if tensors is None:
-        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        with torch.no_grad(), torch.device("cpu"), torch.autocast("cpu", enabled=False):
             tensors = _compute(kernel, method, ratio, ranks, iterations)
-    if path and not path.exists():
+    if path and (computed or not path.exists()):
         path.parent.mkdir(parents=True, exist_ok=True)
         torch.save(tensors, partial := path.with_suffix(f".{os.getpid()}.tmp"))
         partial.replace(path)

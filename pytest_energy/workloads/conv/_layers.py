@@ -31,7 +31,8 @@ class ConvLayer(nn.Module):
     def convolve(self, batch: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def forward(self, batch: Tensor) -> Tensor:
+    def forward(self, input: Tensor) -> Tensor:  # named as in Conv2d, for a call by keyword
+        batch = input
         if self.geometry.border:
             batch = nn.functional.pad(batch, self.geometry.border, self.geometry.border_mode)
         return self.convolve(batch[None])[0] if batch.ndim == 3 else self.convolve(batch)

@@ -1,7 +1,7 @@
 """A factorized convolution for inference, contracted ahead of time."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -33,6 +33,7 @@ class LeanConv(ConvLayer):
         own = None if bias is None else bias.detach().to(factors.tensors[0]).clone()
         self.bias = None if own is None else nn.Parameter(own, requires_grad=False)
         self._contract()
+        self.register_load_state_dict_post_hook(_after_loading)  # type: ignore[no-untyped-call]
 
     def _factors(self) -> Factors:
         return Factors(self.method, list(self.factors))
@@ -48,13 +49,13 @@ class LeanConv(ConvLayer):
         return work(self._chain(input_size).steps, self.geometry, input_size)[1]
 
     def _chain(self, size: Pair) -> Chain:
-        if len(self._chains) == 1 or torch.compiler.is_compiling():
-            return self._chains[0]
+        chains = cast("list[Chain]", list(self.plans))
+        if len(chains) == 1 or torch.compiler.is_compiling():
+            return chains[0]
         if size not in self._chosen:
-            self._chosen[size] = min(
-                self._chains, key=lambda c: work(c.steps, self.geometry, size)[1]
-            )
-        return self._chosen[size]
+            costs = [work(chain.steps, self.geometry, size)[1] for chain in chains]
+            self._chosen[size] = costs.index(min(costs))
+        return chains[self._chosen[size]]
 
     @torch.no_grad()
     def _contract(self) -> None:
@@ -74,11 +75,9 @@ class LeanConv(ConvLayer):
             plans = [
                 best_plan(Factors(self.method, tensors), self.geometry, s) for s in self._sizes
             ]
-            self._chains = [
-                Chain(p, self.geometry) for i, p in enumerate(plans) if p not in plans[:i]
-            ]
-        self.plans = nn.ModuleList(self._chains).to(like.device, like.dtype)
-        self._chosen: dict[Pair, Chain] = {}
+            chains = [Chain(p, self.geometry) for i, p in enumerate(plans) if p not in plans[:i]]
+        self.plans = nn.ModuleList(chains).to(like.device, like.dtype)
+        self._chosen: dict[Pair, int] = {}
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         dtype = self.factors[0].dtype
@@ -99,9 +98,9 @@ class LeanConv(ConvLayer):
         ]
         if len(tensors) == len(saved) and Factors(self.method, tensors).shape == self._shape:
             for own, tensor in zip(self.factors, tensors, strict=True):
-                own.data = tensor.to(own).clone()
+                own.data = own.new_zeros(tensor.shape)
+        if any(tensor is not None for tensor in saved):
             self.error = None
-            self._contract()
         super()._load_from_state_dict(state_dict, prefix, *arguments)
 
     def convolve(self, batch: Tensor) -> Tensor:
@@ -132,3 +131,9 @@ class LeanConv(ConvLayer):
         else:
             output[:] = 0 if self.bias is None else self.bias[:, None, None]
         return output
+
+
+def _after_loading(layer: LeanConv, keys: object) -> None:
+    """Only now are the factors final: a state may lack some, or bring its own device and dtype."""
+    if not any(factor.is_meta for factor in layer.factors):
+        layer._contract()

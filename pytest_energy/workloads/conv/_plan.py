@@ -108,7 +108,9 @@ def _tt_plans(first: Tensor, height: Tensor, width: Tensor, last: Tensor) -> Ite
     starts = [(first, height)]
     if (count := height[0].numel()) < len(height):
         # The first rank can shrink to what the second core reads, which then only selects.
-        selection = torch.eye(count, dtype=height.dtype).view(count, *height.shape[1:])
+        selection = torch.eye(count, dtype=height.dtype, device=height.device).view(
+            count, *height.shape[1:]
+        )
         starts.append((first @ height.flatten(1), selection))
     for matrix, core in starts:
         tall, wide = core.permute(2, 0, 1)[..., None], width.permute(2, 0, 1)[:, :, None]
