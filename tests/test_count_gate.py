@@ -92,10 +92,10 @@ def test_against_a_git_ref(counted):
     result.stdout.fnmatch_lines(["*MACs regressed*"])
 
 
-def record(torch, count):
+def record(torch, count, **uncounted):
     names = ("macs", "operations", "peak_tensor_memory", "intermediate_bytes")
     fields = {"id": "t", "machine": "m", "joules": None, "provenance": "measured", "torch": torch}
-    return Record.from_dict(fields | dict.fromkeys(names, count))
+    return Record.from_dict(fields | dict.fromkeys(names, count) | {"uncounted": uncounted})
 
 
 def test_after_a_torch_upgrade_only_macs_fail():
@@ -103,6 +103,29 @@ def test_after_a_torch_upgrade_only_macs_fail():
     assert [check.verdict for check in checks.values()] == ["regressed", *["inconclusive"] * 3]
     assert "torch 2.4.0 then, 2.13.0 now" in checks["macs"].note
     assert judge_counts([record("2.4.0", 10)], record("2.13.0", 9))["macs"].verdict == "improved"
+
+
+@pytest.mark.parametrize(
+    ("count", "uncounted", "verdict"),
+    [
+        (10, {"sort": 1}, "pass"),
+        (10, {"sort": 2}, "regressed"),
+        (10, {"sort": 1, "topk": 1}, "regressed"),
+        (10, {"topk": 1}, "inconclusive"),
+        (11, {"topk": 1}, "regressed"),
+        (0, {"sort": 2}, "inconclusive"),
+    ],
+)
+def test_operators_without_a_rule_are_not_free(count, uncounted, verdict):
+    checks = judge_counts([record("2.13.0", 10, sort=1)], record("2.13.0", count, **uncounted))
+    assert checks["operations"].verdict == verdict
+    assert verdict == "pass" or "without a rule" in checks["operations"].note
+
+
+@pytest.mark.parametrize("before", [0, 10])
+def test_counting_nothing_is_not_green(before):
+    checks = judge_counts([record("2.13.0", before)], record("2.13.0", 0))
+    assert {(check.verdict, check.judged) for check in checks.values()} == {("inconclusive", False)}
 
 
 def test_a_count_that_varies_is_inconclusive():

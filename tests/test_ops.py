@@ -2,6 +2,7 @@
 
 import gc
 import math
+import threading
 
 import pytest
 from hypothesis import given
@@ -41,9 +42,17 @@ A, B = torch.ones(4, 5), torch.ones(5, 3)
         (lambda: A.sigmoid(), 0, {"mul": 20, "exp": 20, "add": 20, "div": 20}),
         (lambda: A.mean(1), 0, {"add": 16, "div": 4}),
         (lambda: (1 - A**2).relu_(), 0, {"mul": 20, "sub": 20, "compare": 20}),
+        (lambda: torch.addr(A, A[:, 0], A[0]), 20, {"mul": 20, "add": 20}),
+        (lambda: torch.addbmm(B[0], A.expand(2, 4, 5), B.expand(2, 5, 3)), 120,
+         {"mul": 120, "add": 120}),
+        (lambda: torch._int_mm(A.char(), B.char()), 60, {"mul": 60, "add": 48}),
+        (lambda: A.clamp(min=0), 0, {"compare": 20}),
+        (lambda: A.norm(math.inf), 0, {"compare": 39}),
+        (lambda: torch._foreach_norm([A, B]), 0, {"mul": 35, "add": 33, "sqrt": 2}),
+        (lambda: torch._foreach_pow(2.0, [A, B]), 0, {"pow": 35}),
         (lambda: torch.cat([A.T, B], 1).reshape(-1)[3:], 0, {}),
     ],
-)
+)  # fmt: skip
 def test_single_operators(work, macs, kernels):
     ops = counted(work)
     assert (ops.macs, nonzero(ops), ops.uncounted) == (macs, kernels, {})
@@ -91,6 +100,76 @@ def test_a_grouped_convolution_backward_costs_twice_its_forward():
 def test_an_lstm():
     lstm, x = nn.LSTM(6, 4), torch.randn(5, 2, 6)
     assert counted(lambda: lstm(x)).macs == 10 * 4 * 4 * (6 + 4)
+    training = counted(lambda: lstm(x)[0].sum().backward())
+    assert training.macs > 2 * 10 * 4 * 4 * (6 + 4)
+    assert not training.uncounted
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_an_encoder_with_a_padding_mask():
+    layer = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)
+    encoder, x = nn.TransformerEncoder(layer, 1).eval(), torch.randn(2, 10, 32)
+    padding = torch.arange(10) >= torch.tensor([[10], [6]])
+    with torch.no_grad():
+        ops = counted(lambda: encoder(x, src_key_padding_mask=padding))
+    assert ops.macs == sum(n * 32 * (4 * 32 + 2 * n + 2 * 64) for n in (10, 6))
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda x: nn.functional.linear(x, x).softmax(0),
+        lambda x: nn.functional.dropout(x, training=False),
+        lambda x: nn.functional.interpolate(x[None, None], scale_factor=2, mode="bilinear"),
+        lambda x: torch.nested.nested_tensor([x, x[:2]], layout=torch.jagged) @ B,
+    ],
+)
+def test_inference_mode_changes_no_count(work):
+    def figures(x):
+        ops = counted(lambda: work(x))
+        return ops.macs, ops.kernels, ops.peak_tensor_memory
+
+    work(A)
+    with torch.inference_mode():
+        x = A.clone()
+        inside = figures(x)
+    assert inside == figures(x) == figures(A)
+
+
+@pytest.mark.parametrize("fullgraph", [False, True])
+def test_a_compiled_function_is_counted_and_stays_compiled(fullgraph):
+    runs = []
+
+    def backend(graph, inputs):
+        return lambda *args: runs.append(1) or graph(*args)
+
+    torch.compiler.reset()
+    product = torch.compile(lambda x: x @ B, backend=backend, fullgraph=fullgraph)
+    product(A)
+    assert counted(lambda: product(A)).macs == 60
+    product(A)
+    assert len(runs) == 2
+
+
+def test_a_higher_order_operator_runs_and_is_listed():
+    pytest.importorskip("torch._dynamo")
+    with count_ops() as ops:
+        found = torch.cond(A.sum() > 0, lambda x: x @ B, lambda x: -x @ B, (A,))
+    assert found.equal(A @ B)
+    assert ops.uncounted == {"cond": 1}
+
+
+def test_counters_of_two_threads_may_end_in_any_order():
+    started, may_end = threading.Event(), threading.Event()
+    other = threading.Thread(target=counted, args=[lambda: (started.set(), may_end.wait(), A @ B)])
+    other.start()
+    started.wait()
+    with count_ops() as ops:
+        may_end.set()
+        other.join()
+        assert not gc.isenabled()
+    assert gc.isenabled()
+    assert ops.macs == 0
 
 
 def test_operators_without_a_rule_are_listed():
@@ -106,6 +185,7 @@ def test_memory():
     assert (ops.allocated_bytes, ops.intermediate_bytes) == (12_000, 8000)
     assert ops.peak_tensor_memory == 8000
     assert ops.by_operator["exp"].intermediate_bytes == 4000
+    assert counted(lambda: torch.add(x, 1, out=torch.empty(0))).peak_tensor_memory == 4000
 
 
 def test_an_error_leaves_nothing_behind():
@@ -167,6 +247,20 @@ def test_normalising_pays_for_itself():
     assert scaled.training_cost == 680 * scaled.iterations
     assert scaled.reached
     assert scaled.cost < raw.cost
+
+
+def test_back_propagation_takes_any_numbers():
+    whole = torch.tensor([[-1, 2], [1, 6]])
+    assert backprop.table_exp(whole).equal(backprop.table_exp(whole.float()))
+    assert backprop.min_max(whole).tolist() == [[0, 0], [1, 1]]
+    assert backprop.train(backprop.Network(), whole, whole.double(), normalise=True).reached
+    with pytest.raises(ValueError, match="check_every must be 1 or more"):
+        backprop.train(backprop.Network(), whole, whole, check_every=0)
+
+
+def test_growth_takes_numpys_numbers():
+    np = pytest.importorskip("numpy")
+    assert fit_growth(lambda n: np.int64(n) ** 2, 10 ** np.arange(1, 9)).degree == 2
 
 
 def test_growth():

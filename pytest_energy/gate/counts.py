@@ -1,9 +1,17 @@
 """Verdicts on operation counts, which have no noise and so get no tolerance."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from ..results.checks import COUNTS, Check, Verdict
 from ..results.record import Record
+
+NOTHING_COUNTED = "nothing was counted: only torch's operators, in the test's own thread, are seen"
+
+
+def is_empty(counts: Mapping[str, Any]) -> bool:
+    return not any(counts.get(name) for name in (*COUNTS, "uncounted"))
 
 
 def judge_count(old: Sequence[float], new: Sequence[float]) -> Check:
@@ -21,6 +29,8 @@ def judge_counts(candidates: Sequence[Record], new: Record) -> dict[str, Check]:
     """Against the test's saved results, from any machine."""
     if not new.counts:
         return {}
+    if is_empty(new.counts):
+        return dict.fromkeys(COUNTS, Check("inconclusive", note=NOTHING_COUNTED))
 
     def nearness(old: Record) -> tuple[bool, bool, float]:
         saved = max((window.start for window in old.figures.windows), default=0)
@@ -33,7 +43,10 @@ def judge_counts(candidates: Sequence[Record], new: Record) -> dict[str, Check]:
         if old is None or before is None or now is None:
             checks[metric] = Check("new", note="its counts are not in the baseline")
             continue
-        checks[metric] = check = judge_count([before], [now])
+        check = judge_count([before], [now])
+        if metric == "operations":
+            check = _with_uncounted(check, old, new)
+        checks[metric] = check
         if check.verdict == "regressed" and not nearness(old)[0]:
             # Shapes fix the MACs. How torch splits the rest into operators is its own affair.
             versions = f"torch {old.counts.get('torch')} then, {new.counts.get('torch')} now"
@@ -42,3 +55,15 @@ def judge_counts(candidates: Sequence[Record], new: Record) -> dict[str, Check]:
                 note=f"{versions}; if only torch changed, save the baseline again",
             )  # fmt: skip
     return checks
+
+
+def _with_uncounted(check: Check, old: Record, new: Record) -> Check:
+    """Operators without a rule are not free: more calls of them is more work, or work in hiding."""
+    before, now = old.counts.get("uncounted", {}), new.counts.get("uncounted", {})
+    more = [name for name, calls in now.items() if calls > before.get(name, 0)]
+    if not more:
+        return check
+    fewer = any(calls > now.get(name, 0) for name, calls in before.items())
+    traded = check.verdict == "improved" or (check.verdict == "pass" and fewer)
+    note = f"more calls of operators without a rule: {', '.join(more)}"
+    return replace(check, verdict="inconclusive" if traded else "regressed", note=note)

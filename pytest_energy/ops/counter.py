@@ -2,31 +2,57 @@
 
 import contextlib
 import gc
+import sys
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .rules import count_call, plain_name
+from .rules import Work, count_call, is_plain, plain_name
 from .scopes import Scopes
 from .tally import Counts, Tally
+
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
 @contextlib.contextmanager
 def count_ops() -> Iterator[Counts]:
     """Count what torch executes for this thread in the block, forward and backward."""
-    counts, scopes, collecting = Counts(), Scopes(), gc.isenabled()
-    # When the cycle collector runs is chance, and the peak must not depend on it.
-    gc.disable()
-    try:
-        with scopes.watching(), _Counter(counts, scopes):
-            yield counts
-    finally:
-        if collecting:
-            gc.enable()
+    counts, scopes = Counts(), Scopes()
+    with _SETTINGS, scopes.watching(), _Counter(counts, scopes):
+        yield counts
+
+
+class _Settings:
+    """Those of the whole process, held until the last counter of any thread ends."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._undo = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            # A compiled function that meets a dispatch mode is never run compiled again.
+            if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+                self._undo.enter_context(torch.compiler.set_stance("force_eager"))
+            # When the cycle collector runs is chance, and the peak must not depend on it.
+            if gc.isenabled():
+                gc.disable()
+                self._undo.callback(gc.enable)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
+
+
+_SETTINGS = _Settings()
 
 
 def _tensors(values: Iterable[Any]) -> Iterator[torch.Tensor]:
@@ -37,8 +63,13 @@ def _tensors(values: Iterable[Any]) -> Iterator[torch.Tensor]:
             yield from _tensors(value)
 
 
-def _is_plain(tensor: torch.Tensor) -> bool:
-    return tensor.layout == torch.strided and not tensor.is_nested
+def _arrives_whole(func: Any, inputs: list[torch.Tensor]) -> bool:
+    """Where autograd is bypassed, operators such as linear come instead of those that they run."""
+    return (
+        (torch.is_inference_mode_enabled() or any(map(torch.is_inference, inputs)))
+        and all(map(is_plain, inputs))
+        and torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE)
+    )
 
 
 @dataclass
@@ -50,6 +81,8 @@ class _Allocation:
 
 
 class _Counter(TorchDispatchMode):
+    supports_higher_order_operators = True
+
     def __init__(self, counts: Counts, scopes: Scopes) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._counts, self._scopes = counts, scopes
@@ -66,25 +99,28 @@ class _Counter(TorchDispatchMode):
         kwargs = kwargs or {}
         if func.namespace == "prim":
             return func(*args, **kwargs)
-        if torch.is_inference_mode_enabled():
-            # There, operators such as linear arrive whole instead of as those that they run.
+        inputs = list(_tensors([*args, *kwargs.values()]))
+        if isinstance(func, HigherOrderOperator):  # such as torch.cond, whose inside is hidden
+            out = func(*args, **kwargs)
+            self._record(func.__name__, None, inputs, out)
+            return out
+        if _arrives_whole(func, inputs):
+            # Not func.decompose, which prefers the compiler's Python versions to what really runs.
             with self:
-                if (out := func.decompose(*args, **kwargs)) is not NotImplemented:
-                    return out
-        out = func(*args, **kwargs)
-        self._record(func, args, kwargs, out)
+                return func._op_dk(_COMPOSITE, *args, **kwargs)
+        out, name = func(*args, **kwargs), plain_name(func)
+        work = count_call(func, args, kwargs, out, plain=all(map(is_plain, inputs)))
+        if func.is_view or name == "_unsafe_view":
+            self._record(name, work, [], None)
+        else:
+            self._record(name, work, inputs, out)
         return out
 
-    def _record(self, func: Any, args: tuple[Any, ...], kwargs: Any, out: Any) -> None:
-        counts, name = self._counts, plain_name(func)
+    def _record(self, name: str, work: Work | None, inputs: list[torch.Tensor], out: Any) -> None:
+        counts = self._counts
         tallies = [counts, _tally(counts.by_operator, name)]
         tallies += [_tally(counts.by_module, scope) for scope in self._scopes.current()]
-        inputs = list(_tensors([*args, *kwargs.values()]))
-        # The shape of a sparse or nested tensor does not tell how much work it is.
-        work = count_call(func, args, kwargs, out) if all(map(_is_plain, inputs)) else None
-        allocated = 0
-        if not func.is_view and name != "_unsafe_view":
-            allocated = self._follow_memory(inputs, out, tallies)
+        allocated = self._follow_memory(inputs, out, tallies)
         for tally in tallies:
             tally.calls += 1
             if allocated:
@@ -99,8 +135,8 @@ class _Counter(TorchDispatchMode):
                     tally.kernels[kernel] = tally.kernels.get(kernel, 0) + count
 
     def _follow_memory(self, inputs: list[torch.Tensor], out: Any, makers: list[Tally]) -> int:
-        read = {tensor.untyped_storage()._cdata for tensor in filter(_is_plain, inputs)}
-        storages = [tensor.untyped_storage() for tensor in filter(_is_plain, _tensors([out]))]
+        read = {tensor.untyped_storage()._cdata for tensor in filter(is_plain, inputs)}
+        storages = [tensor.untyped_storage() for tensor in filter(is_plain, _tensors([out]))]
         # A tensor that is only changed in place may still be the result.
         for key in read.difference(storage._cdata for storage in storages):
             if allocation := self._alive.get(key):
@@ -110,9 +146,12 @@ class _Counter(TorchDispatchMode):
         for storage in storages:
             if (key := storage._cdata) not in read and key not in self._alive:
                 watch = weakref.ref(storage, lambda _, key=key: self._free(key))  # type: ignore[misc]
-                self._alive[key] = _Allocation(size := storage.nbytes(), list(makers), watch)
-                self._level += size
-                allocated += size
+                self._alive[key] = _Allocation(0, list(makers), watch)
+            if allocation := self._alive.get(key):  # `out=` and resize_ grow an older one
+                growth = storage.nbytes() - allocation.size
+                allocation.size += growth
+                self._level += growth
+                allocated += growth
         return allocated
 
     def _free(self, key: int) -> None:

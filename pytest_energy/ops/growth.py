@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
+from numbers import Integral, Real
+from typing import Any
 
 from .tally import Tally
 
@@ -34,12 +36,12 @@ class Growth:
 
 def fit_growth(cost: Callable[[int], float | Tally], sizes: Iterable[int]) -> Growth:
     """Call `cost` at each size. It gives a number, or counts, of which the operations are taken."""
-    ordered = sorted(set(sizes))
+    ordered = sorted({_builtin(size) for size in sizes})
     if len(ordered) < 3 or ordered[0] <= 0:
         raise ValueError(f"fit_growth needs three or more sizes above zero, not {ordered}")
     costs: dict[float, float] = {}
     for size in ordered:
-        value = found.operations if isinstance(found := cost(size), Tally) else found
+        value = found.operations if isinstance(found := cost(size), Tally) else _builtin(found)
         if not isinstance(value, int | float) or not 0 < value < math.inf:
             raise ValueError(f"the cost at size {size} must be a number above zero, not {value!r}")
         costs[size] = value
@@ -48,6 +50,13 @@ def fit_growth(cost: Callable[[int], float | Tally], sizes: Iterable[int]) -> Gr
         [math.log(size) for size in upper], [math.log(costs[size]) for size in upper]
     )
     return Growth(slope, math.exp(intercept), _degree(costs), costs)
+
+
+def _builtin(value: Any) -> Any:
+    """NumPy's integers would overflow in the exact arithmetic."""
+    if isinstance(value, Integral):
+        return int(value)
+    return float(value) if isinstance(value, Real) else value
 
 
 def _degree(costs: dict[float, float]) -> int | None:

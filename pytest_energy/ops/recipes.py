@@ -89,5 +89,6 @@ NO_ARITHMETIC = frozenset(
     diag_embed im2col pixel_shuffle upsample_nearest2d t transpose squeeze unsqueeze as_strided
     detach record_stream is_same_size _record_function_enter_new _record_function_exit
     _nested_tensor_from_mask_left_aligned sym_size sym_numel sym_stride sym_storage_offset
+    _foreach_zero _foreach_copy _efficientzerotensor
     """.split()  # noqa: SIM905
 )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, strided
 from torch.utils import flop_counter
 
 from . import recipes
@@ -31,6 +31,10 @@ def _size(value: Any) -> int:
     return value.numel() if isinstance(value, Tensor) else 1
 
 
+def is_plain(tensor: Tensor) -> bool:
+    return tensor.layout == strided and not tensor.is_nested
+
+
 def _first(arguments: Arguments) -> Any:
     return next(iter(arguments.values()))
 
@@ -45,6 +49,8 @@ def _pointwise(name: str, given: Arguments, size: int) -> Counter[str]:
     exponent = given.get("exponent")
     if name == "pow" and isinstance(exponent, int | float) and exponent in (0.5, 1, 2, 3):
         kernels = recipe("sqrt" if exponent == 0.5 else "mul " * int(exponent - 1))
+    if name == "clamp" and (given.get("min") is None or given.get("max") is None):
+        kernels = recipe("compare")
     factor = given.get("value" if name.startswith("addc") else "alpha", 1)
     if isinstance(factor, int | float) and factor != 1:
         kernels = kernels + recipe("mul")
@@ -52,7 +58,7 @@ def _pointwise(name: str, given: Arguments, size: int) -> Counter[str]:
 
 
 def _matrix_product(given: Arguments, out: Any, macs: int) -> Work:
-    adds = "self" in given and not given.keys().isdisjoint(("mat1", "batch1", "mat"))
+    adds = "self" in given and not given.keys().isdisjoint(("mat1", "batch1", "mat", "vec1"))
     scaled = sum(given.get(name, 1) not in (0, 1) for name in ("alpha", "beta"))
     started = given.get("bias") is not None or (adds and given.get("beta", 1) != 0)
     return _products(macs, 0 if started else _size(out), _times("mul", scaled * _size(out)))
@@ -88,8 +94,14 @@ def _multi_head(query: Tensor, key: Tensor, heads: int) -> Work:
     return _products(projections + 2 * scores * width, scores * heads + query.numel(), softmax)
 
 
+def _total(parts: list[Work]) -> Work:
+    return Work(sum(part.macs for part in parts), sum((part.kernels for part in parts), Counter()))
+
+
 def _encoder_layer(given: Arguments, out: Any) -> Work:
     source, hidden = given["src"], given["ffn_weight_1"].shape[0]
+    if source.is_nested:  # what nn.TransformerEncoder makes of a batch with a padding mask
+        return _total([_encoder_layer({**given, "src": each}, out) for each in source.unbind()])
     attention = _multi_head(source, source, given["num_heads"])
     tokens = source.numel() // source.shape[-1]
     rest = _times(f"add {recipes.NORMALIZE}", 2 * source.numel())
@@ -102,6 +114,14 @@ def _lstm_layer(given: Arguments, out: Any) -> Work:
     steps = given["input"].numel() // given["input"].shape[-1]
     macs = steps * (given["weight0"].numel() + given["weight1"].numel())
     cell = _times(recipes.PER_OUTPUT["sigmoid"], 3) + recipe("trig trig mul mul mul add")
+    return _products(macs, 0, _times(cell, steps * given["hidden_size"]))
+
+
+def _lstm_layer_backward(given: Arguments, out: Any) -> Work:
+    # oneDNN computes the gradients of the input and of the first state, wanted or not.
+    steps = given["input"].numel() // given["input"].shape[-1]
+    macs = 2 * steps * (given["weight1"].numel() + given["weight2"].numel())
+    cell = _times(recipes.PER_OUTPUT["sigmoid_backward"], 5) + _times("mul", 6) + _times("add", 6)
     return _products(macs, 0, _times(cell, steps * given["hidden_size"]))
 
 
@@ -119,9 +139,17 @@ def _pool(kernel: str, finish: str = "") -> Callable[[Arguments, Any], Work]:
 
 
 def _norm(given: Arguments, out: Any) -> Work:
-    each, last = {1: ("compare", ""), 2: ("mul", "sqrt")}.get(given.get("ord", 2), ("pow", "pow"))
-    size, results = _size(given["self"]), _size(out)
-    return Work(0, _times(each, size) + _times("add", size - results) + _times(last, results))
+    order, size, results = given.get("ord", 2), _size(given["self"]), _size(out)
+    if order == 2:
+        each, last = "mul", "sqrt"
+    else:
+        each, last = ("compare", "") if abs(order) in (0, 1, math.inf) else ("pow", "pow")
+    joins = _times("compare" if math.isinf(order) else "add", size - results)
+    return Work(0, _times(each, size) + joins + _times(last, results))
+
+
+def _norms(given: Arguments, out: Any) -> Work:
+    return _total([_norm({**given, "self": each}, out) for each in given["self"]])
 
 
 def _per(argument: str, kernels: str) -> Callable[[Arguments, Any], Work]:
@@ -132,15 +160,23 @@ def _rows_of(argument: str) -> Callable[[Arguments, Any], Work]:
     return lambda given, out: _matrix_product(given, out, _size(given[argument]))
 
 
+def _columns_of(argument: str) -> Callable[[Arguments, Any], Work]:
+    return lambda given, out: _matrix_product(given, out, _size(given[argument]) * out.shape[-1])
+
+
 _SPECIAL: dict[str, Callable[[Arguments, Any], Work]] = {
     "mv": _rows_of("self"),
     "dot": _rows_of("self"),
     "vdot": _rows_of("self"),
     "addmv": _rows_of("mat"),
+    "addr": lambda given, out: _matrix_product(given, out, _size(out)),
+    "addbmm": _columns_of("batch1"),
+    "_int_mm": _columns_of("self"),
     "convolution_backward": _convolution_backward,
     "_native_multi_head_attention": lambda g, _: _multi_head(g["query"], g["key"], g["num_head"]),
     "_transformer_encoder_layer_fwd": _encoder_layer,
     "mkldnn_rnn_layer": _lstm_layer,
+    "mkldnn_rnn_layer_backward": _lstm_layer_backward,
     "native_batch_norm": _batch_norm,
     "cudnn_batch_norm": _batch_norm,
     "_native_batch_norm_legit": _batch_norm,
@@ -148,6 +184,7 @@ _SPECIAL: dict[str, Callable[[Arguments, Any], Work]] = {
     "max_pool2d_with_indices": _pool("compare"),
     "avg_pool2d": _pool("add", "div"),
     "linalg_vector_norm": _norm,
+    "_foreach_norm": _norms,
     "nll_loss_forward": _per("target", "mul add"),
     "nll_loss_backward": _per("target", "mul div"),
     "index_add": _per("source", "add"),
@@ -155,10 +192,14 @@ _SPECIAL: dict[str, Callable[[Arguments, Any], Work]] = {
 }
 
 
-def count_call(func: Any, args: tuple[Any, ...], kwargs: Arguments, out: Any) -> Work | None:
-    """None where there is no rule."""
+def count_call(
+    func: Any, args: tuple[Any, ...], kwargs: Arguments, out: Any, *, plain: bool
+) -> Work | None:
+    """None where there is no rule. `plain` says that no argument is sparse or nested."""
     packet = func.overloadpacket
     name = plain_name(func)
+    if not plain and name != "_transformer_encoder_layer_fwd":
+        return None  # the shapes do not tell how much work it is
     if func.is_view or name in recipes.NO_ARITHMETIC:
         return Work(0, Counter())
     given = dict(zip((a.name for a in func._schema.arguments), args, strict=False)) | dict(kwargs)
@@ -176,7 +217,8 @@ def count_call(func: Any, args: tuple[Any, ...], kwargs: Arguments, out: Any) ->
         name.startswith("_foreach_")
         and (each := name.removeprefix("_foreach_")) in recipes.PER_OUTPUT
     ):
-        return Work(0, _pointwise(each, given, sum(map(_size, _first(given)))))
+        tensors = next(value for value in given.values() if isinstance(value, list | tuple))
+        return Work(0, _pointwise(each, given, sum(map(_size, tensors))))
     if name in recipes.PER_INPUT:
         return Work(0, _times(recipes.PER_INPUT[name], _size(_first(given))))
     if name in recipes.REDUCTIONS:

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from ..gate.counts import NOTHING_COUNTED, is_empty
+
 
 @contextlib.contextmanager
 def counting(into: dict[str | None, dict[str, Any]], name: str | None) -> Iterator[None]:
@@ -29,6 +31,4 @@ def counting(into: dict[str | None, dict[str, Any]], name: str | None) -> Iterat
 def count_warnings(counts: dict[str, Any]) -> list[str]:
     if counts.get("uncounted"):
         return [f"operators without a rule are not in the counts: {', '.join(counts['uncounted'])}"]
-    if counts and not (counts["operations"] or counts["peak_tensor_memory"]):
-        return ["nothing was counted: only torch's operators, in the test's own thread, are seen"]
-    return []
+    return [NOTHING_COUNTED] if counts and is_empty(counts) else []

@@ -34,8 +34,13 @@ def _tables(dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
     )
 
 
+def _floating(x: Tensor) -> Tensor:
+    return x if x.is_floating_point() else x.to(torch.get_default_dtype())
+
+
 def table_exp(x: Tensor) -> Tensor:
     """exp from tables of 21 and 7 entries, at the nearest quarter. Beyond ±10 it stays level."""
+    x = _floating(x)
     wholes, quarters = _tables(x.dtype, x.device)
     nearest = (x * 4).round().clamp(-4 * _REACH, 4 * _REACH)
     whole = (nearest * 0.25).trunc()
@@ -90,6 +95,7 @@ class Network:
 
 def min_max(x: Tensor) -> Tensor:
     """Each column scaled to [0, 1]. A constant column becomes 0."""
+    x = _floating(x)
     low, high = torch.aminmax(x, dim=0)
     return (x - low) / (high - low).clamp_min(torch.finfo(x.dtype).tiny)
 
@@ -133,6 +139,9 @@ def train(
     expected = (len(x), len(network.w1)), (len(x), network.w2.shape[1])
     if not len(x) or (x.shape, desired.shape) != expected:
         raise ValueError(f"x and desired need the shapes {expected}, not {x.shape, desired.shape}")
+    if check_every < 1:
+        raise ValueError(f"check_every must be 1 or more, not {check_every!r}")
+    x, desired = x.to(network.w1.dtype), desired.to(network.w1.dtype)
     with count_ops() as scaling:
         x = min_max(x) if normalise else x
     done, step_cost = 0, 0.0
