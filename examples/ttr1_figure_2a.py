@@ -16,13 +16,13 @@ from pytest_energy.workloads.ttr1 import parallel_ttr1
 SIZE, BATCH, MOST = 100, 100, 30_000
 
 
-def sketches(length):
+def sketches(length: int) -> torch.Tensor:
     """Count sketches: each index goes to a random bucket, with a random sign."""
     buckets = torch.nn.functional.one_hot(torch.randint(length, (BATCH, SIZE)), length)
     return (buckets * (2 * torch.randint(2, (BATCH, SIZE, 1)) - 1)).float()
 
 
-def errors(factors, x, length):
+def errors(factors: torch.Tensor, x: torch.Tensor, length: int) -> dict[int, float]:
     """Sketching a sum of outer products, and undoing it, acts on each of their vectors."""
     total, found = torch.zeros(SIZE, SIZE**2), {}
     for done in trange(BATCH, MOST + 1, BATCH, desc=f"ratio {SIZE // length}", disable=None):
@@ -34,11 +34,12 @@ def errors(factors, x, length):
     return found
 
 
-def main(path):
+def main(path: str) -> None:
     torch.manual_seed(0)
     factors = torch.randn(3, SIZE, 5)
     x = torch.einsum("ir,jr,kr->ijk", *factors)
-    axes = Figure(layout="constrained").subplots()
+    figure = Figure(layout="constrained")
+    axes = figure.subplots()
     for ratio in (10, 5, 2):
         found = errors(factors, x, length := SIZE // ratio)
         print(
@@ -52,7 +53,7 @@ def main(path):
     axes.set(xlabel="replicas", ylabel="relative error", ylim=(0, None))
     axes.set_title("Averaged sketches: measured (dots) and by the formula (lines)")
     axes.legend()
-    axes.figure.savefig(path)
+    figure.savefig(path)
     result = parallel_ttr1(x, 5, compression="sketch", size=10, replicas=60)
     print(f"parallel_ttr1, ratio 10, 60 replicas: {(result.to_tensor() - x).norm() / x.norm():.0e}")
 

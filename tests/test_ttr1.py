@@ -1,6 +1,7 @@
 """TTr1, directly and from replicas."""
 
 import mmap
+import weakref
 
 import pytest
 from hypothesis import given
@@ -88,6 +89,55 @@ def test_a_mapped_file_does_not_stay_in_memory(tmp_path, capsys):
     assert "compressing: 100%" in capsys.readouterr().err
 
 
+def test_blocks_may_be_empty_of_both_kinds_or_from_an_iterator():
+    x = low_rank((20, 40, 45))
+    for blocks in (np.array_split(x, 30), [((0, 0, 0), x[:7]), x[7:]]):
+        assert error(parallel_ttr1(iter(blocks), 5, shape=np.array(x.shape)), x) < 1e-10
+
+
+def test_the_first_block_is_freed():
+    def blocks():
+        first = weakref.ref(block := torch.ones(1, 4, 4))
+        yield block
+        del block
+        yield torch.ones(1, 4, 4)
+        assert first() is None
+
+    parallel_ttr1(blocks, 1, shape=(2, 4, 4), seed=np.int64(1))
+
+
+def test_a_field_of_a_structured_array():
+    records = np.zeros((4, 5, 6), [("flag", "i1"), ("value", "f8")])
+    records["value"] = x = low_rank(records.shape)
+    assert error(ttr1(records["value"]), x) < 1e-12
+
+
+METHODS = [
+    lambda x: ttr1(x, 5, tol=0.02),
+    lambda x: parallel_ttr1(x, 5),
+    lambda x: parallel_ttr1(x, 5, scheme="cubes", compression="sketch"),
+]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("scale", "dtype"), [(1e-170, "f8"), (1e160, "f8"), (1e-25, "f4"), (1e20, "f4")]
+)
+def test_the_scale_changes_only_the_sigmas(method, scale, dtype):
+    x = low_rank((40, 10, 35), noise=0.01)
+    expected, found = method(x), method((x * scale).astype(dtype))
+    assert found.error == pytest.approx(expected.error, rel=0.01)
+    assert found.sigmas[:5] / scale == pytest.approx(expected.sigmas[:5], rel=1e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_default_device_is_not_used(method):
+    x = low_rank((40, 10, 35))
+    with torch.device("meta"):
+        result = method(x)
+    assert np.array_equal(result.sigmas, method(x).sigmas)
+
+
 X = np.ones((100, 30, 30))
 
 
@@ -102,6 +152,10 @@ X = np.ones((100, 30, 30))
         (lambda: [X], {}, "shape="),
         (lambda: [X[:50]], {"shape": X.shape}, "hold 45,000 entries"),
         (lambda: [X, X], {"shape": X.shape}, r"at \(100, 0, 0\)"),
+        (lambda: [((0, 0, 0), X[:50])] * 2, {"shape": X.shape}, "overlap"),
+        (lambda: [(0, X)], {"shape": X.shape}, "corner"),
+        (X, {"shape": (3, 3, 3)}, r"shape= is \(3, 3, 3\)"),
+        (np.ma.masked_equal(X, 1), {}, "masked"),
     ],
 )
 def test_refusals(x, options, message):

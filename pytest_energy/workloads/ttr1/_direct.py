@@ -1,7 +1,7 @@
 """TTr1-SVD."""
 
 from dataclasses import dataclass, field, replace
-from math import prod
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,16 @@ from torch import Tensor
 def as_tensor(x: Any) -> Tensor:
     """In float32 if it is that or narrower, and otherwise in float64."""
     if not isinstance(x, Tensor):
+        if np.ma.is_masked(x):
+            raise ValueError("the tensor has masked entries: give them a value with .filled()")
         array = np.asarray(x)
         if array.dtype.kind not in "biuf":
             raise ValueError(f"the tensor must hold real numbers, not {array.dtype}")
         narrow = array.dtype.kind == "f" and array.itemsize <= 4
         array = array.astype(np.float32 if narrow else np.float64, copy=False)
-        shareable = array.flags.writeable and min(array.strides, default=0) >= 0
+        shareable = array.flags.writeable and all(
+            stride >= 0 and stride % array.itemsize == 0 for stride in array.strides
+        )
         return torch.from_numpy(array if shareable else array.copy(order="K"))
     if x.is_complex():
         raise ValueError(f"the tensor must hold real numbers, not {x.dtype}")
@@ -83,7 +87,9 @@ def ttr1(
     tensor = as_tensor(x)
     if tensor.ndim < 2 or not tensor.numel():
         raise ValueError(f"a tensor needs two or more modes, none empty; not {tuple(tensor.shape)}")
-    if not all(extreme.isfinite() for extreme in tensor.aminmax()):
+    # Values are squared in this unit, so that they neither overflow nor vanish.
+    unit = float(torch.stack(tensor.aminmax()).abs().max()) or 1.0
+    if not isfinite(unit):
         raise ValueError("the tensor holds NaN or infinity")
     sigmas, nodes, levels, lost = tensor.new_ones(1), tensor.reshape(1, -1), [], 0.0
     for size in tensor.shape[:-1]:
@@ -92,13 +98,11 @@ def ttr1(
             nodes.view(len(nodes), size, -1).mT, full_matrices=False
         )
         values = sigmas[:, None] * values
-        lost += float(values[:, rank:].double().square().sum()) if rank else 0.0
+        lost += float(values[:, rank:].double().div(unit).square().sum()) if rank else 0.0
         sigmas, nodes = values[:, :rank].flatten(), right.mT[:, :rank].flatten(0, 1).contiguous()
         levels.append(left[:, :rank].flatten(0, 1))
     order = sigmas.argsort(descending=True, stable=True)
-    squares = torch.cat(
-        [sigmas[order].cpu().double().square(), torch.zeros(1, dtype=torch.float64)]
-    )
+    squares = torch.nn.functional.pad(sigmas[order].cpu().double().div(unit).square(), (0, 1))
     tails = squares.flip(0).cumsum(0).flip(0) + lost
     errors = (tails / (float(tails[0]) or 1.0)).sqrt()
     kept = min(

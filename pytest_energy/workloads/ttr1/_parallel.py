@@ -22,12 +22,13 @@ def _draw(
     compression: str, generator: torch.Generator, like: Tensor, count: int, rows: int, columns: int
 ) -> Tensor:
     if rows <= columns:
-        return torch.eye(rows).repeat(count, 1, 1).to(like)
+        return torch.eye(rows, device=like.device).repeat(count, 1, 1).to(like)
+    source: dict[str, Any] = {"generator": generator, "device": generator.device}
     if compression == "gaussian":
-        return torch.randn(count, rows, columns, generator=generator).div(columns**0.5).to(like)
+        return torch.randn(count, rows, columns, **source).div(columns**0.5).to(like)
     # Buckets are filled evenly, so that none stays empty. A dense product is the quickest way in.
-    buckets = torch.rand(count, rows, generator=generator).argsort(1) % columns
-    signs = torch.randint(2, (count, rows, 1), generator=generator) * 2 - 1
+    buckets = torch.rand(count, rows, **source).argsort(1) % columns
+    signs = torch.randint(2, (count, rows, 1), **source) * 2 - 1
     return (torch.nn.functional.one_hot(buckets, columns) * signs).to(like)
 
 
@@ -87,14 +88,15 @@ def parallel_ttr1(
     blocks, working = Blocks(x, shape, device), min(rank + _SPARE_RANK, size - 1)
     if scheme == "cubes":
         replicas, working = _plan_cubes(max(blocks.shape), rank, size, replicas)
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator().manual_seed(int(seed))
     compressed: Cubes | Modes | None = None
     hidden = None if progress is None else not progress
     total, delay = math.prod(blocks.shape), float(progress is None)
     with tqdm(desc="compressing", total=total, unit_scale=True, disable=hidden, delay=delay) as bar:
         for place, block in blocks:
             if compressed is None:
-                draw = partial(_draw, compression, generator, block)
+                like = block.new_empty(0)  # not the block, which would then never be freed
+                draw = partial(_draw, compression, generator, like)
                 compressed = (
                     Cubes(blocks.shape, size, replicas, draw)
                     if replicas
@@ -102,9 +104,9 @@ def parallel_ttr1(
                 )
                 # A replica that the recovery never sees, to tell how well it did.
                 probe = Cubes(
-                    blocks.shape, _PROBE_SIZE, 1, partial(_draw, "gaussian", generator, block)
+                    blocks.shape, _PROBE_SIZE, 1, partial(_draw, "gaussian", generator, like)
                 )
-            block = block.to(probe.replicas).contiguous()
+            block = block.to(like).contiguous()
             compressed.add(place, block)
             probe.add(place, block)
             bar.update(block.numel())
@@ -118,7 +120,9 @@ def parallel_ttr1(
 def _lift(bases: list[Tensor], core: Tensor, rank: int, probe: Cubes) -> TTr1:
     small, seen = ttr1(core, rank), probe.replicas[0]
     maps = [b.T @ matrix[0].double() for b, matrix in zip(bases, probe.matrices, strict=True)]
-    error = float((multiply(small.to_tensor(), maps) - seen).norm()) / (float(seen.norm()) or 1.0)
+    unit = float(seen.abs().max()) or 1.0  # so that the squares neither overflow nor vanish
+    missed = (multiply(small.to_tensor(), maps) - seen) / unit
+    error = float(missed.norm()) / (float((seen / unit).norm()) or 1.0)
     factors = [
         (basis @ factor).to(seen) for basis, factor in zip(bases, small.factors, strict=True)
     ]

@@ -30,7 +30,8 @@ def _left_vectors(replicas: Tensor, mode: int) -> Tensor:
 
 def _leading(matrix: Tensor, rank: int) -> Tensor:
     """The strongest left singular vectors, by subspace iteration."""
-    start = torch.randn(matrix.shape[1], 2 * rank + 8, generator=torch.Generator().manual_seed(0))
+    generator = torch.Generator().manual_seed(0)
+    start = torch.randn(matrix.shape[1], 2 * rank + 8, generator=generator, device="cpu")
     basis = torch.linalg.qr(matrix @ start.to(matrix)).Q
     for _ in range(3):
         basis = torch.linalg.qr(matrix @ torch.linalg.qr(matrix.T @ basis).Q).Q
@@ -74,7 +75,8 @@ class Cubes:
 
 def _solve(apply: Callable[[Tensor], Tensor], target: Tensor) -> Tensor:
     """Conjugate gradients: the normal equations have rank⁶ entries, and are well conditioned."""
-    solution, residual, direction = torch.zeros_like(target), target, target
+    unit = float(target.abs().max()) or 1.0
+    solution, residual, direction = torch.zeros_like(target), target / unit, target / unit
     size = start = residual.square().sum()
     for _ in range(500):
         if size <= 1e-30 * start:
@@ -84,7 +86,7 @@ def _solve(apply: Callable[[Tensor], Tensor], target: Tensor) -> Tensor:
         solution, residual = solution + step * direction, residual - step * image
         size, before = residual.square().sum(), size
         direction = residual + size / before * direction
-    return solution
+    return solution * unit
 
 
 class Modes:
@@ -121,6 +123,5 @@ class Modes:
         ]
         # A longer mode averages more noise away.
         weights = [len(basis) for basis in bases]
-        return bases, torch.stack([c * w for c, w in zip(cores, weights, strict=True)]).sum(
-            0
-        ) / sum(weights)
+        weighted = torch.stack([c * w for c, w in zip(cores, weights, strict=True)])
+        return bases, weighted.sum(0) / sum(weights)
