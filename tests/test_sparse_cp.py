@@ -94,6 +94,19 @@ def test_a_planted_model_is_found_even_at_too_high_a_rank(method):
     assert method(SparseTensor(places, dense[dense > 0]), 4, max_iter=500, tol=1e-7).fit > 0.99
 
 
+@pytest.mark.parametrize("variant", ["fused", "plain"])
+def test_apr_says_when_a_tensor_is_too_sparse_for_its_epsilon(variant):
+    tensor = skewed_counts((2000,) * 6, 500)
+    with pytest.warns(RuntimeWarning, match="counts are left unfitted.*epsilon=1e-200"):
+        cp_apr(tensor, RANK, max_iter=5, variant=variant)
+    result = cp_apr(tensor, RANK, max_iter=5, variant=variant, epsilon=1e-200)
+    assert result.weights.sum() == pytest.approx(tensor.values.sum())
+
+
+def test_skewed_counts_of_a_shape_whose_product_overflows():
+    assert skewed_counts(np.array([2**16] * 4), 25).nnz == 25
+
+
 def test_the_thread_count_changes_no_digit():
     tensor, threads = skewed_counts((2, 150, 160), 11_000), numba.get_num_threads()
     many = cp_als(tensor, RANK, max_iter=3)
@@ -160,6 +173,16 @@ def test_a_bad_line_is_named(tmp_path, line, message):
         read_tns(tmp_path / "x.tns")
 
 
+@pytest.mark.parametrize(
+    ("shape", "message"), [((2, 2, 2), "line 2: .*beyond"), ((2, 5), "line 1: expected 2 indices")]
+)
+def test_a_line_outside_the_given_shape_is_named(tmp_path, shape, message):
+    (tmp_path / "x.tns").write_text("1 1 1 1\n2 5 1 2\n")
+    assert read_tns(tmp_path / "x.tns", (2, 5, 3)).shape == (2, 5, 3)
+    with pytest.raises(ValueError, match=message):
+        read_tns(tmp_path / "x.tns", shape)
+
+
 @pytest.mark.skipif(not FLIGHTS.exists(), reason="needs the real tensor")
 def test_the_flights_tensor():
     tensor = read_tns(FLIGHTS)
@@ -177,6 +200,13 @@ def test_the_flights_tensor():
         (lambda: cp_als(SparseTensor([[0, 1]], [1]), 0), "rank"),
         (lambda: cp_als(SparseTensor([[0, 1]], [1]), 1, init=[[[1]], [[1]]]), "init"),
         (lambda: cp_als(SparseTensor([[2**31 - 2] * 9], [1]), 200), "GB: renumber"),
+        (lambda: SparseTensor([[0, 1]], [1], (2, 2, 2)), "have 2 indices"),
+        (lambda: cp_als(SparseTensor([[0, 1]], [1]), 1, init="random"), "init must"),
+        (lambda: cp_als(SparseTensor([[0, 1]], [1]), 1, max_iter=2.5), "max_iter"),
+        (lambda: cp_als(SparseTensor([[0, 1]], [1]), 1, tol=np.nan), "tol"),
+        (lambda: cp_als(SparseTensor([[0, 1]], [1e-200]), 1), "rescale"),
+        (lambda: cp_apr(SparseTensor([[0, 1]], [1]), 1, epsilon=0), "epsilon"),
+        (lambda: skewed_counts((100, 100), 1e3), "whole number"),
     ],
 )
 def test_refusals(work, message):

@@ -19,7 +19,7 @@ def cp_als(
         init: A matrix for each mode, or an earlier result. By default it is random, from `seed`.
         variant: "plain" does without the paper's techniques, to show what they save.
     """
-    engine = start(tensor, rank, init, seed, variant, max_iter, non_negative=False)
+    engine = start(tensor, rank, init, seed, variant, max_iter, tol, non_negative=False)
     return _alternate(tensor, engine, max_iter, tol, multiplicative=False)
 
 
@@ -28,7 +28,7 @@ def cp_als_nn(
     seed: int = 0, variant: str = "fused",
 ) -> CP:  # fmt: skip
     """As `cp_als`, with multiplicative updates that keep the factors non-negative."""
-    engine = start(tensor, rank, init, seed, variant, max_iter, non_negative=True)
+    engine = start(tensor, rank, init, seed, variant, max_iter, tol, non_negative=True)
     return _alternate(tensor, engine, max_iter, tol, multiplicative=True)
 
 

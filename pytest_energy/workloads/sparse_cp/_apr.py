@@ -1,20 +1,23 @@
 """Alternating Poisson regression, after Chi and Kolda."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from pytest_energy.workloads.sparse_cp._layout import compiled
 from pytest_energy.workloads.sparse_cp._model import CP, arranged, fit_of, normalize, start
-from pytest_energy.workloads.sparse_cp._tensor import Floats, SparseTensor
+from pytest_energy.workloads.sparse_cp._tensor import Floats, SparseTensor, check_count
 
 _NUDGE = 0.01
 _AS_GOOD_AS_ZERO = 1e-10
+_NEGLIGIBLE = 0.01
 
 
 def cp_apr(
     tensor: SparseTensor, rank: int, *, init: Any = None, max_iter: int = 100, tol: float = 1e-4,
-    inner_steps: int = 10, nudge_above: float = 0.0, seed: int = 0, variant: str = "fused",
+    inner_steps: int = 10, nudge_above: float = 0.0, epsilon: float = 1e-10,
+    seed: int = 0, variant: str = "fused",
 ) -> CP:  # fmt: skip
     """Maximise the Poisson likelihood of counts, until the KKT conditions hold to `tol`.
 
@@ -22,10 +25,14 @@ def cp_apr(
 
     A zero in a factor is nudged up if its Φ is over `nudge_above`. The default is pyttb's, which
     nudges rightful zeros too and so may never converge; Chi and Kolda have 1.
+
+    `epsilon` is the least model value that a count is divided by. The default is pyttb's too; a
+    very sparse tensor has smaller model values, and needs less.
     """
-    if inner_steps < 1:
-        raise ValueError(f"inner_steps must be 1 or more, not {inner_steps}")
-    engine = start(tensor, rank, init, seed, variant, max_iter, non_negative=True)
+    check_count("inner_steps", inner_steps)
+    if not epsilon > 0:
+        raise ValueError(f"epsilon must be above 0, not {epsilon}")
+    engine = start(tensor, rank, init, seed, variant, max_iter, tol, non_negative=True)
     weights = np.prod([normalize(factor, 1) for factor in engine.factors], axis=0)
     stuck: dict[int, Any] = {}
     done, converged = 0, False
@@ -35,7 +42,7 @@ def cp_apr(
             if mode in stuck:  # a multiplicative step could never move these off zero
                 np.add(factor, _NUDGE, out=factor, where=stuck[mode])
             factor *= weights
-            taken, phi = engine.poisson(mode, inner_steps, tol)
+            taken, phi = engine.poisson(mode, inner_steps, tol, float(epsilon))
             weights = normalize(factor, 1)
             stuck[mode] = (phi > nudge_above) & (factor < _AS_GOOD_AS_ZERO)
             converged &= not taken
@@ -43,6 +50,13 @@ def cp_apr(
     del engine, phi
     stacked, offsets = np.ascontiguousarray(np.concatenate(factors)), np.cumsum([0, *tensor.shape])
     model = _model_values(stacked, offsets, weights, tensor.coordinates)
+    if (lost := tensor.values[model < epsilon].sum() / tensor.values.sum()) > _NEGLIGIBLE:
+        warnings.warn(
+            f"{lost:.0%} of the counts are left unfitted, since the model is below "
+            f"epsilon={epsilon:g} there: for a tensor this sparse, try epsilon=1e-200",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     # Not with @, which wakes the BLAS's threads; they then spin for longer than this takes.
     grams = [np.einsum("ir,is->rs", factor, factor) for factor in factors]
     square = np.einsum("r,rs,s", weights, np.prod(grams, axis=0), weights)

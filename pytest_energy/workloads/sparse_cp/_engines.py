@@ -23,7 +23,7 @@ class Engine(Protocol):
         matrix, and its inner product with U.
         """
 
-    def poisson(self, mode: int, steps: int, tol: float) -> tuple[int, Floats]:
+    def poisson(self, mode: int, steps: int, tol: float, epsilon: float) -> tuple[int, Floats]:
         """Take up to `steps` multiplicative steps, until the KKT conditions hold to `tol`.
 
         Gives the number taken, and the last Φ, which is valid until the next call.
@@ -71,7 +71,7 @@ class Fused:
         found = sums[: -_kernels.PIECES].reshape(-1, rank + 1, width).sum(axis=0)
         return found[:rank, :rank], float(found[rank].sum())
 
-    def poisson(self, mode: int, steps: int, tol: float) -> tuple[int, Floats]:
+    def poisson(self, mode: int, steps: int, tol: float, epsilon: float) -> tuple[int, Floats]:
         entries, factor = self._prepare(mode), self._padded[mode]
         if not self._scratch:
             longest = max(map(len, self._padded))
@@ -83,8 +83,9 @@ class Fused:
         def sweep(count: int, updates: int) -> Floats:
             violations = np.zeros((len(entries.blocks) - 1, count))
             _kernels.poisson(
-                self._table, factor, after, phis, updates, self._lanes, violations, pieces, *entries
-            )
+                self._table, factor, after, phis, updates, self._lanes,
+                epsilon, violations, pieces, *entries,
+            )  # fmt: skip
             worst: Floats = violations.max(axis=0)
             return worst
 
@@ -148,13 +149,11 @@ class Plain:
             factor[:] = gathered @ matrix
         return factor.T @ factor, float((factor * gathered).sum())
 
-    def poisson(self, mode: int, steps: int, tol: float) -> tuple[int, Floats]:
+    def poisson(self, mode: int, steps: int, tol: float, epsilon: float) -> tuple[int, Floats]:
         rows, factor = self._khatri_rao(mode), self.factors[mode]
         for taken in range(steps):
             model = _modelled(rows, self._tensor.coordinates[:, mode], factor)
-            phi = self._gather(
-                mode, rows, self._tensor.values / np.maximum(model, _kernels.EPSILON)
-            )
+            phi = self._gather(mode, rows, self._tensor.values / np.maximum(model, epsilon))
             if np.abs(np.minimum(factor, 1 - phi)).max() < tol:
                 return taken, phi
             factor *= phi

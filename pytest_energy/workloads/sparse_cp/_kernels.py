@@ -21,8 +21,6 @@ from pytest_energy.workloads.sparse_cp._vectors import (
     total,
 )  # fmt: skip
 
-EPSILON = 1e-10
-"""The least model value that a count is divided by, as in Chi and Kolda."""
 TINY = 1e-300
 PIECES = 16
 
@@ -34,11 +32,12 @@ _inlined = compiled(forceinline=True, _nrt=False)
 @_inlined
 def _gather(
     table: Floats, columns: Any, values: Floats, start: int, end: int, row: Any,
-    counts: bool, lanes: Any
+    counts: bool, lanes: Any, epsilon: float
 ) -> Any:  # fmt: skip
     """The sum of the non-zeros' Khatri-Rao rows, each recomputed, times its value.
 
-    For `counts` that is divided by the model's value, given this mode's `row`.
+    For `counts` that is divided by the model's value, given this mode's `row`, or by `epsilon`
+    if that is larger.
     """
     found, last = splat(0.0, lanes), columns.shape[1] - 1
     if last == 1:
@@ -48,7 +47,7 @@ def _gather(
             )
             weight = values[entry]
             if counts:
-                weight /= max(total(mul(product, row)), EPSILON)
+                weight /= max(total(mul(product, row)), epsilon)
             found = add(found, mul(splat(weight, lanes), product))
         return found
     prefix = found
@@ -63,7 +62,7 @@ def _gather(
         product = mul(prefix, load(table, columns[entry, last], lanes))
         weight = values[entry]
         if counts:
-            weight /= max(total(mul(product, row)), EPSILON)
+            weight /= max(total(mul(product, row)), epsilon)
         found = add(found, mul(splat(weight, lanes), product))
     return found
 
@@ -105,7 +104,7 @@ def least_squares(
             if start == end:
                 store(factor, row, zero)
             elif end - start < heavy_from:
-                found = _gather(table, columns, values, start, end, zero, False, lanes)
+                found = _gather(table, columns, values, start, end, zero, False, lanes, 0.0)
                 _solve_row(
                     factor,
                     row,
@@ -121,7 +120,7 @@ def least_squares(
         for index in prange(PIECES):
             piece = np.int64(index)
             a, b = base + length * piece // PIECES, base + length * (piece + 1) // PIECES
-            part = _gather(table, columns, values, a, b, splat(0.0, lanes), False, lanes)
+            part = _gather(table, columns, values, a, b, splat(0.0, lanes), False, lanes, 0.0)
             store(sums, count * height + piece, part)
         _solve_row(
             factor,
@@ -152,7 +151,7 @@ def _violation(row: Any, phi: Any, lanes: Any) -> Any:
 @compiled(parallel=True)
 def poisson(
     table: Floats, before: Floats, after: Floats, phis: Floats, updates: int, lanes: Any,
-    violations: Floats, pieces: Floats,
+    epsilon: float, violations: Floats, pieces: Floats,
     columns: Any, values: Floats, starts: Any, blocks: Any, heavy: Any, heavy_from: int,
 ) -> None:  # fmt: skip
     """All of a row's inner steps at once, while its non-zeros are in the cache.
@@ -167,7 +166,7 @@ def poisson(
             if end - start < heavy_from:
                 now = load(before, row, lanes)
                 for step in range(steps):
-                    phi = _gather(table, columns, values, start, end, now, True, lanes)
+                    phi = _gather(table, columns, values, start, end, now, True, lanes, epsilon)
                     violations[block, step] = max(
                         violations[block, step], _violation(now, phi, lanes)
                     )
@@ -182,11 +181,10 @@ def poisson(
             for index in prange(PIECES):
                 piece = np.int64(index)
                 a, b = base + length * piece // PIECES, base + length * (piece + 1) // PIECES
-                store(
-                    pieces,
-                    piece,
-                    _gather(table, columns, values, a, b, load(after, whole, lanes), True, lanes),
+                part = _gather(
+                    table, columns, values, a, b, load(after, whole, lanes), True, lanes, epsilon
                 )
+                store(pieces, piece, part)
             joined, current = _joined(pieces, 0, lanes), load(after, whole, lanes)
             violations[0, turn] = max(violations[0, turn], _violation(current, joined, lanes))
             store(phis, whole, joined)

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 
 from pytest_energy.workloads.sparse_cp._engines import Engine, Fused, Plain
-from pytest_energy.workloads.sparse_cp._tensor import Floats, SparseTensor
+from pytest_energy.workloads.sparse_cp._tensor import Floats, SparseTensor, check_count
 
 HIGHEST_RANK = 256
 
@@ -35,7 +35,7 @@ class CP:
 
 def start(
     tensor: SparseTensor, rank: int, init: Any, seed: int, variant: str, max_iter: int,
-    non_negative: bool
+    tol: float, non_negative: bool
 ) -> Engine:  # fmt: skip
     if not isinstance(tensor, SparseTensor):
         raise TypeError(f"expected a SparseTensor, not {type(tensor).__name__}")
@@ -43,8 +43,13 @@ def start(
         raise ValueError(f"rank must be a whole number from 1 to {HIGHEST_RANK}, not {rank!r}")
     if variant not in ("fused", "plain"):
         raise ValueError(f"variant must be 'fused' or 'plain', not {variant!r}")
-    if max_iter < 1 or not tensor.nnz:
-        raise ValueError("max_iter must be 1 or more" if tensor.nnz else "the tensor is all zeros")
+    check_count("max_iter", max_iter)
+    if not tol >= 0:
+        raise ValueError(f"tol must be 0 or more, not {tol}")
+    if not tensor.nnz:
+        raise ValueError("the tensor is all zeros")
+    if not 1e-150 < tensor.norm < 1e150:
+        raise ValueError("the values are too large or too small to be squared: rescale them")
     if (needed := 24 * (rank + 4) * sum(tensor.shape)) > psutil.virtual_memory().total:
         raise ValueError(
             f"factors for {tensor.shape} need {needed / 1e9:,.0f} GB: renumber its indices"
@@ -54,10 +59,13 @@ def start(
         factors = [generator.random((size, rank)) for size in tensor.shape]
     else:
         given = getattr(init, "factors", None) or getattr(init, "factor_matrices", init)
-        factors = [np.asarray(factor, dtype=np.float64) for factor in given]
+        try:
+            factors = [np.asarray(factor, dtype=np.float64) for factor in given]
+        except (TypeError, ValueError):
+            factors = []
         shapes = [(size, rank) for size in tensor.shape]
         if [f.shape for f in factors] != shapes or not all(np.isfinite(f).all() for f in factors):
-            raise ValueError(f"init must be finite matrices of the shapes {shapes}")
+            raise ValueError(f"init must be a result, or finite matrices of the shapes {shapes}")
         factors[0] = factors[0] * getattr(init, "weights", 1.0)
     if non_negative and min(part.min() for part in (tensor.values, *factors)) < 0:
         raise ValueError("this method needs a tensor and an init without negative values")

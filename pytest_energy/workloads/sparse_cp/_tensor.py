@@ -12,6 +12,11 @@ LONGEST_MODE = 2**31 - 1
 Floats = NDArray[np.float64]
 
 
+def check_count(name: str, value: int) -> None:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a whole number of 1 or more, not {value!r}")
+
+
 class SparseTensor:
     """`coordinates` has a row of indices from 0 for each value.
 
@@ -37,7 +42,9 @@ class SparseTensor:
             raise ValueError("coordinates must be whole numbers")
         reach = tuple(int(column.max(initial=0)) + 1 for column in places.T)
         self.shape = reach if shape is None else tuple(map(int, shape))
-        fits = len(self.shape) == len(reach) and all(map(int.__le__, reach, self.shape))
+        if len(self.shape) != len(reach):
+            raise ValueError(f"entries have {len(reach)} indices, and the shape is {self.shape}")
+        fits = all(map(int.__le__, reach, self.shape))
         if places.min(initial=0) < 0 or not fits or max(self.shape) > LONGEST_MODE:
             raise ValueError(
                 f"coordinates run from {places.min(initial=0)} to a shape of {reach}; they must be "
@@ -76,7 +83,8 @@ class SparseTensor:
 
 def skewed_counts(shape: Sequence[int], nnz: int, seed: int = 0) -> SparseTensor:
     """Counts at exactly `nnz` places. As in real data, a few indices of each mode get most."""
-    if not 0 < nnz <= prod(shape) // 4:
+    check_count("nnz", nnz)
+    if nnz > prod(map(int, shape)) // 4:
         raise ValueError(f"nnz must be from 1 to a quarter of the entries, not {nnz}")
     generator, draws = np.random.default_rng(seed), nnz
     while True:

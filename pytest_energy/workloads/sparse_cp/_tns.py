@@ -13,7 +13,7 @@ from pytest_energy.workloads.sparse_cp._tensor import LONGEST_MODE, Floats, Spar
 _LINES_AT_ONCE = 2**15
 
 
-def _parse(lines: list[str], width: int | None) -> Floats:
+def _parse(lines: list[str], width: int | None, shape: Sequence[int] | None) -> Floats:
     try:
         rows = np.loadtxt(lines, ndmin=2)
     except ValueError:
@@ -23,6 +23,8 @@ def _parse(lines: list[str], width: int | None) -> Floats:
     indices = rows[:, :-1]
     if not ((indices >= 1) & (indices <= LONGEST_MODE) & (indices == np.floor(indices))).all():
         raise ValueError(f"indices must be whole numbers from 1 to {LONGEST_MODE:,}")
+    if shape is not None and (indices > np.asarray(shape)).any():
+        raise ValueError(f"an index is beyond the shape {tuple(map(int, shape))}")
     if not np.isfinite(rows[:, -1]).all():
         raise ValueError("the value is not finite")
     return rows
@@ -38,12 +40,13 @@ def read_tns(path: str | os.PathLike[str], shape: Sequence[int] | None = None) -
     Repeated coordinates are summed. The shape is by default that of the largest indices.
     """
     opener = gzip.open if os.fspath(path).lower().endswith(".gz") else open
-    places, values, width, before = [], [], None, 0
+    places, values, before = [], [], 0
+    width = None if shape is None else len(shape) + 1
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
             while lines := list(islice(file, _LINES_AT_ONCE)):
                 if any(map(_has_data, lines)):
-                    rows = _parse_or_name_the_line(lines, width, before)
+                    rows = _parse_or_name_the_line(lines, width, shape, before)
                     width = rows.shape[1]
                     places.append(rows[:, :-1].astype(np.int32) - 1)
                     values.append(rows[:, -1].copy())
@@ -55,13 +58,15 @@ def read_tns(path: str | os.PathLike[str], shape: Sequence[int] | None = None) -
         raise ValueError(f"{path}: {error}") from None
 
 
-def _parse_or_name_the_line(lines: list[str], width: int | None, before: int) -> Floats:
+def _parse_or_name_the_line(
+    lines: list[str], width: int | None, shape: Sequence[int] | None, before: int
+) -> Floats:
     try:
-        return _parse(lines, width)
+        return _parse(lines, width, shape)
     except ValueError:
         for number, line in enumerate(lines, before + 1):
             try:
-                width = _parse([line], width).shape[1] if _has_data(line) else width
+                width = _parse([line], width, shape).shape[1] if _has_data(line) else width
             except ValueError as error:
                 raise ValueError(f"line {number}: {error}: {line.strip()[:80]!r}") from None
         raise
