@@ -201,3 +201,9 @@ def test_the_command_names_what_is_wrong_with_a_model(tmp_path, capsys, monkeypa
     ]:
         assert main(["advise", model, "--input=2x48x8x8", "-o", str(tmp_path / "new.pt")]) == 2
         assert message in capsys.readouterr().err
+
+
+def test_it_warns_when_images_cannot_be_kept_back(charge):
+    model = Around(lambda conv, x: conv(x).flatten())
+    _, table = advise(model, BATCH, sources=charge[0], methods="cp", ratios=[0.1])
+    assert any("batch as its first axis" in warning for warning in table.warnings)

@@ -185,6 +185,11 @@ class Trial:
             )
         if self.images == 1:
             found.append("one image cannot both fit and check: other inputs will have more error")
+        elif self.images and all(len(part) != self.images for part in self._expected):
+            found.append(
+                "no output has the batch as its first axis, so the limit is not checked on the "
+                "kept-back images alone: other inputs may have more error"
+            )
         spread = _norm([part - part.mean() for part in self._expected]) / _norm(self._expected)
         if 0 < spread < 0.5:
             found.append(
