@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from pytest_energy.gate.budgets import check_budgets
 from pytest_energy.gate.counts import judge_count, judge_counts
 from pytest_energy.results.record import Record
 
@@ -83,13 +84,16 @@ def test_budgets_and_a_tests_own_baseline(counted):
     )
 
 
-def test_against_a_git_ref(counted):
+@pytest.mark.parametrize(
+    ("extra", "message"), [(EXTRA, "*MACs regressed*"), ("y.sort()", "*regressed*without a rule*")]
+)
+def test_against_a_git_ref(counted, extra, message):
     for command in ("init -q", "add .", "-c user.name=x -c user.email=x@example.com commit -qm x"):
         subprocess.run(["git", *command.split()], cwd=counted.path, check=True)
-    counted.write("model.py", LAYER.replace("EXTRA", EXTRA))
+    counted.write("model.py", LAYER.replace("EXTRA", extra))
     result = counted.run("--energy-against=HEAD", "--energy-time-budget=0", "-k", "test_call")
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["*MACs regressed*"])
+    result.stdout.fnmatch_lines([message])
 
 
 def record(torch, count, **uncounted):
@@ -129,4 +133,27 @@ def test_counting_nothing_is_not_green(before):
 
 
 def test_a_count_that_varies_is_inconclusive():
-    assert judge_count([5, 5, 5], [6, 7, 6]).verdict == "inconclusive"
+    old, new = ([{"macs": count} for count in side] for side in ([5, 5, 5], [6, 7, 6]))
+    assert judge_count("macs", old, new).verdict == "inconclusive"
+
+
+def test_a_budget_does_not_pass_when_nothing_was_counted():
+    assert check_budgets(record("2.13.0", 0), {"max_macs": 5})["max_macs"].verdict == "inconclusive"
+    assert check_budgets(record("2.13.0", 4), {"max_macs": 5})["max_macs"].verdict == "pass"
+
+
+def test_mistakes_in_counting_are_explained(project):
+    project.tests("""
+@pytest.mark.energy(max_macs=5, ops=False)
+def test_off(): pass
+
+@pytest.mark.energy(ops=True)
+def test_once(tmp_path): (tmp_path / "made").mkdir()
+
+@pytest.mark.energy(counts_from="absent.json")
+def test_file(): pass
+""")
+    result = project.run("--energy")
+    assert "passed" not in result.parseoutcomes()
+    for message in ("max_macs needs counts", "same fixture values", "--energy-save to that file"):
+        assert message in result.stdout.str()

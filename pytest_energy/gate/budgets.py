@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from ..results.checks import BUDGETS, Check
 from ..results.record import Record
+from .counts import NOTHING_COUNTED, is_empty
 
 
 def check_budgets(record: Record, budgets: Mapping[str, float]) -> dict[str, Check]:
@@ -16,7 +17,9 @@ def check_budgets(record: Record, budgets: Mapping[str, float]) -> dict[str, Che
                 checks[name] = Check("inconclusive", limit, note="there is no figure to check")
             continue
         doubt = (record.figures.uncertainty or 0) if metric == "joules" else 0
-        if value <= limit:
+        if metric == "macs" and is_empty(record.counts):
+            checks[name] = Check("inconclusive", limit, note=NOTHING_COUNTED)
+        elif value <= limit:
             checks[name] = Check("pass", limit, value)
         elif value - doubt <= limit:
             checks[name] = Check(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import stats
 from ..results.checks import COUNTS, METRICS, Check
@@ -18,6 +18,9 @@ _TAIL = 0.01
 OLD, NEW = 0, 1
 Turns = list[tuple[int, float | None]]
 """A side and its joules for one call, in the order in which they ran."""
+
+Figures = Mapping[str, Any]
+"""A result, as a results file holds it."""
 
 _NEIGHBOURS = 2
 _LEAST_SKEW = 0.03
@@ -56,33 +59,33 @@ class Evidence:
         self.pairs = 0
         self.settled = False
         self._energy: list[_Sample] = []
-        self._figures: dict[str, list[tuple[float, float]]] = {}
+        self._figures: dict[str, list[tuple[Figures, Figures]]] = {}
         self._final: dict[str, Check] = {}
 
     @property
     def needs_memory(self) -> bool:
         return any(metric not in self._final for metric in self._figures)
 
-    def add(
-        self, old: Mapping[str, float | None], new: Mapping[str, float | None], turns: Turns
-    ) -> None:
+    def add(self, old: Figures, new: Figures, turns: Turns) -> None:
         self.pairs += 1
         self._energy += filter(None, [_sample(turns)])
         for metric in METRICS:
-            before, now = old.get(metric), new.get(metric)
-            if metric != "joules" and before is not None and now is not None:
-                self._figures.setdefault(metric, []).append((before, now))
+            if metric != "joules" and None not in (old.get(metric), new.get(metric)):
+                self._figures.setdefault(metric, []).append((old, new))
 
     def judge(self, tolerance: float, results_in_run: int, last: bool) -> dict[str, Check]:
         tail = _TAIL / max(1, results_in_run)
         checks = {}
         for metric in ["joules", *self._figures]:
+            pairs = self._figures.get(metric, [])
             check = self._final.get(metric) or (
                 _judge_energy(self._energy, tolerance, tail)
                 if metric == "joules"
-                else judge_count(*zip(*self._figures[metric], strict=True))
+                else judge_count(metric, *zip(*pairs, strict=True))
                 if metric in COUNTS
-                else _judge_memory(self._figures[metric], tolerance, tail)
+                else _judge_memory(
+                    [(old[metric], new[metric]) for old, new in pairs], tolerance, tail
+                )
             )
             if metric in COUNTS and self.pairs >= FEWEST_PAIRS:
                 self._final[metric] = check

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from ..errors import ResultsFileError
 from ..gate.budgets import check_budgets
 from ..gate.stored import Baseline
 from ..results.checks import COUNTS, Check, explain
@@ -77,6 +78,10 @@ class Judge:
         if any(check.judged for name, check in record.checks.items() if name in COUNTS):
             return record
         if path not in self._count_files:
+            if not path.exists():
+                raise ResultsFileError(
+                    f"counts_from: {path} does not exist; --energy-save to that file makes it"
+                )
             self._count_files[path] = Baseline(read_results(path))
         checks = self._count_files[path].judge_counts_alone(record)
         return replace(record, checks={**record.checks, **checks})

@@ -81,4 +81,6 @@ def read_marker(item: pytest.Item) -> Marker:
         given["counts_from"] = (item.path.parent / given["counts_from"]).resolve()
     if "max_macs" in budgets or "counts_from" in given:
         given.setdefault("ops", True)
+    if "max_macs" in budgets and not given["ops"]:
+        raise ValueError("pytest.mark.energy: max_macs needs counts, and ops=False turns them off")
     return Marker(bool(marks), budgets, **given)

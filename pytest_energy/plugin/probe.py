@@ -134,12 +134,18 @@ class Probe:
         """A block or a body cannot be called alone, so the whole test runs once more."""
         if not self.marker.ops:
             return
-        if not self.used:
-            with counting(self.counts, None):
+        try:
+            if not self.used:
+                with counting(self.counts, None):
+                    run_test()
+            elif not self._names <= self.counts.keys():
+                self._replaying = True
                 run_test()
-        elif not self._names <= self.counts.keys():
-            self._replaying = True
-            run_test()
+        except Exception as error:
+            raise EnergyError(
+                "the test passed, then failed in the run that counts its operations, which has "
+                f"the same fixture values: {error}"
+            ) from error
 
     def _earlier(self, name: str | None) -> Any:
         for result in self.results:

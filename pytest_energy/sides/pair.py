@@ -5,14 +5,11 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ..gate.paired import NEW, OLD, Turns
+from ..gate.paired import NEW, OLD, Figures, Turns
 from ..measuring.plan import ROUND_SECONDS
-from ..results.checks import METRICS
 from .process import Message, Side, SideEnded
 
 _MOST_RUNS = 40
-
-Figures = dict[str, float | None]
 
 
 @dataclass
@@ -63,7 +60,7 @@ class Pair:
                 bout.turns[name] = [(side, both[side]["joules"]) for side in (OLD, NEW)]
                 if not any(result["took_turns"] for result in both):
                     once.append(name)
-            bout.figures[name] = [{m: result.get(m) for m in METRICS} for result in both]
+            bout.figures[name] = both
         if once:
             self._repeat(test, bout, once, start + 3 * seconds)
         return bout
