@@ -16,6 +16,7 @@ import torch
 
 from pytest_energy import benchmark, compare
 from pytest_energy.workloads.conv import layer_cost, random_layer
+from pytest_energy.workloads.conv._product import multiply
 
 BATCH = 128
 SWEEPS = [
@@ -32,7 +33,8 @@ def best_rate(device: str) -> float:
     rates = []
     for size in (512, 1024, 2048) if device == "cpu" else (4096, 8192):
         a = torch.randn(size, size, device=device)
-        rates.append(size**3 / benchmark(partial(torch.mm, a, a), memory=False).seconds)
+        for product in (torch.mm, multiply):
+            rates.append(size**3 / benchmark(partial(product, a, a), memory=False).seconds)
     return max(rates)
 
 

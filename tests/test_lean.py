@@ -13,7 +13,7 @@ pytest.importorskip("tensorly")
 from torch import nn
 
 from pytest_energy.ops import count_ops
-from pytest_energy.workloads.conv import _chain, _lean, _plan, factorize, random_layer
+from pytest_energy.workloads.conv import _chain, _lean, _plan, _product, factorize, random_layer
 from pytest_energy.workloads.conv._factors import Factors, factor_shapes
 from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._lean import LeanConv
@@ -67,7 +67,11 @@ def test_every_plan_equals_the_convolution(
         patch.setattr(_plan, "work", lambda *_: (0, chance.random()))  # any plan may win
         for name in ("_CHUNK_VALUES", "_MATRIX_PIXELS", "_CONVOLUTION_PIXELS"):
             patch.setattr(_chain, name, 100)
-        patch.setattr(_chain, "_by_pixel", lambda pixels, images, weights: pixels <= 16)
+        patch.setattr(_chain, "_by_tap", lambda pixels, images, weights: pixels <= 16)
+        if chance.random() < 0.5:  # every product counts as large
+            patch.setattr(_chain, "_NARROW", 0)
+            patch.setattr(_product, "_LEAST_MACS", 0)
+            patch.setattr(_product, "_LEAST_SIDE", 1)
         layer = LeanConv(factors, Geometry.of(conv), conv.bias)
         output = layer(batch)
         patch.setattr(_lean, "traced", lambda: True)  # the path of compilers and GPUs
@@ -110,9 +114,12 @@ def test_it_can_be_saved_converted_and_compiled(method):
     assert torch.allclose(layer(batch.double()), reference(conv, layer, batch), atol=1e-12, rtol=0)
 
 
-def test_gradients_reach_the_input():
-    layer = random_layer("cp", 0.2, in_channels=16, out_channels=16)
-    batch = torch.randn(40, 16, 16, 16, requires_grad=True)
+@pytest.mark.parametrize(
+    ("method", "channels", "size"), [("cp", 16, 16), ("cp", 128, 8), ("tucker", 256, 2)]
+)
+def test_gradients_reach_the_input(method, channels, size):
+    layer = random_layer(method, 0.4, in_channels=channels, out_channels=channels)
+    batch = torch.randn(80, channels, size, size, requires_grad=True)
     outputs = layer(batch), torch.conv2d(batch, layer.kernel(), padding=1)
     assert_same(*(torch.autograd.grad(output.square().sum(), batch)[0] for output in outputs))
 
@@ -152,6 +159,15 @@ def test_it_needs_less_than_tensorly_torch():
         counts("cp", 0.5, "lean").peak_tensor_memory
         < counts("cp", 0.5, "tltorch").peak_tensor_memory / 2
     )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_its_counts_are_the_same_without_onednn(method, monkeypatch):
+    found = [counts(method, 0.75, "lean")]
+    monkeypatch.setattr(_product, "_HAS_ONEDNN", False)
+    found.append(counts(method, 0.75, "lean"))
+    for name in ("macs", "kernels", "intermediate_bytes", "peak_tensor_memory", "uncounted"):
+        assert getattr(found[0], name) == getattr(found[1], name)
 
 
 def test_a_wrong_input_is_named():

@@ -172,6 +172,9 @@ _SPECIAL: dict[str, Callable[[Arguments, Any], Work]] = {
     "addr": lambda given, out: _matrix_product(given, out, _size(out)),
     "addbmm": _columns_of("batch1"),
     "_int_mm": _columns_of("self"),
+    "mkldnn_convolution": lambda given, out: _matrix_product(
+        given, out, _size(out) * _size(given["weight"]) // len(given["weight"])
+    ),
     "convolution_backward": _convolution_backward,
     "_native_multi_head_attention": lambda g, _: _multi_head(g["query"], g["key"], g["num_head"]),
     "_transformer_encoder_layer_fwd": _encoder_layer,

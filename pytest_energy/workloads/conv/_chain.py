@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._plan import Step, padded
+from pytest_energy.workloads.conv._product import is_large, multiply
 
 _CHUNK_VALUES = 2**17
 _MATRIX_PIXELS = 512
@@ -23,8 +24,8 @@ def _by_image(pixels: int, narrow_side: int) -> bool:
     return pixels >= 100 or (pixels >= 16 and narrow_side <= _NARROW)
 
 
-def _by_pixel(pixels: int, images: int, weights: int) -> bool:
-    """Whether products for each output pixel beat the library's convolution."""
+def _by_tap(pixels: int, images: int, weights: int) -> bool:
+    """Whether products for each tap beat the library's convolution."""
     return (pixels <= 4 and weights > 2**16) or (pixels <= 16 and images >= 64 and weights > 2**18)
 
 
@@ -62,23 +63,30 @@ class Stage(nn.Module):
         )
         self._moves = Geometry(pair(self.stride), pair(self.padding), pair(self.dilation))
         self._taps = step.taps
-        self._adjacent_taps = self.groups == 1 and self.dilation == (1, 1)
+        self._wide = min(step.inputs, step.outputs) > _NARROW // 2
         if self.pointwise:
             # The last product has it on the left, where the other layout is twice as fast.
-            kernel = kernel.flatten(1).contiguous().T if last else kernel.flatten(1).T.contiguous()
+            kernel = kernel.flatten(1)
+            kernel = kernel.contiguous().T if last or self._wide else kernel.T.contiguous()
         else:
             kernel = kernel.contiguous(memory_format=torch.channels_last)
         self.register_buffer("weight", kernel, persistent=False)
+
+    def _is_heavy(self, x: Tensor) -> bool:
+        """Whether the product outweighs a change of layout."""
+        if not (self.pointwise and self._wide and x.is_cpu) or traced():
+            return False
+        return is_large(x.numel() // x.shape[1], x.shape[1], self.outputs)
 
     def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
         """Gives its result channels last."""
         count, channels, height, width = x.shape
         if not self.pointwise:
             x = x.contiguous(memory_format=torch.channels_last)
-            if self._adjacent_taps and x.is_cpu and not traced():
+            if self.groups == 1 and x.is_cpu and not traced():
                 size = self._moves.output_size((height, width), self._taps)
-                if _by_pixel(size[0] * size[1], count, self.weight.numel()):
-                    return self._pixel_by_pixel(x, bias, size)
+                if _by_tap(size[0] * size[1], count, self.weight.numel()):
+                    return self._tap_by_tap(x, bias, size)
             x = torch.conv2d(
                 x, self.weight, bias, self.stride, self.padding, self.dilation, self.groups
             )
@@ -89,8 +97,10 @@ class Stage(nn.Module):
             for part in parts[1:]:
                 total += part
             return total
+        if self._is_heavy(x):
+            rows = multiply(x.permute(0, 2, 3, 1).reshape(-1, channels), self.weight.T)
         # A product takes an operand transposed for free, which spares most of a change of layout.
-        if x.stride(1) == 1 or height * width < 8 or not x.is_cpu:
+        elif x.stride(1) == 1 or height * width < 8 or not x.is_cpu:
             rows = x.permute(0, 2, 3, 1).reshape(-1, channels) @ self.weight
         elif _by_image(height * width, self.outputs):
             rows = torch.bmm(x.flatten(2).mT, self.weight.expand(count, -1, -1))
@@ -99,20 +109,17 @@ class Stage(nn.Module):
         rows = rows if bias is None else rows.add_(bias)
         return rows.view(count, height, width, self.outputs).permute(0, 3, 1, 2)
 
-    def _pixel_by_pixel(self, x: Tensor, bias: Tensor | None, size: Pair) -> Tensor:
-        """Plain products that skip the taps on padding, which are many in a tiny output."""
-        pixels, kernel = x.permute(0, 2, 3, 1), self.weight.permute(0, 2, 3, 1)
-        output = x.new_zeros(*size, len(x), self.outputs)
-        for i, j in product(*map(range, size)):
-            top, left = i * self.stride[0] - self.padding[0], j * self.stride[1] - self.padding[1]
-            start, end = max(0, left), min(x.shape[3], left + self._taps[1])
-            for row in (
-                range(max(0, top), min(x.shape[2], top + self._taps[0])) if start < end else ()
-            ):
-                taps = kernel[:, row - top, start - left : end - left].flatten(1)
-                output[i, j].addmm_(pixels[:, row, start:end].flatten(1), taps.T)
-        output = output if bias is None else output.add_(bias)
-        return output.permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
+    def _tap_by_tap(self, x: Tensor, bias: Tensor | None, size: Pair) -> Tensor:
+        """One product for each tap, without the pixels on padding: most, in a tiny output."""
+        pixels, kernel = x.permute(0, 2, 3, 1), self.weight.permute(2, 3, 0, 1)
+        output = x.new_zeros(len(x), *size, self.outputs)
+        reaches = (
+            self._moves.tap_slices(axis, x.shape[2 + axis], self._taps[axis]) for axis in (0, 1)
+        )
+        for (i, rows, out_rows), (j, columns, out_columns) in product(*reaches):
+            into = output[:, out_rows, out_columns]
+            into += multiply(pixels[:, rows, columns].flatten(0, 2), kernel[i, j]).view_as(into)
+        return (output if bias is None else output.add_(bias)).permute(0, 3, 1, 2)
 
     def write(self, x: Tensor, bias: Tensor | None, into: Tensor) -> None:
         """As `forward`, with the result put into a part of the output."""
@@ -120,7 +127,9 @@ class Stage(nn.Module):
         rows = x.permute(0, 2, 3, 1)
         recorded = x.requires_grad or into.requires_grad
         direct = self.pointwise and not recorded and x.dtype == into.dtype == self.weight.dtype
-        if direct and into.is_contiguous(memory_format=torch.channels_last):
+        if self._is_heavy(x):
+            into.copy_(self.forward(x, None))
+        elif direct and into.is_contiguous(memory_format=torch.channels_last):
             flat = into.permute(0, 2, 3, 1).view(-1, self.outputs)
             torch.mm(rows.reshape(-1, channels), self.weight, out=flat)
         elif direct and into.is_contiguous() and _by_image(height * width, channels):

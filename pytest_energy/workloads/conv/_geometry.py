@@ -1,5 +1,6 @@
 """How a kernel moves over its input."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torch import nn
@@ -42,11 +43,7 @@ class Geometry:
 
     def tap_count(self, axis: int, size: int, taps: int) -> int:
         """Along one axis, how often a tap meets the input, and not its padding."""
-        padding, reach = self.padding[axis], self.dilation[axis] * (taps - 1)
-        first = range(-padding, size + padding - reach, self.stride[axis])
-        return sum(
-            0 <= at + tap * self.dilation[axis] < size for at in first for tap in range(taps)
-        )
+        return sum(out.stop - out.start for _, _, out in self.tap_slices(axis, size, taps))
 
     def flat_axis(self, axis: int, size: int, taps: int) -> tuple[slice, slice]:
         """On an axis with one tap, the inputs that are read, and the outputs that they give."""
@@ -58,3 +55,14 @@ class Geometry:
         return slice(start, None, stride), slice(skipped, skipped + count) if padding else slice(
             None
         )
+
+    def tap_slices(self, axis: int, size: int, taps: int) -> Iterator[tuple[int, slice, slice]]:
+        """Each tap that meets more than padding, with the inputs and the outputs where it does."""
+        stride, padding, dilation = self.stride[axis], self.padding[axis], self.dilation[axis]
+        outputs = (size + 2 * padding - dilation * (taps - 1) - 1) // stride + 1
+        for tap in range(taps):
+            shift = tap * dilation - padding
+            first, end = max(0, -(shift // stride)), min(outputs, (size - 1 - shift) // stride + 1)
+            if first < end:
+                reads = slice(first * stride + shift, (end - 1) * stride + shift + 1, stride)
+                yield tap, reads, slice(first, end)
