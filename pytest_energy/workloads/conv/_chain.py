@@ -63,7 +63,7 @@ class Stage(nn.Module):
         )
         self._moves = Geometry(pair(self.stride), pair(self.padding), pair(self.dilation))
         self._taps = step.taps
-        self._wide = min(step.inputs, step.outputs) > _NARROW // 2
+        self._wide = min(step.inputs, step.outputs) > _NARROW // (4 if last else 2)
         if self.pointwise:
             # The last product has it on the left, where the other layout is twice as fast.
             kernel = kernel.flatten(1)
@@ -127,14 +127,18 @@ class Stage(nn.Module):
         rows = x.permute(0, 2, 3, 1)
         recorded = x.requires_grad or into.requires_grad
         direct = self.pointwise and not recorded and x.dtype == into.dtype == self.weight.dtype
-        if self._is_heavy(x):
+        by_plane = self.pointwise and into.stride(1) != 1 and height * width >= 8
+        if self._is_heavy(x) and by_plane:
+            columns = multiply(self.weight.T, rows.reshape(-1, channels))
+            into.copy_(columns.view(self.outputs, count, height, width).transpose(0, 1))
+        elif self._is_heavy(x):
             into.copy_(self.forward(x, None))
         elif direct and into.is_contiguous(memory_format=torch.channels_last):
             flat = into.permute(0, 2, 3, 1).view(-1, self.outputs)
             torch.mm(rows.reshape(-1, channels), self.weight, out=flat)
         elif direct and into.is_contiguous() and _by_image(height * width, channels):
             torch.bmm(self.weight.T.expand(count, -1, -1), x.flatten(2), out=into.flatten(2))
-        elif self.pointwise and into.stride(1) != 1 and height * width >= 8:
+        elif by_plane:
             columns = self.weight.T @ rows.reshape(-1, channels).T
             into.copy_(columns.view(self.outputs, count, height, width).transpose(0, 1))
         else:
@@ -155,7 +159,8 @@ class Chain(nn.Module):
         self.stages = nn.ModuleList(stages)
         widest = max(stage.outputs for stage in stages[:-1] or stages)
         convolves = any(not stage.pointwise and stage.groups == 1 for stage in stages)
-        least = _CONVOLUTION_PIXELS if convolves else _MATRIX_PIXELS
+        least = _MATRIX_PIXELS * (2 if widest <= 2 * _NARROW else 1)
+        least = _CONVOLUTION_PIXELS if convolves else least
         self._chunk_pixels = max(
             least, _CHUNK_VALUES // max(widest, steps[0].inputs * (widest > _NARROW))
         )
