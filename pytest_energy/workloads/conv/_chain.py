@@ -29,6 +29,12 @@ def _by_tap(pixels: int, images: int, weights: int) -> bool:
     return (pixels <= 4 and weights > 2**16) or (pixels <= 16 and images >= 64 and weights > 2**18)
 
 
+def _chunks(batch: Tensor, pixels: int) -> list[slice]:
+    """Even runs of whole images, of at most that many pixels unless one image has more."""
+    count = -(-len(batch) // max(1, pixels // (batch.shape[2] * batch.shape[3])))
+    return [slice(len(batch) * i // count, len(batch) * (i + 1) // count) for i in range(count)]
+
+
 Frame = tuple[slice, slice]
 """The rows and columns of an output that are more than the bias."""
 
@@ -128,11 +134,8 @@ class Stage(nn.Module):
         recorded = x.requires_grad or into.requires_grad
         direct = self.pointwise and not recorded and x.dtype == into.dtype == self.weight.dtype
         by_plane = self.pointwise and into.stride(1) != 1 and height * width >= 8
-        if self._is_heavy(x) and by_plane:
-            columns = multiply(self.weight.T, rows.reshape(-1, channels))
-            into.copy_(columns.view(self.outputs, count, height, width).transpose(0, 1))
-        elif self._is_heavy(x):
-            into.copy_(self.forward(x, None))
+        if self._is_heavy(x):
+            self._write_heavy(rows, into, by_plane)
         elif direct and into.is_contiguous(memory_format=torch.channels_last):
             flat = into.permute(0, 2, 3, 1).view(-1, self.outputs)
             torch.mm(rows.reshape(-1, channels), self.weight, out=flat)
@@ -145,6 +148,14 @@ class Stage(nn.Module):
             into.copy_(self.forward(x, None))
         if bias is not None:
             into += bias[:, None, None]
+
+    def _write_heavy(self, pixels: Tensor, into: Tensor, by_plane: bool) -> None:
+        """In parts, since this product cannot write straight into the output."""
+        for part in _chunks(into, _MATRIX_PIXELS):
+            rows, target = pixels[part].flatten(0, 2), into[part]
+            target = target.transpose(0, 1) if by_plane else target.permute(0, 2, 3, 1)
+            operands = (self.weight.T, rows) if by_plane else (rows, self.weight.T)
+            target.copy_(multiply(*operands).view_as(target))
 
     def extra_repr(self) -> str:
         kind = "matrix" if self.pointwise else "depthwise" if self.groups > 1 else "convolution"
@@ -186,9 +197,7 @@ class Chain(nn.Module):
         if frame and not early:
             into[:] = 0 if bias is None else bias[:, None, None]
             into = into[:, :, frame[0], frame[1]]
-        count = -(-len(batch) // max(1, self._chunk_pixels // (batch.shape[2] * batch.shape[3])))
-        for index in range(count):
-            part = slice(len(batch) * index // count, len(batch) * (index + 1) // count)
+        for part in _chunks(batch, self._chunk_pixels):
             x = self._all_but_last(batch[part])
             last.write(
                 framed(x, None, into.shape[2:], frame) if frame and early else x, bias, into[part]
