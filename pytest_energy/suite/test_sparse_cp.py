@@ -8,10 +8,11 @@ import pytest
 from pytest_energy import EnergyFixture
 from pytest_energy.suite._needs import require
 
-require("torch", "numba")
+require("torch", "numba", "threadpoolctl")
 
 import numba
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pytest_energy.workloads import sparse_cp
 
@@ -24,15 +25,16 @@ def _tensor() -> sparse_cp.SparseTensor:
 
 
 @pytest.fixture
-def _numba_threads(threads: int) -> Iterator[None]:
+def _library_threads(threads: int) -> Iterator[None]:
     previous = numba.get_num_threads()
     numba.set_num_threads(min(threads, previous))
-    yield
+    with threadpool_limits(threads, "blas"):
+        yield
     numba.set_num_threads(previous)
 
 
 @pytest.mark.energy(relative_to={"variant": "plain"})
-@pytest.mark.usefixtures("_numba_threads")
+@pytest.mark.usefixtures("_library_threads")
 @pytest.mark.parametrize("variant", ["plain", "fused"])
 @pytest.mark.parametrize("rank", [8, 30])
 @pytest.mark.parametrize("method", METHODS)
