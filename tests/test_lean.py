@@ -19,6 +19,7 @@ from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._lean import LeanConv
 
 METHODS = ["cp", "tucker", "tt"]
+HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 def pairs(low, high):
@@ -72,6 +73,7 @@ def test_every_plan_equals_the_convolution(
             patch.setattr(_chain, "_NARROW", 0)
             patch.setattr(_product, "_LEAST_MACS", 0)
             patch.setattr(_product, "_LEAST_SIDE", 1)
+            patch.setattr(_product, "_ONEDNN_IS_FASTER", HAS_ONEDNN and chance.random() < 0.5)
         layer = LeanConv(factors, Geometry.of(conv), conv.bias)
         output = layer(batch)
         patch.setattr(_lean, "traced", lambda: True)  # the path of compilers and GPUs
@@ -161,11 +163,13 @@ def test_it_needs_less_than_tensorly_torch():
     )
 
 
+@pytest.mark.skipif(not HAS_ONEDNN, reason="this torch has no oneDNN")
 @pytest.mark.parametrize("method", METHODS)
 def test_its_counts_are_the_same_without_onednn(method, monkeypatch):
-    found = [counts(method, 0.75, "lean")]
-    monkeypatch.setattr(_product, "_HAS_ONEDNN", False)
-    found.append(counts(method, 0.75, "lean"))
+    found = []
+    for onednn in (True, False):
+        monkeypatch.setattr(_product, "_ONEDNN_IS_FASTER", onednn)
+        found.append(counts(method, 0.75, "lean"))
     for name in ("macs", "kernels", "intermediate_bytes", "peak_tensor_memory", "uncounted"):
         assert getattr(found[0], name) == getattr(found[1], name)
 

@@ -3,9 +3,16 @@
 import torch
 from torch import Tensor
 
+from pytest_energy.sources.processor import this_processor
+
 _LEAST_MACS = 2**23
 _LEAST_SIDE = 16
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+_ONEDNN_IS_FASTER = (
+    torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and "AMD" in this_processor().model
+)
+"""There MKL, behind `torch.mm`, has half the speed of oneDNN. On Intel's cores it is ahead."""
 
 
 def is_large(rows: int, inner: int, columns: int) -> bool:
@@ -13,14 +20,11 @@ def is_large(rows: int, inner: int, columns: int) -> bool:
 
 
 def multiply(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right.T`. Either way it counts as the same operations.
-
-    `torch.mm` uses MKL, which on AMD's AVX-512 cores has half the speed of oneDNN's convolution.
-    """
+    """`left @ right.T`. Either way it counts as the same operations."""
     if not (left.is_cpu and is_large(len(left), left.shape[1], len(right))):
         return left @ right.T
     left, right = left.contiguous(), right.contiguous()
-    onednn = _HAS_ONEDNN and torch.backends.mkldnn.enabled
+    onednn = _ONEDNN_IS_FASTER and torch.backends.mkldnn.enabled
     if not (onednn and left.dtype == right.dtype == torch.float32):
         return left @ right.T
     image = left.view(1, 1, *left.shape).permute(0, 3, 1, 2)
