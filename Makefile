@@ -29,5 +29,5 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e ".[tensor,report]"
+	$(BIN)/python -m pip install --quiet $(PIP_ARGS) -r requirements-dev.txt -e ".[tensor,report]"
 	touch $@
