@@ -77,7 +77,8 @@ def test_an_async_function_is_awaited():
 
 
 def test_a_generator_is_flagged():
-    assert "generator" in benchmark(lambda: (x for x in ()), min_time=0).warnings[-1]
+    warnings = benchmark(lambda: (x for x in ()), min_time=0).warnings
+    assert any("generator" in warning for warning in warnings)
 
 
 @pytest.mark.parametrize("options", [{"rounds": 0}, {"rounds": 1.5}, {"min_time": -1}])
