@@ -7,65 +7,57 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .errors import EnergyError, PowerLogError, ResultsFileError, SourceError
-    from .logs.log import PowerLog
-    from .logs.reading import read_power_log
-    from .measuring.benchmark import benchmark
-    from .measuring.compare import Comparison, Ratio, compare
-    from .measuring.measure import measure
-    from .measuring.measurement import Benchmark, Measurement
-    from .measuring.meter import close_sources
-    from .plugin.fixture import EnergyFixture
-    from .sources.protocol import Domain, Reading, Sample, Source
+    from .errors import EnergyError as EnergyError
+    from .errors import PowerLogError as PowerLogError
+    from .errors import ResultsFileError as ResultsFileError
+    from .errors import SourceError as SourceError
+    from .instruments.protocol import Instrument as Instrument
+    from .instruments.protocol import Observation as Observation
+    from .instruments.registry import register_instrument as register_instrument
+    from .logs.log import PowerLog as PowerLog
+    from .logs.reading import read_power_log as read_power_log
+    from .measuring.benchmark import benchmark as benchmark
+    from .measuring.compare import Comparison as Comparison
+    from .measuring.compare import compare as compare
+    from .measuring.measure import measure as measure
+    from .plugin.fixture import EnergyFixture as EnergyFixture
+    from .process import close_sources as close_sources
+    from .results.measurement import Benchmark as Benchmark
+    from .results.measurement import Measurement as Measurement
+    from .results.metrics import Metric as Metric
+    from .sources.protocol import Domain as Domain
+    from .sources.protocol import Reading as Reading
+    from .sources.protocol import Sample as Sample
+    from .sources.protocol import Source as Source
+    from .stats import Ratio as Ratio
+    from .warning import CodedWarning as CodedWarning
     from .workloads.adviser import advise as advise
 
 __version__ = "0.1.0"
 
 # pytest imports this package at every start, so the names are loaded when they are first used.
-_MODULES = {
-    "Benchmark": "measuring.measurement",
-    "Comparison": "measuring.compare",
-    "Domain": "sources.protocol",
-    "EnergyError": "errors",
-    "EnergyFixture": "plugin.fixture",
-    "Measurement": "measuring.measurement",
-    "PowerLog": "logs.log",
-    "PowerLogError": "errors",
-    "Ratio": "measuring.compare",
-    "Reading": "sources.protocol",
-    "ResultsFileError": "errors",
-    "Sample": "sources.protocol",
-    "Source": "sources.protocol",
-    "SourceError": "errors",
-    "advise": "workloads.adviser",  # not in __all__, since it needs torch
-    "benchmark": "measuring.benchmark",
-    "close_sources": "measuring.meter",
-    "compare": "measuring.compare",
-    "measure": "measuring.measure",
-    "read_power_log": "logs.reading",
+_EXPORTS = {
+    "errors": ["EnergyError", "PowerLogError", "ResultsFileError", "SourceError"],
+    "instruments.protocol": ["Instrument", "Observation"],
+    "instruments.registry": ["register_instrument"],
+    "logs.log": ["PowerLog"],
+    "logs.reading": ["read_power_log"],
+    "measuring.benchmark": ["benchmark"],
+    "measuring.compare": ["Comparison", "compare"],
+    "measuring.measure": ["measure"],
+    "plugin.fixture": ["EnergyFixture"],
+    "process": ["close_sources"],
+    "results.measurement": ["Benchmark", "Measurement"],
+    "results.metrics": ["Metric"],
+    "sources.protocol": ["Domain", "Reading", "Sample", "Source"],
+    "stats": ["Ratio"],
+    "warning": ["CodedWarning"],
+    "workloads.adviser": ["advise"],
 }
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 
-__all__ = [
-    "Benchmark",
-    "Comparison",
-    "Domain",
-    "EnergyError",
-    "EnergyFixture",
-    "Measurement",
-    "PowerLog",
-    "PowerLogError",
-    "Ratio",
-    "Reading",
-    "ResultsFileError",
-    "Sample",
-    "Source",
-    "SourceError",
-    "benchmark",
-    "close_sources",
-    "compare",
-    "measure",
-    "read_power_log",
-]
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULES.keys() - {"advise"})  # it needs torch
 
 
 def __getattr__(name: str) -> object:
@@ -76,4 +68,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*globals()["__all__"], "__version__"]

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
+from .frozen import Frozen
+
 
 def mean(values: Sequence[float]) -> float:
     return math.fsum(values) / len(values)
@@ -63,3 +65,23 @@ def batch_means(values: Sequence[float], batches: int = 8) -> list[float]:
     count = min(batches, len(values))
     edges = [len(values) * i // count for i in range(count + 1)]
     return [mean(values[edges[i] : edges[i + 1]]) for i in range(count)]
+
+
+class Ratio(Frozen):
+    """How many times as much one thing costs as another: `value`, between `low` and `high`.
+
+    Where the interval holds 1, the measurement has not shown a difference.
+    """
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.3g}× ({self.low:.3g} to {self.high:.3g})"
+
+
+def ratio_interval(value: float, log_margin: float) -> Ratio:
+    """Every ratio gets its interval here: even on a log scale, where half and double are alike."""
+    factor = math.exp(min(20, log_margin))
+    return Ratio(value, value / factor, value * factor)

@@ -2,10 +2,11 @@
 
 import argparse
 
-from ..measuring.gauges import HighWaterMark, own_gauge
-from ..measuring.meter import sensors
+from ..instruments.memory.gauges import own_gauge
+from ..process import this_process
 from ..results.machine import describe, key_of
-from ..sources.diagnosis import BUILT_IN, diagnose
+from ..sources.diagnosis import diagnose
+from ..sources.registry import SCHEMES
 from ..tables import align
 from ..units import format_seconds
 
@@ -18,7 +19,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     named = [source for source in options.source or () if source != "auto"]
-    found = [diagnose(source) for source in named or BUILT_IN]
+    automatic = [name for name, scheme in SCHEMES.items() if scheme.auto_for]
+    found = [diagnose(source) for source in named or automatic]
     for each in found:
         print(f"{each.source}: {'not usable' if each.problem else f'usable, {each.provenance}'}")
         rows = [
@@ -31,12 +33,12 @@ def execute(options: argparse.Namespace) -> int:
         ]
         for line in [*align(rows), *filter(None, [each.problem])]:
             print(f"  {line}")
-    exact = isinstance(own_gauge(), HighWaterMark)
+    exact = own_gauge().exact
     print("memory:", "exact; child processes are sampled" if exact else "sampled, a lower bound")
     if named and any(each.problem for each in found):
         return 1
-    meter = sensors.meter(options.source)
-    machine = describe(meter, traced=False)
-    print(f"\nThe total is {' + '.join(meter.counted)} ({meter.provenance}).")
+    sensors = this_process().pool.sensors(options.source)
+    machine = describe(sensors, traced=False)
+    print(f"\nThe total is {' + '.join(sensors.counted)} ({sensors.provenance}).")
     print(f"Machine key: {key_of(machine)} ({machine['cpu']}, {machine['threads']} threads)")
     return 0

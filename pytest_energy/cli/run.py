@@ -6,7 +6,7 @@ import sys
 
 from ..errors import EnergyError
 from ..measuring.command import measure_command
-from ..measuring.meter import sensors
+from ..process import this_process
 from ..results.file import Results
 from ..results.machine import describe, key_of
 from ..results.record import Record
@@ -30,17 +30,17 @@ def execute(options: argparse.Namespace) -> int:
     if not command:
         raise EnergyError("run needs a command, as in: pytest-energy run -- python train.py")
     check_outputs(options.output, [])
-    meter = sensors.meter(options.source)
+    sensors = this_process().pool.sensors(options.source)
     try:
         code, result = measure_command(
-            command, sources=meter, idle=options.idle, settle=options.settle
+            command, sources=sensors, idle=options.idle, settle=options.settle
         )
     except OSError as error:
         print(f"pytest-energy: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return 127 if isinstance(error, FileNotFoundError) else 126
     name = shorten(options.name or shlex.join(command))
     print(f"{printable(name)}: {result}", file=sys.stderr)  # standard output is the command's
-    machine = describe(meter, traced=False)
+    machine = describe(sensors, traced=False)
     record = Record(name, key_of(machine), result, outcome="failed" if code else "passed")
     write_outputs(Results({record.machine: machine}, (record,)), options)
     return code

@@ -1,1 +1,1 @@
-"""Verdicts: budgets, and comparisons of new figures with old ones."""
+"""Verdicts: one rule for each kind of noise, budgets, and what they mean for the exit code."""

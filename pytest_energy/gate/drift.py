@@ -1,16 +1,16 @@
-"""Verdicts on energy against a figure from another day, when the machine ran at another speed."""
+"""The rule for a noisy figure against one from another day, when the machine had another speed."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 from .. import stats
-from ..measuring.pace import Pace
 from ..results.checks import Check
-from ..results.record import Record, pace_from_dict
-from ..units import format_joules
-from .ratios import verdict_of
+from ..results.metrics import JOULES, Metric
+from ..results.record import Record
+from .paired import UNUSABLE, judge_ratio
 
 BLIND_SPOT = 0.25
 """A stored figure can rarely prove the tolerance. `pass` rules out this much growth beyond it."""
@@ -31,9 +31,17 @@ Weights = tuple[float, float]
 _OTHER_WEIGHTS: tuple[Weights, ...] = ((0, 0), (0, 0.5), (0, 1), (0.5, 0.5), (1, 0))
 
 
-def _slowdown(old: Pace | None, new: Pace | None, weights: Weights) -> float:
-    change = new.change_since(old) if old and new else None
-    return change[0] * weights[0] + change[1] * weights[1] if change else 0.0
+Pace = Mapping[str, Any] | None
+
+
+def slowdown(old: Pace, new: Pace, weights: Weights) -> float:
+    """The logarithm of how much longer such code takes now, by the yardsticks that both have."""
+    before, now = (pace["seconds"] if pace else {} for pace in (old, new))
+    logs = {name: math.log(now[name] / before[name]) for name in now if now[name] and before.get(name)}
+    compiled = next((logs[name] for name in ("torch", "numpy", "zlib") if name in logs), None)
+    if compiled is None or "interpreter" not in logs:
+        return 0.0
+    return logs["interpreter"] * weights[0] + compiled * weights[1]
 
 
 def typical_step(values: Sequence[float]) -> float:
@@ -49,82 +57,87 @@ class _Model:
     """The share of an allowance for the pace that may be wrong."""
 
 
-def _learn(old: Record) -> _Model:
-    share = old.pace.native_share if old.pace else None
-    if old.spread is not None and old.spread < _STEADY:
+def _pooled(assumed: float, seen: float, count: int) -> float:
+    """A spread in which the assumption weighs as much as a few observations."""
+    return math.sqrt((_PRIOR_SAVES * assumed**2 + count * seen**2) / (_PRIOR_SAVES + count))
+
+
+def _learn(metric: Metric, old: Record) -> _Model:
+    share, of_rounds = old.value("pace.native_share"), old.spread if metric == JOULES else None
+    if of_rounds is not None and of_rounds < _STEADY:
         model = _Model((0, 0), _LEAST_SPREAD, 0)
     elif share is not None:
-        spread = min(_BENCHMARK_SPREAD, old.spread or math.inf)
+        spread = min(_BENCHMARK_SPREAD, of_rounds or math.inf)
         model = _Model((1 - share, share), max(_LEAST_SPREAD, spread), 0.2 + 0.15 * share)
     else:
         model = _Model((0.7, 0.3), _SINGLE_RUN_SPREAD, 0.4)
     saves = [
-        (math.log(entry["joules"]), pace_from_dict(entry))
+        (math.log(entry[metric.name]), entry.get("pace"))
         for entry in (*old.history, old.history_entry())
-        if entry.get("joules")
+        if entry.get(metric.name)
     ]
     if len(saves) <= _PRIOR_SAVES:
         return model
 
     def seen(weights: Weights) -> float:
-        steps = [b[0] - a[0] - _slowdown(a[1], b[1], weights) for a, b in pairwise(saves)]
+        steps = [b[0] - a[0] - slowdown(a[1], b[1], weights) for a, b in pairwise(saves)]
         return typical_step(steps)
 
     best = min(_OTHER_WEIGHTS, key=seen)
     # With few saves some weights will fit by chance, so they must fit much better.
     weights = best if seen(best) < 0.5 * seen(model.weights) else model.weights
-    count = len(saves) - 1
-    variance = (_PRIOR_SAVES * model.spread**2 + count * seen(weights) ** 2) / (
-        _PRIOR_SAVES + count
-    )
-    return _Model(weights, max(_LEAST_SPREAD, math.sqrt(variance)), model.doubt)
+    spread = _pooled(model.spread, seen(weights), len(saves) - 1)
+    return _Model(weights, max(_LEAST_SPREAD, spread), model.doubt)
 
 
-def _own_error(record: Record) -> float:
-    if record.pace and record.pace.scatter is not None:
-        return record.pace.scatter
+def _own_error(metric: Metric, record: Record) -> float:
+    if metric != JOULES:
+        return 0.0
+    if (scatter := record.value("pace.scatter")) is not None:
+        return scatter
     return min(1, (record.figures.uncertainty or 0) / (record.figures.joules or 1) / 2)
 
 
-def judge_energy(old: Record, runs: Sequence[Record], tolerance: float) -> tuple[Check, Record]:
+def judge_drifting(
+    metric: Metric, old: Record, runs: Sequence[Record], tolerance: float
+) -> tuple[Check, Record]:
     """Judge one or more runs of the new code. Also gives the run that stands for them."""
-    before = old.figures.joules
-    usable = [run for run in runs if run.figures.joules]
+    before = old.value(metric.name)
+    usable = [run for run in runs if run.value(metric.name)]
     if not before or not usable:
-        return Check("inconclusive", note="a figure is unknown or zero"), runs[0]
-    model = _learn(old)
+        return UNUSABLE, runs[0]
+    model = _learn(metric, old)
 
-    def paced(run: Record) -> float:
-        return math.log(run.figures.joules or 1) - _slowdown(old.pace, run.pace, model.weights)
+    def change(run: Record) -> float:
+        return math.log((run.value(metric.name) or 1) / before)
 
-    # The lower median: of two runs, both must show a regression.
-    run = sorted(usable, key=paced)[(len(usable) - 1) // 2]
-    raw = math.log((run.figures.joules or 1) / before)
-    allowance = _slowdown(old.pace, run.pace, model.weights)
-    width = 2 * math.sqrt(
-        model.spread**2
-        + _own_error(old) ** 2
-        + (model.spread**2 + _own_error(run) ** 2) / len(usable)
-    )
-    if run.figures.provenance == "estimated":
+    def excuse(run: Record) -> float:
+        return slowdown(old.figures.figure("pace"), run.figures.figure("pace"), model.weights)
+
+    usable.sort(key=lambda run: change(run) - excuse(run))
+    run = usable[(len(usable) - 1) // 2]  # the lower median: of two runs, both must show it
+    raw, allowance, count = change(run), excuse(run), len(usable)
+    # Processes that agree show that this code is steadier than single windows are taken to be.
+    seen = stats.deviation([change(each) - excuse(each) for each in usable])
+    spread = min(model.spread, max(_BENCHMARK_SPREAD, _pooled(model.spread, seen, count - 1)))
+    errors = _own_error(metric, old) ** 2 + _own_error(metric, run) ** 2 / count
+    width = 2 * math.sqrt(spread**2 * (1 + 1 / count) + errors)
+    if metric == JOULES and run.figures.provenance == "estimated":
         centre, width = raw - allowance, math.hypot(width, model.doubt * allowance)
-        low, high = centre - width, centre + width
+        ratio = stats.ratio_interval(math.exp(centre), width)
     else:
         # A sensor's figure follows the CPU's speed only in part, and no more than the time did.
         longer = math.log((run.figures.seconds or 1) / (old.figures.seconds or 1))
         allowance = sorted([0, allowance, longer])[1]
         centre = sorted([raw, 0, raw - allowance])[1]
-        low, high = min(raw, raw - allowance) - width, max(raw, raw - allowance) + width
-    low, high = math.exp(low), math.exp(high)
-    verdict = verdict_of(low, high, tolerance)
-    within = math.exp(centre) <= 1 + tolerance and high <= 1 + tolerance + BLIND_SPOT
-    if verdict == "inconclusive" and within:
-        verdict = "pass"
-    notes = [f"from {len(usable)} processes"] if len(usable) > 1 else []
-    if abs(centre - raw) > 0.1 and verdict != "pass":
-        now = format_joules(run.figures.joules)
-        notes.append(
-            f"{now} before allowing for a {'slower' if raw > centre else 'faster'} machine"
-        )
-    note = "; ".join(notes) if verdict != "pass" and notes else None
-    return Check(verdict, before, before * math.exp(centre), low, high, tolerance, note), run
+        both = stats.ratio_interval(math.exp(raw - allowance / 2), width + abs(allowance) / 2)
+        ratio = replace(both, value=math.exp(centre))
+    check = judge_ratio(before, ratio, tolerance)
+    within = ratio.value <= 1 + tolerance and ratio.high <= 1 + tolerance + BLIND_SPOT
+    if check.verdict == "pass" or (check.verdict == "inconclusive" and within):
+        return replace(check, verdict="pass"), run
+    notes = [f"from {count} processes"] if count > 1 else []
+    if abs(centre - raw) > 0.1:
+        now, kind = metric.format(run.value(metric.name)), "slower" if raw > centre else "faster"
+        notes.append(f"{now} before allowing for a {kind} machine")
+    return replace(check, note="; ".join(notes) or None), run

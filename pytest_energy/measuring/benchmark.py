@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .driving import drive
-from .holding import held_turn
-from .idle import idle_watts
-from .measurement import Benchmark
-from .meter import Sources, sensors
-from .plan import Plan
-from .runner import Runner
-from .summary import summarize
+from ..instruments.protocol import Setting
+from ..process import this_process
+from ..results.measurement import Benchmark
+from ..sources.pool import Sources
+from .awaiting import finish
+from .driver import Driver, run
+from .schedules import Plan, standard
 
 T = TypeVar("T")
 
@@ -30,27 +29,25 @@ def benchmark(
 ) -> Benchmark[T]:
     """Warm `fn` up, call it in calibrated rounds, and give the figures for one call.
 
+    >>> result = benchmark(list.sort, setup=lambda: [3, 1, 2])
+    >>> result.joules, result.first_call.joules
+
     An async `fn` is awaited. Inside a running event loop, await this function's result too.
 
     Args:
         setup: Runs before each call, unmeasured. What it returns, unless None, is `fn`'s argument.
         min_time: Seconds to keep calling; 0.5 by default, and more for a coarse sensor.
         rounds: How many rounds that time is cut into.
+        sources, memory, idle: As in `measure()`.
         hold: For a slow logger, seconds to keep the load steady, in place of `min_time`.
         tick: The logger's seconds between rows. A held window starts and ends on one.
     """
     plan = Plan(min_time, rounds, memory, idle, hold, tick)
-    runner = Runner(fn, setup, sensors.meter(sources))
-    result: Benchmark[T] = drive(run_benchmark(runner, name, plan), runner.awaits)
+    driver = Driver(fn, setup, Setting(this_process().pool.sensors(sources), memory, idle), name)
+
+    async def work() -> Benchmark[T]:
+        await driver.finish_first_call()
+        return (await run([driver], standard([driver], plan)))[0]
+
+    result: Benchmark[T] = finish(work(), driver.awaits)
     return result
-
-
-async def run_benchmark(runner: Runner, name: str | None, plan: Plan) -> Benchmark[Any]:
-    idle = idle_watts(runner.meter) if plan.idle else None
-    await runner.warm_up()
-    if plan.hold:
-        turn = await held_turn(runner, plan)
-    else:
-        turn = await runner.turn(*plan.cut(runner), seconds=plan.seconds)
-    watch = await runner.peaks() if plan.memory else None
-    return summarize(runner, name, [turn], watch, idle)

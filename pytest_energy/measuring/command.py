@@ -2,27 +2,15 @@
 
 import signal
 import subprocess
-import sys
 from collections.abc import Sequence
 
-from .gauges import own_gauge
+from ..instruments.memory.gauges import lifetime_peak, own_gauge
+from ..results.measurement import Measurement
+from ..sources.pool import Sources
+from ..warning import CodedWarning
 from .measure import measure
-from .measurement import Measurement
-from .meter import Sources
 
-
-def _largest_finished_child_bytes() -> int | None:
-    """The kernel's exact figure. It starts from our own size, so it tells only above that."""
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    unit = 1 if sys.platform == "darwin" else 1024
-    child, own = (
-        resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit,
-        own_gauge().read()[1],
-    )
-    return child if child > own + 2**20 else None
+_UNSEEN = CodedWarning("peak memory is unknown: the command ended before it was sampled", "unknown")
 
 
 def measure_command(
@@ -40,11 +28,12 @@ def measure_command(
             signal.signal(signal.SIGINT, interrupt)
             signal.signal(signal.SIGTERM, terminate)
     code = code if code >= 0 else 128 - code  # as a shell reports death by a signal
-    exact = _largest_finished_child_bytes()
-    if exact and exact >= (result.peak_memory or 0):
-        warnings = [warning for warning in result.warnings if "lower bound" not in warning]
-        return code, result.figures(peak_memory=exact, warnings=warnings)
+    # The kernel's exact figure starts from our own size, so it tells only above that.
+    exact = lifetime_peak(of_children=True) or 0
+    if exact > own_gauge().read()[1] + 2**20 and exact >= (result.peak_memory or 0):
+        warnings = [warning for warning in result.warnings if warning.code != "lower-bound"]
+        unseen = {name: room for name, room in result.unseen.items() if name != "peak_memory"}
+        return code, result.figures(peak_memory=exact, warnings=warnings, unseen=unseen)
     if not result.peak_memory:
-        unseen = "peak memory is unknown: the command ended before it was sampled"
-        return code, result.figures(peak_memory=None, warnings=[*result.warnings, unseen])
-    return code, result.figures()
+        return code, result.figures(peak_memory=None, warnings=[*result.warnings, _UNSEEN])
+    return code, result

@@ -1,41 +1,25 @@
 """`compare()`: several functions taking turns, so that all meet the same noise."""
 
 import math
-import random
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from .. import stats
 from ..errors import EnergyError
+from ..instruments.protocol import Setting
+from ..process import this_process
+from ..results.measurement import Benchmark
+from ..sources.pool import Sources
 from ..tables import align
 from ..units import format_bytes, format_joules, format_seconds
-from .driving import drive
-from .holding import held_turn
-from .idle import idle_watts
-from .measurement import Benchmark
-from .meter import Meter, Sources, sensors
-from .plan import ROUND_SECONDS, STEPS_IN_A_TURN, Plan
-from .runner import Runner, Turn
-from .summary import summarize
-
-_FEWEST_TURNS = 5
-_MOST_TURNS = 100
-
-
-@dataclass(frozen=True)
-class Ratio:
-    """Energy relative to the first candidate, with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.3g}× ({self.low:.3g} to {self.high:.3g})"
+from .awaiting import finish
+from .driver import Driver, run
+from .schedules import Plan, standard
 
 
 class Comparison(Mapping[str, Benchmark[Any]]):
+    """What `compare()` gives: each candidate's `Benchmark` by its name. Print it for a table."""
+
     def __init__(self, results: Mapping[str, Benchmark[Any]]) -> None:
         self._results = dict(results)
 
@@ -48,7 +32,8 @@ class Comparison(Mapping[str, Benchmark[Any]]):
     def __len__(self) -> int:
         return len(self._results)
 
-    def ratio(self, name: str) -> Ratio:
+    def ratio(self, name: str) -> stats.Ratio:
+        """That candidate's energy over the first one's, with its 95% interval."""
         first, other = next(iter(self.values())), self[name]
         if not first.joules or other.joules is None:
             raise EnergyError(
@@ -56,13 +41,13 @@ class Comparison(Mapping[str, Benchmark[Any]]):
                 f"to {first.name} ({format_joules(first.joules)})"
             )
         value = other.joules / first.joules
-        if other is first:
-            return Ratio(value, value, value)
+        if other is first or not value:
+            return stats.ratio_interval(value, 0)
         # Rounds of the same index ran side by side, so their common noise cancels here.
         pairs = zip(first.round_joules, other.round_joules, strict=False)
-        residuals = [(b - value * a) / first.joules for a, b in pairs]
+        residuals = [(b - value * a) / other.joules for a, b in pairs]
         margin = stats.margin(stats.batch_means(residuals)) if len(residuals) > 1 else math.inf
-        return Ratio(value, max(0.0, value - margin), value + margin)
+        return stats.ratio_interval(value, margin)
 
     def __str__(self) -> str:
         first = next(iter(self.values()))
@@ -94,44 +79,26 @@ def compare(
     hold: float | None = None,
     tick: float = 1.0,
 ) -> Comparison:
-    """Benchmark the candidates in short turns in random order. Options are `benchmark()`'s."""
+    """Benchmark the candidates in short turns in random order. Options are `benchmark()`'s.
+
+    >>> table = compare({"max": lambda: max(data), "sorted": lambda: sorted(data)[-1]})
+    >>> table.ratio("sorted").low > 1  # is it surely hungrier than the first?
+    """
     plan = Plan(min_time, rounds, memory, idle, hold, tick)
-    runners = make_runners(candidates, setup, sensors.meter(sources))
-    awaits = any(runner.awaits for runner in runners.values())
-    result: Comparison = drive(run_comparison(runners, plan), awaits)
+    setting = Setting(this_process().pool.sensors(sources), memory, idle)
+    drivers = [Driver(fn, setup, setting, name) for name, fn in checked(candidates).items()]
+
+    async def work() -> Comparison:
+        for driver in drivers:
+            await driver.finish_first_call()
+        results = await run(drivers, standard(drivers, plan))
+        return Comparison(dict(zip(candidates, results, strict=True)))
+
+    result: Comparison = finish(work(), any(driver.awaits for driver in drivers))
     return result
 
 
-def make_runners(
-    candidates: Mapping[str, Callable[..., Any]], setup: Callable[[], Any] | None, meter: Meter
-) -> dict[str, Runner]:
+def checked(candidates: Mapping[str, Any]) -> Mapping[Any, Any]:
     if not isinstance(candidates, Mapping) or not candidates:
         raise ValueError("compare() needs a dict from names to functions, with one entry or more")
-    return {name: Runner(function, setup, meter) for name, function in candidates.items()}
-
-
-async def run_comparison(runners: Mapping[str, Runner], plan: Plan) -> Comparison:
-    meter = next(iter(runners.values())).meter
-    idle = idle_watts(meter) if plan.idle else None
-    for runner in runners.values():
-        await runner.warm_up()
-    slowest = max(runner.call_seconds for runner in runners.values())
-    shortest = max([ROUND_SECONDS, *(c.resolution_seconds for c in meter.coarse)])
-    fitting = min(_MOST_TURNS, int(plan.seconds / max(shortest, slowest)))
-    count = plan.rounds or (_FEWEST_TURNS if meter.coarse else max(_FEWEST_TURNS, fitting))
-    seconds = plan.seconds / count
-    turns: dict[str, list[Turn]] = {name: [] for name in runners}
-    shuffler = random.Random()  # the user's own random stream stays as it was
-    for _ in range(1 if plan.hold else count):
-        for name in shuffler.sample(list(runners), len(runners)):
-            runner = runners[name]
-            turns[name].append(
-                await held_turn(runner, plan)
-                if plan.hold
-                else await runner.turn(1, runner.calls_in(seconds), STEPS_IN_A_TURN)
-            )
-    results = {}
-    for name, runner in runners.items():
-        watch = await runner.peaks() if plan.memory else None
-        results[name] = summarize(runner, name, turns[name], watch, idle)
-    return Comparison(results)
+    return candidates

@@ -1,13 +1,16 @@
 """`measure()`: a window around a block or a function."""
 
 import functools
-import inspect
-import threading
+import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
-from .measurement import Deferred, Measurement
-from .meter import Sources, sensors
+from ..errors import EnergyError
+from ..instruments.protocol import Setting
+from ..process import this_process
+from ..results.measurement import Measurement
+from ..sources.pool import Sources
+from ..system import thread
 from .window import OpenWindow
 
 P = ParamSpec("P")
@@ -23,8 +26,38 @@ class Measured(Protocol[P, R_co]):
     def __get__(self, instance: object, owner: type | None = None) -> "Measured[..., R_co]": ...
 
 
+class Unfinished(Measurement):
+    """What ``as m`` holds inside the block. When that ends, it becomes a plain `Measurement`."""
+
+    def __init__(self) -> None:
+        """It has no figures yet."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in Measurement._fields:
+            raise EnergyError("this window is still open: read its figures after the with block")
+        return object.__getattribute__(self, name)
+
+    def __repr__(self) -> str:
+        return "<a window that is still open>"
+
+    def become(self, result: Measurement) -> None:
+        vars(self).update(vars(result))
+        object.__setattr__(self, "__class__", Measurement)
+
+
+def _caller() -> tuple[object, object]:
+    """The frame that has the with statement, and the task or thread that runs it."""
+    asyncio = sys.modules.get("asyncio")
+    in_loop = asyncio and getattr(asyncio, "_get_running_loop", bool)()
+    return sys._getframe(2), asyncio.current_task() if asyncio and in_loop else thread.get_ident()
+
+
 class measure:
     """Measure energy, time and peak memory, as a context manager or as a decorator.
+
+    >>> with measure("build") as m:
+    ...     data = list(range(5_000_000))
+    >>> m.joules, m.peak_memory
 
     Args:
         name: A label. A decorated function's own name is the default.
@@ -34,8 +67,6 @@ class measure:
         settle: Wait for a coarse sensor's steps at both ends, to measure one short burst.
         on_result: Receives each `Measurement`.
     """
-
-    __slots__ = ("_idle", "_memory", "_name", "_on_result", "_open", "_settle", "_sources")
 
     def __init__(
         self,
@@ -49,34 +80,43 @@ class measure:
     ) -> None:
         if callable(name):
             raise TypeError("write @measure() with parentheses")
-        self._name = name
-        self._sources = sources
-        self._memory = memory
-        self._idle = idle
-        self._settle = settle
-        self._on_result = on_result
-        self._open: dict[int, list[tuple[OpenWindow, Measurement]]] = {}
+        self._name, self._sources, self._on_result = name, sources, on_result
+        self._options = {"memory": memory, "idle": idle, "settle": settle}
+        self._setting: Setting | None = None
+        self._open: list[tuple[tuple[object, object], OpenWindow, Unfinished]] = []
 
-    def __enter__(self) -> Measurement:
-        meter = sensors.meter(self._sources)
-        window = OpenWindow(meter, self._name, self._memory, self._idle, self._settle)
-        result = Deferred(window.result)
-        self._open.setdefault(threading.get_ident(), []).append((window, result))
+    def with_setting(self, setting: Setting) -> "measure":
+        """For the pytest plugin, which has sensors and options of its own."""
+        self._setting = setting
+        return self
+
+    def _enter(self, caller: tuple[object, object]) -> Measurement:
+        pool = this_process().pool
+        setting = self._setting or Setting(pool.sensors(self._sources), **self._options)
+        result = Unfinished()
+        self._open.append((caller, OpenWindow(setting, self._name), result))
         return result
 
-    def __exit__(self, *exception: object) -> None:
-        # Threads may share this object; a generator may end in another thread than it began in.
-        stack = self._open.get(threading.get_ident()) or next(filter(None, self._open.values()))
-        window, result = stack.pop()
-        window.close()
+    def _exit(self, caller: tuple[object, object]) -> None:
+        # Threads, tasks and generators may share this object, and end in any order.
+        entries = self._open[::-1]
+        entry = max(entries, key=lambda e: (e[0][0] is caller[0], e[0][1] == caller[1]))
+        self._open.remove(entry)
+        entry[2].become(entry[1].close())
         if self._on_result:
-            self._on_result(result)
+            self._on_result(entry[2])
+
+    def __enter__(self) -> Measurement:
+        return self._enter(_caller())
+
+    def __exit__(self, *exception: object) -> None:
+        self._exit(_caller())
 
     async def __aenter__(self) -> Measurement:
-        return self.__enter__()
+        return self._enter(_caller())
 
     async def __aexit__(self, *exception: object) -> None:
-        self.__exit__()
+        self._exit(_caller())
 
     def __call__(self, function: Callable[P, R_co]) -> Measured[P, R_co]:
         def keep(result: Measurement) -> None:
@@ -85,14 +125,8 @@ class measure:
                 self._on_result(result)
 
         def window() -> measure:
-            return measure(
-                self._name or getattr(function, "__qualname__", None),
-                sources=self._sources,
-                memory=self._memory,
-                idle=self._idle,
-                settle=self._settle,
-                on_result=keep,
-            )
+            name = self._name or getattr(function, "__qualname__", None)
+            return measure(name, sources=self._sources, on_result=keep, **self._options)
 
         measured = cast(Measured[P, R_co], functools.wraps(function)(_wrap(function, window)))
         measured.measurement = None
@@ -101,6 +135,7 @@ class measure:
 
 def _wrap(function: Callable[..., Any], window: Callable[[], measure]) -> Callable[..., Any]:
     """Measure the work itself, not the making of a coroutine or a generator."""
+    import inspect  # slow to import, and a with block does without it
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         with window():

@@ -9,7 +9,7 @@ import torch
 from .. import stats
 from ..errors import EnergyError
 from ..measuring.benchmark import benchmark
-from ..measuring.meter import Sources
+from ..sources.pool import Sources
 from ..sources.protocol import Provenance
 from ..tables import align
 from ..units import format_joules

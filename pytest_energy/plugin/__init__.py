@@ -43,7 +43,7 @@ _IMPLY_ENERGY = (
 )
 
 RECORDER = "energy-recorder"
-SIDE = "energy-side"
+WORKER = "energy-worker"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -69,7 +69,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "energy(max_joules=, max_memory=, max_gpu_memory=, max_macs=, ops=, counts_from=, "
-        "tolerance=, rounds=, min_time=, relative_to=): with --energy, measure and gate this test",
+        "tolerance=, rounds=, min_time=, relative_to=, first_call=): with --energy, measure and "
+        "gate this test",
     )
     wanted = any(map(config.getoption, _IMPLY_ENERGY)) or config.getini("energy")
     only_listing = config.getoption("collectonly", False) or config.getoption("help", False)

@@ -1,10 +1,7 @@
-"""``--energy-against``: the duel runs before the tests, so that each can fail in its call phase."""
+"""``--energy-against``: it runs before the tests, so that each can fail in its call phase."""
 
-import contextlib
-import signal
 import tempfile
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,26 +9,13 @@ import pytest
 
 from ..errors import EnergyError
 from ..results.values import shorten
-from ..sides.checkout import Ref
-from ..sides.duel import Duel, Finding
-from ..sides.process import Invocation
 from ..tables import printable
 from ..units import format_seconds
+from ..workers.checkout import Ref
+from ..workers.comparison import Finding, RefComparison
+from ..workers.invocation import Invocation
+from .marker import is_gated
 from .options import Options
-from .recorder import is_gated
-
-
-@contextlib.contextmanager
-def _terminate_as_interrupt() -> Iterator[None]:
-    """CI cancels a job with SIGTERM, which would otherwise skip the cleaning up."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 class Against:
@@ -40,9 +24,7 @@ class Against:
     ) -> None:
         assert options.against
         self._ref = Ref.find(options.against, config.rootpath)
-        self._config = config
-        self._options = options
-        self._invocation = invocation
+        self._config, self._options, self._invocation = config, options, invocation
         self._notes = notes
         self.findings: dict[str, Finding] = {}
 
@@ -59,14 +41,14 @@ class Against:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self) -> None:
-        # The controller collects nothing, and its workers must not run beside the duel.
-        self._run(None)
+        # The controller collects nothing, and its workers must not run beside ours.
+        self._run([])
 
-    def _run(self, items: Sequence[pytest.Item] | None) -> None:
+    def _run(self, items: Sequence[pytest.Item]) -> None:
         ref, options = self._ref, self._options
         scratch = tempfile.TemporaryDirectory(prefix="pytest-energy-", ignore_cleanup_errors=True)
         try:
-            with _terminate_as_interrupt(), scratch:
+            with scratch:
                 tree = Path(scratch.name).resolve() / "ref" / ref.root.name
                 ref.export(tree)
                 if changed := ref.changed_dependency_files(tree):
@@ -75,19 +57,18 @@ class Against:
                         "both sides ran in this environment, so that change is not measured"
                     )
                 invocation = replace(self._invocation, packages=ref.own_packages())
-                duel = Duel(
+                comparison = RefComparison(
                     invocation, ref, tree, options.tolerance, options.time_budget, self._say
                 )
-                duel.run(
-                    {shorten(item.nodeid) for item in items} if items else None,
-                    sorted({str(item.path.resolve()) for item in items}) if items else None,
+                comparison.run(
+                    {shorten(item.nodeid) for item in items} or None,
+                    sorted({str(item.path.resolve()) for item in items}) or None,
                 )
         except EnergyError as error:
             raise pytest.UsageError(str(error)) from None
-        self.findings.update(duel.findings())
-        efforts = duel.efforts()
-        if self._config.option.verbose > 0:
-            for name, (pairs, seconds) in efforts.items():
-                self._say(f"{pairs} pairs in {seconds:.2f} s for {printable(name)}")
-        total = sum(seconds for _, seconds in efforts.values())
+        for name, test in comparison.tests.items():
+            self.findings[name] = test.finding
+            if self._config.option.verbose > 0:
+                self._say(f"{test.pairs} pairs in {test.seconds:.2f} s for {printable(name)}")
+        total = sum(test.seconds for test in comparison.tests.values())
         self._say(f"{ref.commit[:10]}, measured for {format_seconds(total)}")

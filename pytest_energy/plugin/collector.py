@@ -1,14 +1,14 @@
 """The hooks that gather results, write the files and print the summary."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pytest
 
 from ..errors import EnergyError
+from ..gate.outcome import NO_GATED_TEST
 from ..reports.formats import write_report
 from ..reports.terminal import summary
-from ..results.checks import BUDGETS
 from ..results.file import Results, merge_into
 from ..results.machine import Machine
 from ..results.record import Record
@@ -22,14 +22,11 @@ class Collector:
     def __init__(
         self, options: Options, judge: Judge, notes: list[str], resume: Resume | None
     ) -> None:
-        self._resume = resume
-        self._notes = notes
-        self._options = options
-        self._judge = judge
+        self._options, self._judge, self._notes, self._resume = options, judge, notes, resume
         self._machines: dict[str, Machine] = {}
-        self._records: dict[tuple[str, object], tuple[Iterable[Record], Machine, str]] = {}
+        self._records: dict[tuple[str, object], tuple[Sequence[Record], Machine, str]] = {}
         # By report, since a plugin that reruns tests logs its reports late, and not all of them.
-        self._measured: dict[pytest.TestReport, tuple[Iterable[Record], Machine]] = {}
+        self._measured: dict[pytest.TestReport, tuple[Sequence[Record], Machine]] = {}
         self._outcomes: dict[object, str] = {}
         self._results = Results()
         self._written: list[str] = []
@@ -38,7 +35,7 @@ class Collector:
             for test, records in resume.done.items():
                 self._records[test, None] = records, resume.machine, "passed"
 
-    def add(self, report: pytest.TestReport, records: Iterable[Record], machine: Machine) -> None:
+    def add(self, report: pytest.TestReport, records: Sequence[Record], machine: Machine) -> None:
         self._measured[report] = records, machine
 
     @pytest.hookimpl(trylast=True)
@@ -59,7 +56,12 @@ class Collector:
             self._records[report.nodeid, worker] = *found, self._outcomes[worker]
             passed = self._outcomes[worker] == "passed"
             if self._resume and passed and (gated := [r for r in found[0] if r.gated]):
-                self._resume.note(gated)
+                try:
+                    with self._judge.originals.restored():
+                        self._resume.note(gated)
+                except OSError as error:
+                    self._notes.append(f"--energy-resume: the journal was given up: {error}")
+                    self._resume = None
 
     def _gather(self) -> tuple[Record, ...]:
         records = {}
@@ -72,6 +74,8 @@ class Collector:
                     records[record.key] = record if same else replace(record, outcome=outcome)
         return tuple(reversed(records.values()))
 
+    # First, so that another plugin that fails to write its own file cannot lose ours.
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         records = self._gather()
         if self._resume and records and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
@@ -79,10 +83,14 @@ class Collector:
         for machine in self._machines.values():
             if (note := self._judge.notice(machine)) and note not in self._notes:
                 self._notes.append(note)
+        gated, policy = [record for record in records if record.gated], self._judge.policy
+        passed = [record for record in gated if record.outcome == "passed"]
+        if session.exitstatus == pytest.ExitCode.OK and (why := policy.run_failure(passed)):
+            renamed = passed and self._options.baseline and not self._options.against
+            self._errors.append(why + (". If tests were renamed, save again" if renamed else ""))
+        elif policy.compares and not gated:
+            self._notes.append(NO_GATED_TEST)
         self._results = Results(self._machines, records, tuple(self._notes))
-        passed = [record for record in records if record.gated and record.outcome == "passed"]
-        if session.exitstatus == pytest.ExitCode.OK and (why := self._nothing_judged(passed)):
-            self._errors.append(f"gated tests ran, but nothing could be judged: {why}")
         for path in self._options.reports:
             try:
                 write_report(self._results, path, grid_intensity=self._options.grid_intensity)
@@ -106,22 +114,6 @@ class Collector:
             self._written.append(f"saved {len(records)} gated results to {self._options.save}")
         except EnergyError as error:
             self._errors.append(str(error))
-
-    def _nothing_judged(self, records: Sequence[Record]) -> str | None:
-        options = self._options
-        comparing = options.baseline or options.against
-        checks = [
-            check
-            for record in records
-            if not self._judge.is_first_save(record.machine)
-            for name, check in record.checks.items()
-            if not (comparing and name in BUDGETS)
-        ]
-        if not checks or any(check.judged for check in checks):
-            return None
-        causes = "; ".join(dict.fromkeys(check.note or check.verdict for check in checks))
-        stored = options.baseline and not options.against
-        return causes + (". If tests were renamed, save the baseline again" if stored else "")
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         lines = list(summary(self._results, grid_intensity=self._options.grid_intensity))

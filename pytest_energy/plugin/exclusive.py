@@ -8,7 +8,7 @@ from collections.abc import Generator
 
 import pytest
 
-from .recorder import is_gated
+from .marker import is_gated
 
 if sys.platform != "win32":
     import fcntl
@@ -21,7 +21,8 @@ class Exclusive:
     a stream of ordinary tests would never leave the room empty.
     """
 
-    def __init__(self, run: str) -> None:
+    def __init__(self, config: pytest.Config) -> None:
+        run = vars(config)["workerinput"]["testrunuid"]
         stem = os.path.join(tempfile.gettempdir(), f"pytest-energy-{run}")
         self._paths = [f"{stem}.turnstile", f"{stem}.room"]
         self._turnstile, self._room = (

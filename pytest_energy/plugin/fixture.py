@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from .unmeasured import Unmeasured, call_each
 
 if TYPE_CHECKING:
     from ..measuring.compare import Comparison
-    from ..measuring.measurement import Benchmark, Measurement
+    from ..results.measurement import Benchmark, Measurement
     from .probe import Probe
 
 P = ParamSpec("P")
@@ -19,7 +20,14 @@ T = TypeVar("T")
 
 
 class EnergyFixture:
-    """In an async test, await the call when the function is async."""
+    """The ``energy`` fixture: it says which part of a test to measure.
+
+    >>> def test_sort(energy):
+    ...     assert energy(sorted, [2, 1]) == [1, 2]
+
+    Without ``--energy`` each function is simply called once. In an async test, await the call
+    when the function is async.
+    """
 
     def __init__(self, probe: Probe | None) -> None:
         self._probe = probe
@@ -28,9 +36,9 @@ class EnergyFixture:
         """Saved with the test's results."""
 
     def __call__(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Benchmark ``fn(*args, **kwargs)``, and return what it returned."""
+        """Benchmark ``fn(*args, **kwargs)``, and return what its first call returned."""
         call = functools.partial(fn, *args, **kwargs) if args or kwargs else fn
-        return cast(T, self._benchmark(call, None, None, {}, lambda result: result.value))
+        return cast(T, self._benchmark({None: call}, None, {}, lambda found: found[None].value))
 
     def benchmark(
         self,
@@ -40,20 +48,19 @@ class EnergyFixture:
         name: str | None = None,
         **options: Any,
     ) -> Benchmark[T]:
-        """As `benchmark()`. It takes the same options, but for `sources`."""
-        return cast("Benchmark[T]", self._benchmark(fn, setup, name, options, lambda r: r))
+        """As `benchmark()`, but without `sources`, and the result's `value` is the first call's."""
+        return cast("Benchmark[T]", self._benchmark({name: fn}, setup, options, itemgetter(name)))
 
     def _benchmark(
         self,
-        fn: Callable[..., Any],
+        candidates: Mapping[Any, Callable[..., Any]],
         setup: Callable[[], Any] | None,
-        name: str | None,
         options: Mapping[str, Any],
-        finish: Callable[[Any], Any],
+        give: Callable[[Any], Any],
     ) -> Any:
         if self._probe:
-            return self._probe.benchmark(fn, setup, name, options, finish)
-        return call_each({name: fn}, setup, lambda results: finish(*results.values()))
+            return self._probe.benchmark(candidates, setup, options, give)
+        return call_each(candidates, setup, give)
 
     def compare(
         self,
@@ -75,7 +82,7 @@ class EnergyFixture:
         idle: bool = False,
         settle: bool = False,
     ) -> contextlib.AbstractContextManager[Measurement]:
-        """Measure a block once."""
+        """Measure a with block once. The options are those of `measure()`."""
         if self._probe:
             return self._probe.measure(name, memory, idle, settle)
         return contextlib.nullcontext(cast("Measurement", Unmeasured(name)))

@@ -1,4 +1,4 @@
-"""The arguments of ``@pytest.mark.energy``."""
+"""Which tests are gated, and the arguments of ``@pytest.mark.energy``."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -8,11 +8,28 @@ from typing import Any
 
 import pytest
 
-from ..measuring.plan import Plan
-from ..results.checks import BUDGETS
+from ..instruments.registry import declared_metrics
+from ..measuring.schedules import Plan
 from ..results.values import parameter
-from ..units import BYTES, JOULES, MACS, parse_quantity, parse_tolerance
+from ..units import parse_tolerance
 from .options import parse_seconds
+
+
+def uses_fixture(item: pytest.Item) -> bool:
+    """Whether it asks for our `energy`, and not for a parameter or a fixture of that name."""
+    if "energy" not in getattr(item, "fixturenames", ()):
+        return False
+    # pytest has no public way to tell which definition a name stands for.
+    for definition in reversed(vars(item)["_fixtureinfo"].name2fixturedefs.get("energy", ())):
+        if definition.func.__module__ == __package__:
+            return True
+        if "energy" not in definition.argnames:  # an override may build on ours
+            break
+    return False
+
+
+def is_gated(item: pytest.Item) -> bool:
+    return uses_fixture(item) or bool(item.get_closest_marker("energy"))
 
 
 def _siblings_parameters(value: object) -> dict[str, Any]:
@@ -34,10 +51,7 @@ def _path(value: object) -> Path:
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
-    "max_joules": lambda value: parse_quantity(value, JOULES),
-    "max_memory": lambda value: parse_quantity(value, BYTES),
-    "max_gpu_memory": lambda value: parse_quantity(value, BYTES),
-    "max_macs": lambda value: round(parse_quantity(value, MACS)),
+    "first_call": _flag,
     "ops": _flag,
     "counts_from": _path,
     "tolerance": parse_tolerance,
@@ -49,8 +63,8 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 
 @dataclass(frozen=True)
 class Marker:
-    present: bool = False
     budgets: Mapping[str, float] = field(default_factory=dict)
+    first_call: bool = True
     ops: bool = False
     counts_from: Path | None = None
     tolerance: float | None = None
@@ -61,26 +75,27 @@ class Marker:
 
 def read_marker(item: pytest.Item) -> Marker:
     """Merge the markers of the module, the class and the test; the closest wins."""
-    marks = list(item.iter_markers("energy"))
+    limits = {m.budget: m.parse for m in declared_metrics().values() if m.budget}
+    parsers = limits | _PARSERS
     values: dict[str, Any] = {}
-    for mark in reversed(marks):
-        if mark.args or not set(mark.kwargs) <= set(_PARSERS):
-            wrong = mark.args[0] if mark.args else min(set(mark.kwargs) - set(_PARSERS))
+    for mark in reversed(list(item.iter_markers("energy"))):
+        if mark.args or not set(mark.kwargs) <= set(parsers):
+            wrong = mark.args[0] if mark.args else min(set(mark.kwargs) - set(parsers))
             raise ValueError(
                 f"pytest.mark.energy does not take {wrong!r}; its keywords are "
-                + ", ".join(_PARSERS)
+                + ", ".join(parsers)
             )
         for name, value in mark.kwargs.items():
             try:
-                values[name] = None if value is None else _PARSERS[name](value)
+                values[name] = None if value is None else parsers[name](value)
             except ValueError as error:
                 raise ValueError(f"pytest.mark.energy({name}=...): {error}") from None
     given = {name: value for name, value in values.items() if value is not None}
-    budgets = {name: given.pop(name) for name in BUDGETS if name in given}
+    budgets = {name: given.pop(name) for name in limits if name in given}
     if "counts_from" in given:
         given["counts_from"] = (item.path.parent / given["counts_from"]).resolve()
     if "max_macs" in budgets or "counts_from" in given:
         given.setdefault("ops", True)
     if "max_macs" in budgets and not given["ops"]:
         raise ValueError("pytest.mark.energy: max_macs needs counts, and ops=False turns them off")
-    return Marker(bool(marks), budgets, **given)
+    return Marker(budgets, **given)

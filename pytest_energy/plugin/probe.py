@@ -1,221 +1,200 @@
 """The measuring of one test."""
 
 import contextlib
+import gc
 import inspect
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import pytest
+
 from ..errors import EnergyError
-from ..measuring.benchmark import run_benchmark
-from ..measuring.compare import Comparison, make_runners, run_comparison
-from ..measuring.driving import drive
+from ..instruments.protocol import Instrument, Setting, Turn
+from ..measuring.awaiting import finish
+from ..measuring.compare import Comparison, checked
+from ..measuring.driver import Driver, Schedule, run, with_first_call, with_observation
 from ..measuring.measure import measure
-from ..measuring.measurement import Benchmark, Measurement
-from ..measuring.meter import Meter
-from ..measuring.pace import Pace, Pacer
-from ..measuring.plan import Plan
-from ..measuring.runner import Runner
-from ..measuring.summary import average
+from ..measuring.panel import Panel, wanted
+from ..measuring.schedules import OWN_PASSES, Plan
 from ..measuring.window import OpenWindow
-from .counting import counting
+from ..results.average import average
+from ..results.measurement import Measurement
+from ..warning import CodedWarning
 from .marker import Marker
-from .options import Options
 from .unmeasured import call_each
 
-_PACE_AS_FOR_SECONDS = 0.05
+MakeSchedule = Callable[[Sequence[Driver], Plan], Schedule]
+
+_EXAMPLES = CodedWarning(
+    "each of Hypothesis's examples was measured once, and the figure is their mean; they differ "
+    "from run to run unless its settings have derandomize=True",
+    "examples",
+)
 
 
 class Probe:
-    def __init__(self, meter: Meter, options: Options, marker: Marker) -> None:
-        self.marker = marker
-        self.results: list[Measurement] = []
+    """A test chooses what to measure through the fixture. If it doesn't, its body is measured.
+
+    Args:
+        has_examples: Hypothesis calls the test many times, and gives each call a deadline.
+    """
+
+    def __init__(
+        self, setting: Setting, plan: Plan, marker: Marker, schedule: MakeSchedule, has_examples: bool
+    ) -> None:
+        self._setting, self._plan, self.marker = setting, plan, marker
+        self._schedule, self._has_examples = schedule, has_examples
         self.extra: dict[str, Any] = {}
-        self.counts: dict[str | None, dict[str, Any]] = {}
         self.first_candidates: dict[str | None, str] = {}
-        self._replaying = False
-        self._meter = meter
-        min_time = options.min_time if marker.min_time is None else marker.min_time
-        self._plan = Plan(
-            min_time, marker.rounds, idle=options.idle, hold=options.hold, tick=options.tick
-        )
-        self._names: set[str | None] = set()
+        self._runs: dict[str | None, list[Measurement]] = {}
+        self._blocks: set[str | None] = set()
+        self._latest: Measurement | None = None
         self._work: list[Coroutine[Any, Any, Any]] = []
         self._body: OpenWindow | None = None
-        self._body_runs: list[Measurement] = []
-        self._pacers: dict[str | None, Pacer] = {}
+        self._replaying: type[Instrument] | None = None
 
-    @property
-    def used(self) -> bool:
-        """Whether the test chose what to measure. If it doesn't, its whole body is measured."""
-        return bool(self._names)
-
-    def _claim(self, names: Iterable[str | None]) -> None:
+    def _claim(self, names: Iterable[str | None]) -> bool:
+        """Tells whether the names are new, and not those of an earlier example."""
         __tracebackhide__ = True
+        before = len(self._runs)
         for name in names:
             if name is not None and not (isinstance(name, str) and name):
                 raise EnergyError(f"a result's name must be text, not {name!r}")
-            if name in self._names:
+            if name in self._runs and not self._has_examples:
                 which = "an unnamed result" if name is None else f"a result named {name!r}"
                 raise EnergyError(
                     f"this test already has {which}: give each its own name, as in "
                     "energy.benchmark(fn, name=...) or energy.measure(name)"
                 )
-            self._names.add(name)
-        self.close_body(abandon=True)
+            self._runs.setdefault(name, [])
+        self.drop_body()
+        return len(self._runs) > before
 
-    def _drive(self, work: Coroutine[Any, Any, Any], awaits: bool) -> Any:
-        self._work.append(work)
-        return drive(work, awaits)
-
-    async def run_benchmark(self, runner: Runner, name: str | None, plan: Plan) -> Benchmark[Any]:
-        runner.pacer = self._pacers[name] = Pacer()
-        return await run_benchmark(runner, name, plan)
-
-    async def run_comparison(self, runners: Mapping[str, Runner], plan: Plan) -> Comparison:
-        for name, runner in runners.items():
-            runner.pacer = self._pacers[name] = Pacer()
-        return await run_comparison(runners, plan)
+    def _keep(self, result: Measurement) -> None:
+        self._runs[result.name].append(result.figures() if self._has_examples else result)
+        self._latest = result
 
     def benchmark(
         self,
-        fn: Callable[..., Any],
+        candidates: Mapping[Any, Callable[..., Any]],
         setup: Callable[[], Any] | None,
-        name: str | None,
         options: Mapping[str, Any],
-        finish: Callable[[Benchmark[Any]], Any],
+        give: Callable[[Mapping[Any, Any]], Any],
     ) -> Any:
+        """Benchmark the functions by turns, and return what `give` makes of their results."""
         if self._replaying:
             return call_each(
-                {name: fn},
+                candidates,
                 setup,
-                lambda r: finish(replace(self._earlier(name), value=r.popitem()[1].value)),
+                lambda got: give({n: replace(self._earlier(n), value=got[n].value) for n in got}),
             )
-        plan = replace(self._plan, **options)
-        self._claim([name])
-        runner = Runner(fn, setup, self._meter)
+        plan, once = replace(self._plan, **options), self._has_examples
+        paced = self._claim(candidates) and self._setting.paced
+        setting = replace(self._setting, memory=plan.memory, idle=plan.idle, paced=paced)
+        if gc.isenabled() and not once:
+            gc.collect()  # or a collection that earlier tests have made due may hit the first call
+        drivers = [Driver(fn, setup, setting, n, once, True) for n, fn in candidates.items()]
 
         async def work() -> Any:
-            result = await self.run_benchmark(runner, name, plan)
-            self.results.append(result)
-            await self._count({name: runner})
-            return finish(result)
+            for driver in drivers:
+                await driver.finish_first_call()
+            schedule = [(d, OWN_PASSES) for d in drivers] if once else self._schedule(drivers, plan)
+            try:
+                results = await run(drivers, schedule)
+            except (EnergyError, pytest.exit.Exception):
+                raise
+            except Exception as error:  # without --energy, that call would never have been made
+                results = [driver.first_call_alone(error) for driver in drivers]
+            for result in results:
+                self._keep(result)
+            return give({result.name: result for result in results})
 
-        return self._drive(work(), runner.awaits)
+        self._work.append(coroutine := work())
+        return finish(coroutine, any(driver.awaits for driver in drivers))
 
     def compare(
-        self,
-        candidates: Mapping[str, Callable[..., Any]],
-        setup: Callable[[], Any] | None,
-        options: Mapping[str, Any],
+        self, candidates: Mapping[str, Any], setup: Any, options: Mapping[str, Any]
     ) -> Any:
-        if self._replaying:
-            return call_each(
-                candidates, setup, lambda names: Comparison({n: self._earlier(n) for n in names})
-            )
-        plan = replace(self._plan, **options)
-        self._claim(candidates)
-        runners = make_runners(candidates, setup, self._meter)
-        self.first_candidates.update(dict.fromkeys(runners, next(iter(runners))))
-
-        async def work() -> Comparison:
-            comparison = await self.run_comparison(runners, plan)
-            self.results += comparison.values()
-            await self._count(runners)
-            return comparison
-
-        return self._drive(work(), any(runner.awaits for runner in runners.values()))
-
-    async def _count(self, runners: Mapping[Any, Runner]) -> None:
-        for name, runner in runners.items() if self.marker.ops else ():
-            await runner.call_within(counting(self.counts, name))
-
-    def count_the_rest(self, run_test: Callable[[], None]) -> None:
-        """A block or a body cannot be called alone, so the whole test runs once more."""
-        if not self.marker.ops:
-            return
-        try:
-            if not self.used:
-                with counting(self.counts, None):
-                    run_test()
-            elif not self._names <= self.counts.keys():
-                self._replaying = True
-                run_test()
-        except Exception as error:
-            raise EnergyError(
-                "the test passed, then failed in the run that counts its operations, which has "
-                f"the same fixture values: {error}"
-            ) from error
-
-    def _earlier(self, name: str | None) -> Any:
-        for result in self.results:
-            if result.name == name:
-                return result
-        raise EnergyError(f"ops=True ran the test again, and only then did it measure {name!r}")
-
-    @contextlib.contextmanager
-    def _replay_block(self, name: str | None) -> Iterator[Measurement]:
-        with counting(self.counts, name):
-            yield self._earlier(name)
+        self.first_candidates |= dict.fromkeys(checked(candidates), next(iter(candidates)))
+        return self.benchmark(candidates, setup, options, Comparison)
 
     def measure(
         self, name: str | None, memory: bool, idle: bool, settle: bool
     ) -> contextlib.AbstractContextManager[Measurement]:
         if self._replaying:
-            return self._replay_block(name)
-        self._claim([name])
-        self.take_pace(name)
-
-        def keep(result: Measurement) -> None:
-            self.take_pace(name)
-            self.results.append(result)
-
-        return measure(
-            name,
-            sources=self._meter,
-            memory=memory,
-            idle=idle or self._plan.idle,
-            settle=settle,
-            on_result=keep,
-        )
-
-    def take_pace(self, name: str | None) -> None:
-        """Sample the machine's speed beside a window that is measured once."""
-        if name not in self._pacers:
-            self._pacers[name] = Pacer()
-        self._pacers[name].sample(_PACE_AS_FOR_SECONDS)
-
-    def pace_of(self, result: Measurement) -> Pace | None:
-        pacer = self._pacers.get(result.name)
-        rounds = result.round_joules if isinstance(result, Benchmark) else ()
-        return pacer.pace(rounds) if pacer else None
+            return self._own_pass(name, self._replaying)
+        # An outer block would count the yardsticks of an inner one.
+        inside = any(not self._runs[other] for other in self._blocks)
+        paced = self._claim([name]) and self._setting.paced and not inside
+        idle = idle or self._setting.idle
+        setting = replace(self._setting, memory=memory, idle=idle, settle=settle, paced=paced)
+        self._blocks.add(name)
+        return measure(name, on_result=self._keep).with_setting(setting)
 
     def latest(self) -> Measurement:
-        if not self.results:
+        if self._latest is None:
             raise EnergyError("energy.result: nothing has been measured in this test yet")
-        return self.results[-1]
+        return self._latest
 
-    def open_body(self, settle: bool) -> None:
-        if not self.used:
-            if not self._body_runs:
-                self.take_pace(None)
-            self._body = OpenWindow(self._meter, idle=self._plan.idle, settle=settle)
+    def open_body(self, has_fixture: bool) -> None:
+        if not self._runs:
+            self._body_setting = replace(self._setting, settle=not has_fixture)
+            self._body = OpenWindow(self._body_setting)
 
-    def close_body(self, abandon: bool = False) -> None:
+    def drop_body(self) -> Measurement | None:
         body, self._body = self._body, None
-        if body and abandon:
-            body.release()
-        elif body:
-            body.close()
-            self._body_runs.append(body.result())
-            self.take_pace(None)
+        return body.close() if body else None
 
-    def finish(self) -> list[Measurement]:
+    def close_body(self, run_test: Callable[[], None], rounds: int) -> None:
+        """Then run the test again: for its further rounds, and for instruments that slow it."""
+        if first := self.drop_body():
+            self._runs[None] = [first]
+            if rounds > 1:
+                driver = Driver(run_test, None, self._body_setting, only_windows=True)
+                finish(run([driver], [(driver, Turn("windows", rounds - 2))]), False)
+                mean = average([first] * self._setting.first_call + driver.windows)
+                self._runs[None] = [with_first_call(mean, first, self._setting)]
+        elif not self._blocks:
+            return
+        for kind in wanted(self._setting, "own pass"):
+            if "window" not in kind.watches:
+                self._replaying = kind
+                try:
+                    with self._own_pass(None, kind) if first else contextlib.nullcontext():
+                        run_test()
+                except Exception as error:
+                    labels = ", ".join(metric.label for metric in kind.metrics)
+                    raise EnergyError(
+                        f"the test passed, then failed in the run that takes its {labels}, which "
+                        f"has the same fixture values: {error}"
+                    ) from error
+
+    @contextlib.contextmanager
+    def _own_pass(self, name: str | None, kind: type[Instrument]) -> Iterator[Measurement]:
+        earlier, panel = self._earlier(name), Panel(self._setting, "own pass", [kind])
+        panel.start()
+        try:
+            yield earlier
+        finally:
+            self._runs[name][0] = with_observation(earlier, panel.stop())
+
+    def _earlier(self, name: str | None) -> Any:
+        if not self._runs.get(name):
+            raise EnergyError(f"the test was run again, and only then did it measure {name!r}")
+        return self._runs[name][0]
+
+    def results(self) -> list[Measurement]:
+        """One for each name that has a figure so far."""
+        found = []
+        for runs in filter(None, self._runs.values()):
+            mean = average(runs, peak=max) if len(runs) > 1 else None
+            found.append(replace(mean, warnings=[*mean.warnings, _EXAMPLES]) if mean else runs[0])
+        return found
+
+    def check_awaited(self) -> None:
         forgotten = [w for w in self._work if inspect.getcoroutinestate(w) == inspect.CORO_CREATED]
         for work in forgotten:
             work.close()
         if forgotten:
             raise EnergyError("the function is async and was not measured: write `await energy(…)`")
-        if not self.used:
-            return [average(self._body_runs)] if self._body_runs else []
-        return self.results

@@ -1,89 +1,56 @@
 """The hooks that measure tests, in whichever process runs them."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
+from zlib import crc32
 
 import pytest
 
 from .. import stats
 from ..errors import EnergyError
-from ..measuring.measurement import Benchmark, Measurement
-from ..measuring.meter import Meter
+from ..instruments.protocol import Setting
+from ..instruments.registry import declared_metrics
+from ..measuring.schedules import Plan, standard
 from ..measuring.window import OpenWindow
 from ..results import values
-from ..results.checks import METRICS
-from ..results.machine import TRACED_WARNING, Machine, describe, is_traced, key_of
+from ..results.machine import Machine, describe, is_traced, key_of
+from ..results.measurement import Benchmark, Measurement
 from ..results.pairs import RESULT
 from ..results.record import Record
-from .counting import count_warnings
+from ..sources.sensors import Sensors
+from ..tables import printable
+from ..warning import CodedWarning
 from .judge import Judge
-from .marker import Marker, read_marker
+from .marker import is_gated, read_marker, uses_fixture
 from .options import Options
-from .probe import Probe
+from .probe import MakeSchedule, Probe
 
-Sink = Callable[[pytest.TestReport, Iterable[Record], Machine], None]
+Sink = Callable[[pytest.TestReport, Sequence[Record], Machine], None]
 """Takes a test's records along with its last report."""
 
 _PROBE = pytest.StashKey[Probe]()
-_RECORDS = pytest.StashKey[tuple[Iterable[Record], Machine]]()
-
-
-def is_gated(item: pytest.Item) -> bool:
-    return "energy" in getattr(item, "fixturenames", ()) or bool(item.get_closest_marker("energy"))
-
-
-def _params(item: pytest.Item) -> dict[str, Any]:
-    callspec = getattr(item, "callspec", None)
-    return {k: values.parameter(v) for k, v in callspec.params.items()} if callspec else {}
-
-
-def _spread(result: Measurement) -> float | None:
-    if not isinstance(result, Benchmark) or len(result.round_joules) < 2 or not result.joules:
-        return None
-    return stats.deviation(result.round_joules) / result.joules
-
-
-def _properties(record: Record) -> list[tuple[str, object]]:
-    """What JUnit XML shows of a result."""
-    prefix = f"energy.{record.figures.name}" if record.figures.name else "energy"
-    data = record.to_dict()
-    names = (*METRICS, "uncertainty", "provenance", "seconds", "verdict")
-    return [(f"{prefix}.{name}", data[name]) for name in names if data.get(name) is not None]
-
-
-class _Ungated:
-    """An ordinary test's record. Making thousands is far cheaper in one go, after the tests."""
-
-    __slots__ = ("_item", "_machine", "_window")
-
-    def __init__(self, item: pytest.Item, machine: str, window: OpenWindow) -> None:
-        self._item, self._machine, self._window = item, machine, window
-
-    def __iter__(self) -> Iterator[Record]:
-        test, figures = values.shorten(self._item.nodeid), self._window.result()
-        yield Record(test, self._machine, figures, False, "passed", params=_params(self._item))
+_RECORDS = pytest.StashKey[tuple[Sequence[Record], Machine]]()
+_TRACED = CodedWarning(
+    "coverage, a debugger or a profiler was tracing: compared only with figures traced too", "traced"
+)
 
 
 class Recorder:
-    def __init__(
-        self,
-        meter: Meter,
-        options: Options,
-        judge: Judge | None,
-        sink: Sink,
-        make_probe: Callable[[Meter, Options, Marker], Probe] = Probe,
-    ) -> None:
-        self._meter = meter
-        self._options = options
-        self._judge = judge
-        self._sink = sink
-        self._make_probe = make_probe
-        self._machine = cache(self._describe)
+    """`paced` and `schedule` are for a worker, whose benchmarks take turns with another's."""
 
-    def _describe(self, traced: bool) -> tuple[str, Machine]:
-        machine = describe(self._meter, traced)
-        return key_of(machine), machine
+    def __init__(self, sensors: Sensors, options: Options, judge: Judge | None, sink: Sink) -> None:
+        self._sensors, self._options, self._judge, self._sink = sensors, options, judge, sink
+        self.paced = True
+        self.schedule: MakeSchedule = standard
+        self._quick = Setting(sensors, quick=True)
+        self._metrics = cache(declared_metrics)  # a conftest.py further down may add instruments
+        self._machine = cache(lambda traced: (key_of(m := describe(sensors, traced)), m))
+        self._traced_from_the_start = is_traced()
+        self._left_tracing = False
+        self._tests_run, self._latest_tests = 0, deque[str](maxlen=8)
 
     def probe(self, item: pytest.Item) -> Probe:
         if _PROBE not in item.stash:
@@ -91,83 +58,98 @@ class Recorder:
                 marker = read_marker(item)
             except ValueError as error:
                 raise pytest.fail.Exception(str(error), pytrace=False) from None
-            item.stash[_PROBE] = self._make_probe(self._meter, self._options, marker)
+            options = self._options
+            min_time = options.min_time if marker.min_time is None else marker.min_time
+            plan = Plan(min_time, marker.rounds, True, options.idle, options.hold, options.tick)
+            setting = Setting(
+                self._sensors, idle=options.idle, ops=marker.ops, first_call=marker.first_call,
+                paced=self.paced,
+            )  # fmt: skip
+            examples = getattr(getattr(item, "obj", None), "is_hypothesis_test", None) is True
+            item.stash[_PROBE] = Probe(setting, plan, marker, self.schedule, examples)
         return item.stash[_PROBE]
+
+    # Outermost, so that a plugin that traces each test has not begun.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        self._left_tracing = not self._traced_from_the_start and is_traced()
+        return (yield)
 
     # Innermost, so that other plugins' wrappers stay out of the window.
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
         __tracebackhide__ = True
-        if not is_gated(item):
-            window = OpenWindow(self._meter, frugal=True)
-            try:
-                outcome = yield
-            finally:
-                window.close()
-                key, machine = self._machine(is_traced())
-                item.stash[_RECORDS] = _Ungated(item, key, window), machine
-            if _PROBE in item.stash:  # the test asked for the fixture while it ran
-                self._conclude(item, item.stash[_PROBE])
-            return outcome
-        probe = self.probe(item)
-        alone = "energy" not in getattr(item, "fixturenames", ())
+        traced = is_traced()  # tracing that the test itself starts is part of its cost
         try:
-            for _ in range((probe.marker.rounds or 1) - 1 if alone else 0):
-                probe.open_body(settle=alone)
-                item.runtest()
-                probe.close_body()
-            probe.open_body(settle=alone)
+            if is_gated(item):
+                outcome = yield from self._gated_call(item, self.probe(item), traced)
+            else:
+                window = OpenWindow(self._quick)
+                try:
+                    outcome = yield
+                finally:
+                    self._note(item, traced, [window.close()], None)
+            if _PROBE in item.stash:  # it may have asked for the fixture while it ran
+                self._conclude(item, item.stash[_PROBE], traced)
+            return outcome
+        finally:
+            self._tests_run += 1
+            self._latest_tests.append(item.nodeid)
+
+    def _gated_call(
+        self, item: pytest.Item, probe: Probe, traced: bool
+    ) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        try:
+            probe.open_body(has_fixture := uses_fixture(item))
             outcome = yield
-            probe.close_body()
-            probe.count_the_rest(item.runtest)
+            probe.close_body(item.runtest, 1 if has_fixture else probe.marker.rounds or 1)
         except BaseException:
-            probe.close_body(abandon=True)
-            item.stash[_RECORDS] = self._records(item, probe, probe.results, {})
+            probe.drop_body()
+            self._note(item, traced, probe.results(), probe)
             raise
-        self._conclude(item, probe)
         return outcome
 
-    def _records(
-        self, item: pytest.Item, probe: Probe, results: Sequence[Measurement], extra: dict[str, Any]
-    ) -> tuple[list[Record], Machine]:
-        key, machine = self._machine(is_traced())
-        records = []
+    def _note(
+        self, item: pytest.Item, traced: bool, results: Sequence[Measurement], probe: Probe | None
+    ) -> None:
+        key, machine = self._machine(traced)
+        given = getattr(getattr(item, "callspec", None), "params", {})
+        params = {name: values.parameter(value) for name, value in given.items()}
+        test, metrics, records = values.shorten(item.nodeid), self._metrics(), []
         for result in results:
-            first = probe.first_candidates.get(result.name)
-            counts = probe.counts.get(result.name, {})
-            warnings = [*result.warnings, *count_warnings(counts)]
-            warnings += [TRACED_WARNING] if machine["traced"] else []
-            records.append(
-                Record(
-                    values.shorten(item.nodeid),
-                    key,
-                    result.figures(warnings=warnings),
-                    rounds=result.rounds if isinstance(result, Benchmark) else 1,
-                    spread=_spread(result),
-                    pace=probe.pace_of(result),
-                    counts=counts,
-                    params=_params(item),
-                    relative_to=probe.marker.relative_to or ({RESULT: first} if first else {}),
-                    extra=extra,
-                )
-            )
-        return records, machine
+            record = Record(test, key, result, bool(probe), params=params, metrics=metrics)
+            records.append(self._with_details(record, probe, traced) if probe else record)
+        item.stash[_RECORDS] = records, machine
 
-    def _conclude(self, item: pytest.Item, probe: Probe) -> None:
+    def _with_details(self, record: Record, probe: Probe, traced: bool) -> Record:
+        result, first = record.figures, probe.first_candidates.get(record.figures.name)
+        rounds = result.round_joules if isinstance(result, Benchmark) else []
+        latest = (crc32(test.encode(errors="replace")) % 2**16 for test in self._latest_tests)
+        return replace(
+            record,
+            figures=result.figures(warnings=[*result.warnings, *[_TRACED] * traced]),
+            rounds=getattr(result, "rounds", 1),
+            spread=stats.deviation(rounds) / result.joules if rounds[1:] and result.joules else None,
+            ran_after={"count": self._tests_run, "latest": " ".join(f"{n:04x}" for n in latest)},
+            relative_to=probe.marker.relative_to or ({RESULT: first} if first else {}),
+        )
+
+    def _conclude(self, item: pytest.Item, probe: Probe, traced: bool) -> None:
         try:
-            records, machine = self._records(item, probe, probe.finish(), values.extra(probe.extra))
+            probe.check_awaited()
+            self._note(item, traced, probe.results(), probe)
+            extra, (records, machine) = values.extra(probe.extra), item.stash[_RECORDS]
+            if self._judge and self._left_tracing:
+                records, machine = self._judge.measured_afresh(item, records, machine)
+            records = [replace(record, extra=extra) for record in records]
+            if self._judge:
+                records = self._judge.judge(item, records, machine, probe.marker)
         except (EnergyError, ValueError) as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         item.stash[_RECORDS] = records, machine
-        if self._judge is None:
-            return
-        try:
-            records = self._judge.judge(item, records, machine, probe.marker)
-        except EnergyError as error:
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
-        item.stash[_RECORDS] = records, machine
-        if failures := [line for record in records for line in self._judge.failures(record)]:
-            pytest.fail("\n".join(failures), pytrace=False)
+        if self._judge and (lines := [x for r in records for x in self._judge.policy.failure_lines(r)]):
+            pytest.fail("\n".join(lines), pytrace=False)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -176,13 +158,19 @@ class Recorder:
         report = yield
         # Only the teardown report comes exactly once, and after every phase's outcome.
         if call.when == "teardown":
-            stash = item.stash
-            if _RECORDS in stash:
-                records, machine = stash[_RECORDS]
-                del stash[_RECORDS]
-                if not isinstance(records, _Ungated):
-                    report.user_properties += [p for r in records for p in _properties(r)]
+            if _RECORDS in item.stash:
+                records, machine = item.stash[_RECORDS]
+                del item.stash[_RECORDS]
+                report.user_properties += [p for r in records if r.gated for p in _properties(r)]
                 self._sink(report, records, machine)
-            if _PROBE in stash:
-                del stash[_PROBE]  # a test that is rerun starts afresh
+            if _PROBE in item.stash:
+                del item.stash[_PROBE]  # a test that is rerun starts afresh
         return report
+
+
+def _properties(record: Record) -> list[tuple[str, Any]]:
+    """What JUnit XML shows of a result."""
+    prefix = f"energy.{printable(record.figures.name)}" if record.figures.name else "energy"
+    names = (*record.metrics, "uncertainty", "provenance", "seconds")
+    found = {name: record.figures.figure(name) for name in names} | {"verdict": record.verdict}
+    return [(f"{prefix}.{name}", value) for name, value in found.items() if value is not None]

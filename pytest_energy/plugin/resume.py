@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from ..errors import ResultsFileError
+from ..instruments.registry import declared_metrics
 from ..results.machine import Machine, key_of
 from ..results.record import Record
 from ..results.values import shorten
@@ -21,12 +22,13 @@ class Resume:
         self.done: dict[str, list[Record]] = {}
         if not path.exists():
             return
+        metrics = declared_metrics()
         with path.open("rb") as file:
             if file.readline(len(_HEADER)) not in (_HEADER, b""):
                 raise ResultsFileError(f"--energy-resume: {path} is not a journal; name a new file")
             for line in file:
                 try:
-                    records = [Record.from_dict(entry) for entry in json.loads(line)]
+                    records = [Record.from_dict(entry, metrics) for entry in json.loads(line)]
                 except (ValueError, TypeError, AttributeError):
                     continue  # the run was killed while it wrote this, so that test runs again
                 if records and records[0].machine == key_of(machine):

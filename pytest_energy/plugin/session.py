@@ -1,33 +1,36 @@
 """Turning the plugin on: everything that can be refused is refused here, before any test."""
 
 import sys
-from functools import partial
+from functools import cache
 
 import pytest
 
 from ..errors import EnergyError
 from ..gate.stored import Baseline
-from ..measuring.meter import Meter, sensors
+from ..process import this_process
 from ..reports.formats import check_report_path
 from ..results.file import Results, check_writable, read_results
 from ..results.machine import describe, is_traced
-from . import RECORDER, SIDE, distributed
+from ..sources.sensors import Sensors
+from ..sources.sharing import Ticket, borrow, share
+from ..workers.invocation import Invocation
+from . import RECORDER, WORKER, distributed
+from .against import Against
 from .collector import Collector
-from .confirm import measure_again
 from .exclusive import Exclusive
-from .invocation import invocation_of
 from .judge import Judge
 from .options import Options, parse_options
 from .recorder import Recorder
 from .resume import Resume
+from .termination import Termination
 
 
 def start(config: pytest.Config) -> None:
     try:
-        if side := config.pluginmanager.get_plugin(SIDE):
-            side.attach(config)
+        if worker := config.pluginmanager.get_plugin(WORKER):
+            worker.attach(config)
         elif distributed.is_worker(config):
-            _start_worker(config, parse_options(config))
+            _start_xdist_worker(config, parse_options(config))
         else:
             _start_main(config, parse_options(config))
     except EnergyError as error:
@@ -40,52 +43,66 @@ def _start_main(config: pytest.Config, options: Options) -> None:
     controller = distributed.is_controller(config)
     measures_here = not controller or options.against or distributed.has_local_workers(config)
     # The sensors that the user named may exist only on the remote workers.
-    meter = _open_meter(options) if measures_here else sensors.meter("estimate")
-    invocation = invocation_of(config, meter)
+    sensors = _open(config, options) if measures_here else this_process().pool.sensors("estimate")
+    invocation = _invocation(config, sensors, None)
     register = config.pluginmanager.register
     notes: list[str] = []
     findings = None
+    if options.save or options.reports or options.against:
+        register(Termination())
     if options.against:
-        from .against import Against
-
-        register(against := Against(config, options, invocation(), notes), "energy-against")
+        register(against := Against(config, options, invocation, notes))
         findings = against.findings
-    judge = Judge(options, baseline, findings, partial(measure_again, invocation))
-    if measures_here and (notice := judge.notice(describe(meter, is_traced()))):
+    register(judge := Judge(options, baseline, findings, invocation))
+    if measures_here and (notice := judge.notice(describe(sensors, is_traced()))):
         notes.append(notice)
-    resume = _resume(config, options, meter)
+    resume = _resume(config, options, sensors)
     if resume and resume.done:
         notes.append(f"{len(resume.done)} tests are taken from {options.resume}, and not run again")
-    register(collector := Collector(options, judge, notes, resume), "energy-collector")
+    register(collector := Collector(options, judge, notes, resume))
     if not controller:
-        register(Recorder(meter, options, judge, collector.add), RECORDER)
+        register(Recorder(sensors, options, judge, collector.add), RECORDER)
         return
-    register(distributed.Briefer(baseline, findings, invocation), "energy-briefer")
+    register(distributed.InputSender(baseline, findings, invocation.sensors))
     if sys.platform == "win32":
         notes.append("on Windows, measured tests run beside other workers' tests")
-    elif measures_here and meter.provenance != "estimated":
+    elif measures_here and sensors.provenance != "estimated":
         notes.append("tests that are not gated ran in parallel, and share the sensors' energy")
 
 
-def _start_worker(config: pytest.Config, options: Options) -> None:
-    from ..measuring.sharing import borrow
-
-    told = distributed.briefing(config)
-    meter = borrow(told.sensors) if told.sensors else _open_meter(options)
-    _resume(config, options, meter)
-    confirm = partial(measure_again, invocation_of(config, meter, told.sensors))
-    judge = Judge(options, told.baseline, told.findings, confirm)
-    config.pluginmanager.register(
-        Recorder(meter, options, judge, distributed.send_with_report), RECORDER
-    )
+def _start_xdist_worker(config: pytest.Config, options: Options) -> None:
+    given, register = distributed.worker_input(config), config.pluginmanager.register
+    sensors = borrow(given.sensors, this_process().clock) if given.sensors else _open(config, options)
+    _resume(config, options, sensors)
+    invocation = _invocation(config, sensors, given.sensors)
+    register(judge := Judge(options, given.baseline, given.findings, invocation))
+    register(Recorder(sensors, options, judge, distributed.send_with), RECORDER)
     if sys.platform != "win32":
-        config.pluginmanager.register(Exclusive(told.run), "energy-exclusive")
+        register(Exclusive(config))
 
 
-def _resume(config: pytest.Config, options: Options, meter: Meter) -> Resume | None:
+def _invocation(config: pytest.Config, sensors: Sensors, borrowed: Ticket | None) -> Invocation:
+    @cache
+    def shared() -> Ticket:
+        ticket, stop = share(sensors)
+        config.add_cleanup(stop)
+        return ticket
+
+    # pytest-cov starts tracing before any hook of ours could stop it.
+    no_coverage = ["--no-cov"] if "no_cov" in config.option else []
+    return Invocation(
+        arguments=[*no_coverage, *map(str, config.invocation_params.args)],
+        folder=config.invocation_params.dir.resolve(),
+        rootdir=config.rootpath.resolve(),
+        inifile=config.inipath and config.inipath.resolve(),
+        sensors=lambda: borrowed or shared(),
+    )
+
+
+def _resume(config: pytest.Config, options: Options, sensors: Sensors) -> Resume | None:
     if not options.resume:
         return None
-    config.pluginmanager.register(resume := Resume(options.resume, describe(meter, is_traced())))
+    config.pluginmanager.register(resume := Resume(options.resume, describe(sensors, is_traced())))
     return resume
 
 
@@ -115,11 +132,14 @@ def _read_baseline(options: Options) -> Baseline | None:
     raise EnergyError(f"the baseline {path} does not exist; make it with --energy-save")
 
 
-def _open_meter(options: Options) -> Meter:
-    meter = sensors.meter(options.sources)
-    if options.require_measured and meter.provenance != "measured":
+def _open(config: pytest.Config, options: Options) -> Sensors:
+    sensors = this_process().pool.sensors(options.sources)
+    if options.require_measured and sensors.provenance != "measured":
         raise EnergyError(
             "--energy-require-measured: the CPU's energy would be estimated here; "
             "`pytest-energy doctor` says why, and how to fix it"
         )
-    return meter
+    for channel in sensors.channels:  # so that a test's close_sources() leaves them open
+        channel.hold()
+        config.add_cleanup(channel.release)
+    return sensors

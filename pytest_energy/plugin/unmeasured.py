@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import pytest
 
-from ..measuring.driving import drive
+from ..measuring.awaiting import finish
 
 
 def skip() -> NoReturn:
@@ -37,7 +37,7 @@ class UnmeasuredComparison(dict[str, Unmeasured]):
 def call_each(
     candidates: Mapping[Any, Callable[..., Any]],
     setup: Callable[[], Any] | None,
-    finish: Callable[[UnmeasuredComparison], Any],
+    give: Callable[[UnmeasuredComparison], Any],
 ) -> Any:
     def call(function: Callable[..., Any], argument: object) -> Any:
         return function() if argument is None else function(argument)
@@ -56,6 +56,6 @@ def call_each(
         results = UnmeasuredComparison()
         for name, value in values.items():
             results[name] = Unmeasured(name, await value if inspect.isawaitable(value) else value)
-        return finish(results)
+        return give(results)
 
-    return drive(gather(), any(map(inspect.isawaitable, values.values())))
+    return finish(gather(), any(map(inspect.isawaitable, values.values())))

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ..results.checks import METRICS, Check
+from ..results.checks import Check
+from ..results.metrics import JOULES, Metric
 from ..results.pairs import references
 from ..results.record import Key, Record
 from ..units import format_change, format_joules, format_seconds, three_digits
@@ -33,14 +34,21 @@ def _optional(format: Callable[[float], str], value: float | None) -> str:
     return "" if value is None else format(value)
 
 
-def _figure(metric: str, record: Record) -> str:
+def _at_least(metric: Metric, record: Record) -> str:
+    return ">=" if metric.name in record.figures.unseen else ""
+
+
+def _figure(metric: Metric, record: Record) -> str:
     """A metric other than energy, with its change if that decided something."""
-    text = _optional(METRICS[metric].format, record.value(metric))
-    check = record.checks.get(metric)
+    value, check = record.value(metric.name), record.checks.get(metric.name)
+    text = "" if value is None else _at_least(metric, record) + metric.format(value)
     if check and check.verdict != "pass" and check.ratio is not None:
         return f"{text} ({format_change(check.ratio)})"
-    # The widest of tables has no room for it, unless it changed.
-    return "" if metric == "intermediate_bytes" else text
+    # The widest of tables has no room for these, unless they matter.
+    if metric.of_first_call:
+        later = record.value(metric.name.partition(".")[2]) or 0
+        return text if (value or 0) > 2 * later + metric.least_step else ""
+    return "" if metric.name == "intermediate_bytes" else text
 
 
 def table(records: Sequence[Record]) -> list[list[str]]:
@@ -51,22 +59,20 @@ def table(records: Sequence[Record]) -> list[list[str]]:
         for r in records
         if r.relative_to and r.key in ratios
     }
+    metrics = {name: m for r in records for name, m in r.metrics.items()}.values()
     several_machines = len({record.machine for record in records}) > 1
     columns: dict[str, Callable[[Record], str]] = {
         "machine": lambda r: r.machine if several_machines else "",
-        "energy": lambda r: format_joules(r.figures.joules, r.figures.uncertainty),
+        "energy": lambda r: _at_least(JOULES, r) + format_joules(r.figures.joules, r.figures.uncertainty),
         "provenance": lambda r: r.figures.provenance,
         "above idle": lambda r: _optional(format_joules, r.figures.net_joules),
         f"vs {names.pop() if len(names) == 1 else 'reference'}": lambda r: _optional(
             lambda ratio: f"{three_digits(ratio)}×", ratios.get(r.key)
         ),
         "time": lambda r: format_seconds(r.figures.seconds),
-        **{
-            metric.label.removeprefix("peak "): partial(_figure, name)
-            for name, metric in METRICS.items()
-            if name != "joules"
-        },
+        **{m.label.removeprefix("peak "): partial(_figure, m) for m in metrics if m != JOULES},
         "change": lambda r: change(r.checks.get("joules")),
+        "rules out": lambda r: r.checks["joules"].ruled_out if "joules" in r.checks else "",
         "verdict": lambda r: ", ".join(filter(None, [r.verdict, *marks(r)])),
     }
     labels = ["test", *(record.label for record in records)]

@@ -7,24 +7,17 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from ..measuring.measurement import utc_text
-from ..results.checks import METRICS
 from ..results.file import Results
+from ..results.measurement import utc_text
+from ..results.metrics import FORMAT_1
 from ..results.record import Record
 from .totals import calls, kwh, spent_joules
 
-_FIRST = ("id", "name", "machine", "verdict", *METRICS, "uncertainty", "provenance", "seconds")
+_FIRST = ("id", "name", "machine", "verdict", *FORMAT_1, "uncertainty", "provenance", "seconds")
 _NOT_COPIED = (
-    "params",
-    "extra",
-    "checks",
-    "domains",
-    "windows",
-    "history",
-    "relative_to",
-    "pace",
-    "kernels",
-)
+    "params", "extra", "checks", "domains", "windows", "history", "relative_to", "pace", "kernels",
+    "first_call", "ran_after",
+)  # fmt: skip
 _GROUPS = ("kernels.", "params.", "extra.", "checks.", "domains.")
 
 
@@ -50,7 +43,10 @@ def _row(record: Record, grid_intensity: float | None) -> dict[str, Any]:
     }
     windows, spent = record.figures.windows, spent_joules(record)
     row |= {
+        **{name: record.value(name) for name in record.metrics},
         "warnings": "; ".join(record.figures.warnings),
+        "warning_codes": " ".join(row["warning_codes"]),
+        "unseen": " ".join(record.figures.unseen),
         "start": utc_text(min(window.start for window in windows)) if windows else None,
         "end": utc_text(max(window.end for window in windows)) if windows else None,
         "calls": calls(record) or None,

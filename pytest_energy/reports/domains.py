@@ -2,7 +2,7 @@
 
 import math
 
-from ..measuring.measurement import Measurement
+from ..results.measurement import Measurement
 
 
 def parts_of_total(figures: Measurement) -> dict[str, float]:

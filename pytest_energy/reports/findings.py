@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..results.checks import BEST_TO_WORST, BUDGETS, METRICS, Verdict, explain
+from ..gate.outcome import Policy
+from ..results.checks import BEST_TO_WORST, Verdict
 from ..results.record import Record
+from ..units import counted
 
 ESTIMATE_NOTE = (
     "estimated: CPU time × typical watts. It ranks versions of code; it is not a meter reading."
@@ -14,17 +16,6 @@ EXPLAINED: tuple[Verdict, ...] = ("regressed", "inconclusive")
 
 _URGENCY = ("regressed", "inconclusive", "improved", "new", "pass", None)
 _NAMED = 5
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def check_label(name: str) -> str:
-    """A check's name, which may be one that only a later version knows."""
-    if name in BUDGETS:
-        return f"{METRICS[BUDGETS[name]].label} budget"
-    return METRICS[name].label if name in METRICS else name
 
 
 def urgent_first(records: Iterable[Record]) -> list[Record]:
@@ -41,13 +32,17 @@ def hungriest_first(records: Iterable[Record]) -> list[Record]:
 
 def tally(records: Sequence[Record]) -> str:
     counts = Counter(record.verdict for record in records)
-    return ", ".join(f"{counts[v]} {v}" for v in reversed(BEST_TO_WORST) if counts[v])
+    text = ", ".join(f"{counts[v]} {v}" for v in reversed(BEST_TO_WORST) if counts[v])
+    passes = [c for r in records if (c := r.checks.get("joules")) and c.ruled_out]
+    if widest := max(passes, key=lambda check: check.high or 0, default=None):
+        text += f"; where energy passed, growth above {widest.ruled_out} is ruled out"
+    return text
 
 
 def headline(records: Sequence[Record]) -> tuple[Verdict | None, str]:
     """The verdict to colour the run by, and a few words. Comparing nothing is not green."""
     verdicts = Counter(record.verdict for record in records if record.checks)
-    judged = any(check.judged for record in records for check in record.checks.values())
+    compares = any(not r.is_budget(name) for r in records for name in r.checks)
     failed = len({r.id for r in records if r.outcome == "failed"})
     if verdicts["regressed"]:
         return (
@@ -57,7 +52,7 @@ def headline(records: Sequence[Record]) -> tuple[Verdict | None, str]:
     verdict: Verdict | None
     if not verdicts:
         verdict, text = None, f"{counted(len(records), 'result')}, nothing compared"
-    elif not judged:
+    elif Policy(compares=compares).nothing_judged(records):
         verdict, text = "inconclusive", "nothing could be judged"
     elif verdicts["inconclusive"]:
         verdict = "inconclusive"
@@ -85,9 +80,7 @@ def explanations(records: Iterable[Record], verdict: Verdict) -> Iterator[tuple[
     for record in records:
         for name, check in record.checks.items():
             if check.verdict == verdict:
-                is_energy = BUDGETS.get(name, name) == "joules"
-                source = f" [{record.figures.provenance}]" if is_energy else ""
-                yield record, explain(name, check) + source
+                yield record, record.explain(name)
 
 
 def check_notes(record: Record) -> list[str]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..results.average import by_key, pooled
 from ..results.file import Results
 from ..results.record import Key, Record
-from .repeats import by_key, pooled
 
 
 def _started(records: Iterable[Record]) -> float:

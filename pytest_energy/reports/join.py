@@ -13,17 +13,16 @@ from ..logs.log import Method, PowerLog
 from ..logs.parser import opened
 from ..logs.windows import read_runs
 from ..logs.zones import DAY, parse_zone
-from ..measuring.measurement import Measurement, Window
-from ..results.checks import BUDGETS
+from ..results.average import by_key, pooled
+from ..results.measurement import Measurement, Window
 from ..results.file import Results, read_results
 from ..results.machine import key_of
 from ..results.record import Record
 from ..results.values import shorten
 from ..sources.channel import STEPS_FOR_A_WINDOW
 from ..sources.protocol import Reading
-from ..units import format_seconds
-from .findings import counted
-from .repeats import by_key, pooled
+from ..units import counted, format_seconds
+from ..warning import CodedWarning
 
 RUN_NUMBER = r"[-_ ](?:ind|run|rep)[-_ ]?\d+s?$"
 
@@ -53,7 +52,7 @@ def read_windows(
         )  # fmt: skip
         records.append(Record(shorten(name), key, figures))
     notes = [f"{path.name}, {line}" for line in found.unmatched]
-    if all(any(f"{kind} without" in note for note in notes) for kind in ("a start", "an end")):
+    if found.starts_without_end and found.ends_without_start:
         notes.append("if a start and its end spell a name differently, use --rename OLD=NEW")
     return Results({key: machine}, tuple(records), tuple(notes))
 
@@ -65,7 +64,8 @@ def _with_wall(record: Record, log: PowerLog, method: Method, shift: float) -> M
     joules = doubt = None
     warnings = list(figures.warnings)
     if causes or not windows:
-        warnings.append(f"wall is unknown: {causes[0] if causes else 'the result has no window'}")
+        cause = causes[0] if causes else "the result has no window"
+        warnings.append(CodedWarning(f"wall is unknown: {cause}", "unknown"))
     else:
         lengths = [window.end - window.start for window in windows]
         seconds = sum(lengths)
@@ -76,14 +76,14 @@ def _with_wall(record: Record, log: PowerLog, method: Method, shift: float) -> M
         unseen = sum(min(length, log.interval) for length in lengths) / math.sqrt(2)
         doubt = joules * unseen / seconds if seconds else 0.0
         if min(lengths) < STEPS_FOR_A_WINDOW / 2 * log.interval:
-            warnings.append(
-                f"the window is too short for a log with a row every "
-                f"{format_seconds(log.interval)}: hold it for longer, as --energy-hold does"
-            )
+            text = f"the window is too short for a log with a row every {format_seconds(log.interval)}"
+            fix = "hold it for longer, as --energy-hold does"
+            warnings.append(CodedWarning(f"{text}: {fix}", "too-short"))
     domains = {**figures.domains, "wall": Reading(joules, doubt, "measured", "log")}
     return replace(
         figures, joules=joules, uncertainty=doubt, provenance="measured", domains=domains,
-        net_joules=None, warnings=warnings,
+        net_joules=None, warnings=warnings, others=figures.others | {"first_call": None},
+        unseen={name: room for name, room in figures.unseen.items() if name != "joules"},
     )  # fmt: skip
 
 
@@ -116,8 +116,8 @@ def join(results: Results, log: PowerLog, *, method: Method = "trapezoid") -> Re
         if figures.joules is None:
             when = f" at {log.show(figures.windows[0].start + shift)}" if figures.windows else ""
             notes.append(f"not covered: {record.label}{when} ({figures.warnings[-1]})")
-        checks = {n: c for n, c in record.checks.items() if BUDGETS.get(n, n) != "joules"}
-        history = tuple({**entry, "joules": None} for entry in record.history)
+        checks = {n: c for n, c in record.checks.items() if record.metric_of(n).unit != "J"}
+        history = tuple({**entry, "joules": None, "first_call.joules": None} for entry in record.history)
         records.append(
             replace(
                 record, machine=keys[record.machine], figures=figures, spread=None, checks=checks,

@@ -8,6 +8,7 @@ from ..results.checks import Verdict
 from ..results.file import Results
 from ..results.record import Record
 from ..tables import printable
+from ..units import counted
 from . import findings
 from .columns import table
 from .totals import describe_totals
@@ -114,7 +115,7 @@ def _sections(results: Results) -> list[_Section]:
         _explained("Regressed", gated, "regressed"),
         _explained("Inconclusive", gated, "inconclusive"),
         _Section("Notes", [f"- {_text(note)}" for note in notes], collapsed=False),
-        _table(f"{findings.counted(len(gated), 'gated result')}, per call", gated),
+        _table(f"{counted(len(gated), 'gated result')}, per call", gated),
         _table(f"The {len(hungriest)} hungriest of {len(others):,} tests not gated", hungriest),
     ]
     return [section for section in sections if section.items]

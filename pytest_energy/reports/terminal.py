@@ -58,5 +58,5 @@ def summary(results: Results, *, grid_intensity: float | None = None) -> Iterato
         *estimate_note(results.records),
     ]:
         yield line, None
-    if counts := tally(gated):
-        yield f"verdicts: {counts}", "bold"
+    if gated:
+        yield f"verdicts: {tally(gated) or 'none; nothing was held against a budget, baseline or ref'}", "bold"

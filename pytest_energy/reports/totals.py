@@ -7,8 +7,7 @@ from itertools import pairwise
 
 from ..results.record import Record
 from ..sources.protocol import Provenance
-from ..units import JOULES, format_joules, format_si
-from .findings import counted
+from ..units import JOULES, counted, format_joules, format_si
 
 # The ends of neighbouring windows come from two clocks, so they may cross by a little.
 _SLACK_SECONDS = 1e-3

@@ -47,3 +47,9 @@ def objects(data: Mapping[str, Any], key: str) -> dict[str, dict[str, Any]]:
     """An object whose values are all objects."""
     found = typed(data, key, dict) or {}
     return {name: required(found, name, dict) for name in found}
+
+
+def numbers(data: Mapping[str, Any], key: str) -> dict[str, float | None]:
+    """An object whose values are all numbers or null."""
+    found = typed(data, key, dict) or {}
+    return {name: number(found, name) for name in found}

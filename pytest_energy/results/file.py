@@ -14,7 +14,8 @@ from ..errors import ResultsFileError
 from ..units import format_bytes
 from .fields import objects, required, typed
 from .machine import Machine
-from .record import Record
+from .metrics import FORMAT_1
+from .record import Record, metric_from_dict
 
 FORMAT = 1
 HISTORY_LENGTH = 20
@@ -23,6 +24,8 @@ LARGEST_FILE_BYTES = 256 * 2**20
 
 @dataclass(frozen=True)
 class Results:
+    """The content of a results file: its records, and the machines that their keys name."""
+
     machines: Mapping[str, Machine] = field(default_factory=dict)
     records: tuple[Record, ...] = ()
     notes: tuple[str, ...] = ()
@@ -30,9 +33,11 @@ class Results:
     unknown: Mapping[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> str:
+        added = {n: vars(m) for r in self.records for n, m in r.metrics.items() if n not in FORMAT_1}
         data = {
             "format": FORMAT,
             "machines": dict(sorted(self.machines.items())),
+            **({"metrics": added} if added else {}),
             "notes": list(self.notes),
             "results": [r.to_dict() for r in sorted(self.records, key=lambda r: r.key)],
             **self.unknown,
@@ -48,7 +53,8 @@ class Results:
                 # A resumed run saves again what its first part had saved.
                 again = entry["time"] and entry == record.history_entry()
                 history = (*old.history, *[entry] * (not again))[-HISTORY_LENGTH:]
-                record = replace(record, history=history, unknown=old.unknown)
+                unknown = {k: v for k, v in old.unknown.items() if k not in record.figures.others}
+                record = replace(record, history=history, unknown=unknown)
             records[record.key] = record
         used = {record.machine for record in newer.records}
         machines = {**self.machines, **{k: m for k, m in newer.machines.items() if k in used}}
@@ -56,6 +62,7 @@ class Results:
 
 
 def read_results(path: str | os.PathLike[str]) -> Results:
+    """Read a JSON report or a baseline. `ResultsFileError` says what is wrong with a bad one."""
     path = Path(path)
     try:
         if path.stat().st_size > LARGEST_FILE_BYTES:
@@ -83,15 +90,17 @@ def parse_results(data: object, path: Path) -> Results:
             f"{path} has format {data['format']}, which is newer than this pytest-energy reads "
             f"({FORMAT}). It was left as it is: upgrade pytest-energy"
         )
+    declared = objects(data, "metrics").items()
+    metrics = FORMAT_1 | {name: metric_from_dict(name, fields) for name, fields in declared}
     records = []
     for index, entry in enumerate(required(data, "results", list), 1):
         try:
             if not isinstance(entry, dict):
                 raise ValueError("it is not an object")
-            records.append(Record.from_dict(entry))
+            records.append(Record.from_dict(entry, metrics))
         except (ValueError, OverflowError) as error:
             raise ValueError(f"result {index}: {error}") from error
-    known = ("format", "machines", "notes", "results")
+    known = ("format", "machines", "metrics", "notes", "results")
     return Results(
         objects(data, "machines"),
         tuple(records),

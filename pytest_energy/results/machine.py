@@ -7,20 +7,17 @@ import platform
 import re
 import sys
 import tracemalloc
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..measuring.meter import Meter
 from ..sources.processor import this_processor, usable_cpus
+from ..sources.sensors import Sensors
 
 Machine = Mapping[str, Any]
 
-TRACED_WARNING = (
-    "coverage, a debugger or a profiler was tracing: compared only with figures traced too"
-)
-
 
 def is_traced() -> bool:
+    """Whether coverage, a debugger, a profiler or tracemalloc is slowing the code down."""
     if sys.gettrace() or sys.getprofile() or tracemalloc.is_tracing():
         return True
     if sys.version_info >= (3, 12):
@@ -29,9 +26,9 @@ def is_traced() -> bool:
     return False
 
 
-def describe(meter: Meter, traced: bool) -> dict[str, Any]:
+def describe(sensors: Sensors, traced: bool) -> dict[str, Any]:
     """What changes a figure, and nothing that merely drifts, such as the host name."""
-    domains = [(channel, domain) for channel in meter.channels for domain in channel.domains]
+    domains = [(channel, domain) for channel in sensors.channels for domain in channel.domains]
     threads = os.environ.get("OMP_NUM_THREADS", "")
     return {
         "cpu": this_processor().model,
@@ -43,7 +40,7 @@ def describe(meter: Meter, traced: bool) -> dict[str, Any]:
         "sources": sorted(
             f"{channel.name} {d.name.partition(':')[0]} {d.device}".strip()
             for channel, d in domains
-            if d.name in meter.counted
+            if d.name in sensors.counted
         ),
         "traced": traced,
     }
@@ -55,10 +52,10 @@ def key_of(machine: Machine) -> str:
     return "-".join([*words[:4], digest[:8]])
 
 
-def same_platform(one: Machine, other: Machine) -> bool:
-    """Whether memory figures carry over, whatever the processors are."""
-    return all(one.get(key) == other.get(key) for key in ("platform", "python", "traced"))
-
-
-def differences(one: Machine, other: Machine) -> list[str]:
-    return [f"{k} {other.get(k)} there, {v} here" for k, v in one.items() if other.get(k) != v]
+def nearest(machine: Machine, others: Iterable[Machine]) -> str:
+    """How the most similar of the others differs from this machine."""
+    gaps = [
+        [f"{k} {other.get(k)} there, {v} here" for k, v in machine.items() if other.get(k) != v]
+        for other in others
+    ]
+    return "; ".join(sorted(gaps, key=len)[0]) or "another key" if gaps else "it is empty"

@@ -3,23 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, get_args
 
-from ..measuring.measurement import Measurement, Window, utc_text
-from ..measuring.pace import Pace
 from ..sources.protocol import Provenance, Reading
-from .checks import BEST_TO_WORST, COUNTS, METRICS, Check, Verdict, worst
-from .fields import choice, number, objects, required, typed, whole
+from ..warning import CodedWarning
+from .checks import BEST_TO_WORST, Check, Verdict, worst
+from .fields import choice, number, numbers, objects, required, typed, whole
+from .measurement import Measurement, Window, utc_text
+from .metrics import COUNTS, FORMAT_1, JOULES, Comparable, Metric, Noise
 
-_PROVENANCES: tuple[Provenance, ...] = ("measured", "estimated", "mixed")
-_IN_HISTORY = ("seconds", *METRICS)
-_COUNT_FIELDS = (*COUNTS, "kernels", "uncounted", "torch")
+_COUNT_FIELDS = (*(metric.name for metric in COUNTS), "kernels", "uncounted", "torch")
 
 Key = tuple[str, str, str]
 
 
 @dataclass(frozen=True)
 class Record:
+    """A test's `figures` on one machine, with their history and their checks."""
+
     id: str
     machine: str
     figures: Measurement
@@ -29,11 +31,10 @@ class Record:
     rounds: int | None = None
     spread: float | None = None
     """How much the rounds' energy varied, as a share of it."""
-    pace: Pace | None = None
+    ran_after: Mapping[str, Any] = field(default_factory=dict)
+    """The tests that had warmed its process: their `count`, and checksums of the `latest` ids."""
     source_changed: bool = False
     """Whether the test's own source differs from that of the git ref it was compared with."""
-    counts: Mapping[str, Any] = field(default_factory=dict)
-    """The operation counts of one call, where they were asked for."""
     params: Mapping[str, Any] = field(default_factory=dict)
     relative_to: Mapping[str, Any] = field(default_factory=dict)
     """Parameters that pick the sibling test to show this one as a ratio of."""
@@ -41,6 +42,8 @@ class Record:
     history: tuple[Mapping[str, Any], ...] = ()
     """Earlier saves, oldest first."""
     checks: Mapping[str, Check] = field(default_factory=dict)
+    """By the name of a metric or of its budget."""
+    metrics: Mapping[str, Metric] = field(default_factory=lambda: FORMAT_1, repr=False)
     unknown: Mapping[str, Any] = field(default_factory=dict)
     """Fields that this version has no use for. They are written back as they came."""
 
@@ -56,18 +59,33 @@ class Record:
     def verdict(self) -> Verdict | None:
         return worst(check.verdict for check in self.checks.values())
 
+    @property
+    def counts(self) -> dict[str, Any]:
+        """The operation counts of one call, where they were asked for."""
+        return {name: v for name, v in self.figures.others.items() if name in _COUNT_FIELDS}
+
     def value(self, metric: str) -> float | None:
-        value: float | None = (
-            self.counts.get(metric) if metric in COUNTS else getattr(self.figures, metric)
-        )
+        value: float | None = self.figures.figure(metric)
         return value
 
+    def metric_of(self, check: str) -> Metric:
+        """What a check is about. A later version may have written one that we do not know."""
+        found = (m for m in self.metrics.values() if check in (m.name, m.budget))
+        return next(found, None) or Metric(check, check)
+
+    def is_budget(self, check: str) -> bool:
+        return self.metric_of(check).budget == check
+
+    def explain(self, check: str) -> str:
+        metric = self.metric_of(check)
+        source = f" [{self.figures.provenance}]" if metric.unit == JOULES.unit else ""
+        return self.checks[check].explain(metric, self.is_budget(check)) + source
+
     def history_entry(self) -> dict[str, Any]:
-        windows = self.figures.windows
+        windows, names = self.figures.windows, ("seconds", *self.metrics, "pace")
         return {
             "time": utc_text(windows[0].start) if windows else None,
-            **{name: self.value(name) for name in _IN_HISTORY if self.counts or name not in COUNTS},
-            "pace": self.pace and dict(vars(self.pace)),
+            **{name: v for name in names if (v := self.figures.figure(name)) is not None},
         }
 
     def to_dict(self) -> dict[str, Any]:
@@ -76,10 +94,11 @@ class Record:
             "name": self.figures.name,
             "machine": self.machine,
             **self.figures.to_dict(),
-            **self.counts,
+            "first_call": self.figures.figure("first_call"),
+            "pace": self.figures.figure("pace"),
             "rounds": self.rounds,
             "spread": self.spread,
-            "pace": self.pace and dict(vars(self.pace)),
+            "ran_after": dict(self.ran_after),
             "source_changed": self.source_changed,
             "gated": self.gated,
             "outcome": self.outcome,
@@ -93,9 +112,14 @@ class Record:
         }
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "Record":
+    def from_dict(
+        cls, data: Mapping[str, Any], metrics: Mapping[str, Metric] = FORMAT_1
+    ) -> "Record":
         """Raises ValueError for a field that is missing or of the wrong kind."""
-        figures = _figures(data)
+        figures = _figures(data, metrics)
+        ran_after = typed(data, "ran_after", dict) or {}
+        number(ran_after, "count")
+        typed(ran_after, "latest", str)
         return cls(
             id=required(data, "id", str),
             machine=required(data, "machine", str),
@@ -104,53 +128,59 @@ class Record:
             outcome=typed(data, "outcome", str),
             rounds=whole(data, "rounds"),
             spread=number(data, "spread"),
-            pace=pace_from_dict(data),
+            ran_after=ran_after,
             source_changed=bool(typed(data, "source_changed", bool)),
-            counts=_counts(data),
             params=typed(data, "params", dict) or {},
             relative_to=typed(data, "relative_to", dict) or {},
             extra=typed(data, "extra", dict) or {},
-            history=tuple(map(_history_entry, typed(data, "history", list) or ())),
+            history=tuple(_history_entry(e, metrics) for e in typed(data, "history", list) or ()),
             checks={
-                name: check_from_dict({"new": data.get(name), **check})
+                name: _check({"new": data.get(name), **check})
                 for name, check in objects(data, "checks").items()
             },
-            unknown={key: value for key, value in data.items() if key not in _KNOWN},
+            metrics=metrics,
+            unknown={k: v for k, v in data.items() if k not in FIELDS and k not in figures.others},
         )
 
 
-def _counts(data: Mapping[str, Any]) -> dict[str, Any]:
-    for name in COUNTS:
-        number(data, name)
-    for name in ("kernels", "uncounted"):
-        for key in (table := typed(data, name, dict) or {}):
-            number(table, key)
-    typed(data, "torch", str)
-    return {name: data[name] for name in _COUNT_FIELDS if data.get(name) is not None}
+def metric_from_dict(name: str, data: Mapping[str, Any]) -> Metric:
+    if name in FIELDS or not name.isidentifier():
+        raise ValueError(f"{name!r} cannot be the name of an added metric")
+    return Metric(
+        name,
+        required(data, "label", str),
+        required(data, "unit", str),
+        choice(data, "noise", get_args(Noise)),
+        choice(data, "comparable", get_args(Comparable)),
+        typed(data, "budget", str),
+        number(data, "least_step") or 0.0,
+        number(data, "least_tolerance") or 0.0,
+    )
 
 
-def pace_from_dict(data: Mapping[str, Any]) -> Pace | None:
-    if not (pace := typed(data, "pace", dict)):
-        return None
-    times = required(pace, "seconds", dict)
-    seconds = {name: number(times, name) or 0.0 for name in times}
-    return Pace(seconds, number(pace, "native_share"), number(pace, "scatter"))
-
-
-def check_from_dict(data: Mapping[str, Any]) -> Check:
-    numbers = [number(data, key) for key in ("old", "new", "low", "high", "tolerance")]
-    old, new, low, high, tolerance = numbers
+def _check(data: Mapping[str, Any]) -> Check:
+    old, new, low, high, tolerance = (
+        number(data, key) for key in ("old", "new", "low", "high", "tolerance")
+    )
     verdict = choice(data, "verdict", BEST_TO_WORST)
     return Check(verdict, old, new, low, high, tolerance, typed(data, "note", str))
 
 
-def _history_entry(entry: object) -> Mapping[str, Any]:
+def _check_values(data: Mapping[str, Any], metrics: Mapping[str, Metric]) -> None:
+    for name in ("seconds", *metrics):
+        number(data, name)
+    if pace := typed(data, "pace", dict):
+        required(pace, "seconds", dict)
+        numbers(pace, "seconds")
+        number(pace, "native_share")
+        number(pace, "scatter")
+
+
+def _history_entry(entry: object, metrics: Mapping[str, Metric]) -> Mapping[str, Any]:
     if not isinstance(entry, dict):
         raise ValueError(f"'history' should hold objects, not {entry!r:.40}")
-    for name in _IN_HISTORY:
-        number(entry, name)
+    _check_values(entry, metrics)
     typed(entry, "time", str)
-    pace_from_dict(entry)
     return entry
 
 
@@ -166,21 +196,27 @@ def _window(entry: object) -> Window:
     raise ValueError(f"a window should be [start, end, calls], not {entry!r:.80}")
 
 
-def _figures(data: Mapping[str, Any]) -> Measurement:
+def _figures(data: Mapping[str, Any], metrics: Mapping[str, Metric]) -> Measurement:
     if "joules" not in data:
         raise ValueError("'joules' is missing")
+    _check_values(data, metrics)
+    for name in ("kernels", "uncounted", "first_call"):
+        numbers(data, name)
+    typed(data, "torch", str)
+    others = {*metrics, *_COUNT_FIELDS, "first_call", "pace"} - set(Measurement._fields)
+    codes = chain(typed(data, "warning_codes", list) or (), repeat(""))
     return Measurement(
         name=typed(data, "name", str),
         seconds=number(data, "seconds") or 0.0,
         cpu_seconds=number(data, "cpu_seconds"),
         joules=number(data, "joules"),
         uncertainty=number(data, "uncertainty"),
-        provenance=choice(data, "provenance", _PROVENANCES),
+        provenance=choice(data, "provenance", get_args(Provenance)),
         domains={
             name: Reading(
                 number(reading, "joules"),
                 number(reading, "uncertainty"),
-                choice(reading, "provenance", _PROVENANCES),
+                choice(reading, "provenance", get_args(Provenance)),
                 required(reading, "source", str),
             )
             for name, reading in objects(data, "domains").items()
@@ -188,10 +224,13 @@ def _figures(data: Mapping[str, Any]) -> Measurement:
         net_joules=number(data, "net_joules", signed=True),
         peak_memory=whole(data, "peak_memory"),
         peak_gpu_memory=whole(data, "peak_gpu_memory"),
-        warnings=[str(warning) for warning in typed(data, "warnings", list) or ()],
+        warnings=list(map(CodedWarning, typed(data, "warnings", list) or (), codes)),
         windows=[_window(entry) for entry in typed(data, "windows", list) or ()],
+        unseen=numbers(data, "unseen"),
+        others={name: v for name, v in data.items() if name in others and v is not None},
     )
 
 
-_EMPTY = Record("", "", _figures({"joules": None, "provenance": "measured"}))
-_KNOWN = frozenset([*_EMPTY.to_dict(), *_COUNT_FIELDS])
+_EMPTY = Record("", "", _figures({"joules": None, "provenance": "measured"}, {}))
+FIELDS = frozenset([*_EMPTY.to_dict(), *_COUNT_FIELDS])
+"""The fields of a result that this version knows, whichever instruments there are."""

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from ..units import format_seconds
+from ..warning import CodedWarning
 from .protocol import Domain, Provenance, Reading, Source
-from .steps import StepLog
+
+if TYPE_CHECKING:
+    from .steps import StepLog
 
 MarkT = TypeVar("MarkT")
 
@@ -19,10 +22,13 @@ STEPS_FOR_A_WINDOW = 10
 class Channel(ABC, Generic[MarkT]):
     provenance: Provenance = "measured"
     source: Source | None = None
-    keep_seconds: float | None = None
+    reread_seconds: float | None = None
     """How often `mark` must be called during a window, so that no wrap is missed."""
     lag = 0
     """How many of the steps after a load starts still show what ran before it."""
+    users = 0
+    rests_unused = False
+    """Whether background work stops while it has no user."""
 
     def __init__(self, name: str, domains: Sequence[Domain]) -> None:
         self.name = name
@@ -31,18 +37,24 @@ class Channel(ABC, Generic[MarkT]):
         self.coarse = self.resolution_seconds > COARSE_SECONDS
 
     @abstractmethod
-    def mark(self, frugal: bool = False) -> MarkT:
-        """Note the state now. A `frugal` mark may reuse a read from within the sensor's step."""
+    def mark(self, quick: bool = False) -> MarkT:
+        """Note the state now. A `quick` mark may reuse a read from within the sensor's step."""
 
     @abstractmethod
     def readings(
-        self, start: MarkT, end: MarkT, seconds: float, cpu_seconds: float, warnings: list[str]
+        self, start: MarkT, end: MarkT, seconds: float, cpu_seconds: float, warnings: list[CodedWarning]
     ) -> dict[str, Reading]:
         """Each domain's energy between two marks. Adds to `warnings`."""
 
-    def follow(self) -> StepLog:
+    def follow(self) -> "StepLog":
         """Start noting each update of a coarse sensor."""
         raise NotImplementedError
+
+    def hold(self) -> None:
+        self.users += 1
+
+    def release(self) -> None:
+        self.users -= 1
 
     def close(self) -> None:
         if self.source is not None:
@@ -51,16 +63,19 @@ class Channel(ABC, Generic[MarkT]):
     def reading(self, joules: float | None, uncertainty: float | None = None) -> Reading:
         return Reading(joules, uncertainty, self.provenance, self.name)
 
-    def unknown(self, domain: str, cause: str, warnings: list[str]) -> Reading:
-        warnings.append(f"{domain} is unknown: {cause}")
+    def unknown(self, domain: str, cause: str, warnings: list[CodedWarning]) -> Reading:
+        warnings.append(CodedWarning(f"{domain} is unknown: {cause}", "unknown"))
         return self.reading(None)
 
     def too_short(self, seconds: float) -> bool:
         return seconds < STEPS_FOR_A_WINDOW * self.resolution_seconds
 
-    def too_short_warning(self) -> str:
+    def too_short_warning(self) -> CodedWarning:
         fix = "settle=True or benchmark()" if self.coarse else "benchmark()"
-        return (
-            f"the window is too short for {self.name}, which updates every "
-            f"{format_seconds(self.resolution_seconds)}: use {fix}"
-        )
+        step = format_seconds(self.resolution_seconds)
+        text = f"the window is too short for {self.name}, which updates every {step}: use {fix}"
+        return CodedWarning(text, "too-short")
+
+
+def standing_still(domain: str) -> CodedWarning:
+    return CodedWarning(f"the counter of {domain} did not move", "counter-still")

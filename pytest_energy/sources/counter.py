@@ -1,16 +1,15 @@
 """Cumulative counters: wraps, resets and coarse steps, for every source that has one."""
 
 import math
-import threading
-import time
 from collections.abc import Sequence
 from itertools import pairwise
 
-from ..clock import Clock, overhead
-from ..errors import SourceError
-from .channel import Channel
+from ..clock import Clock
+from ..system import thread, time
+from ..warning import CodedWarning
+from .channel import Channel, standing_still
 from .protocol import Domain, KnowsPower, Reading, Source
-from .steps import Step, StepLog
+from .steps import SensorStep, StepLog
 
 CounterMark = tuple[dict[str, float], dict[str, int], float | None]
 """Joules so far (NaN if unread), the number of breaks so far, and the present power if known."""
@@ -32,7 +31,7 @@ class Counter(Channel[CounterMark]):
         super().__init__(source.name, domains)
         self.source = source
         self._clock = clock
-        self._lock = threading.Lock()
+        self._lock = thread.RLock()
         self._wraps = {domain.name: domain.wrap_joules for domain in domains}
         self._raw: dict[str, float] = {}
         self._joules = dict.fromkeys(self._wraps, 0.0)
@@ -42,11 +41,13 @@ class Counter(Channel[CounterMark]):
         self._power = source if isinstance(source, KnowsPower) else None
         self._latest: CounterMark = (self._unread, self._breaks, None)
         self._latest_time = -math.inf
-        if wraps := [wrap for wrap in self._wraps.values() if wrap]:
-            self.keep_seconds = min(0.25, max(0.02, min(wraps) / _HIGHEST_WATTS))
+        self._failing_since: float | None = None
+        self._wrap_seconds = min(w or math.inf for w in self._wraps.values()) / _HIGHEST_WATTS
+        if self._wrap_seconds < math.inf:
+            self.reread_seconds = min(0.25, max(0.02, self._wrap_seconds))
 
-    def mark(self, frugal: bool = False) -> CounterMark:
-        return self._coarse_mark(frugal) if self.coarse else self._read()
+    def mark(self, quick: bool = False) -> CounterMark:
+        return self._coarse_mark(quick) if self.coarse else self._read()
 
     def samples(self) -> list[tuple[str, float | None, float | None]]:
         """The source's own values, for another process to count with."""
@@ -71,24 +72,29 @@ class Counter(Channel[CounterMark]):
                         joules[name] += moved
                     raw[name] = value
                     seen[name] = joules[name]
-            except (SourceError, OSError) as error:
-                self._fault = str(error)
+            except Exception as error:
+                self._fault = str(error) or repr(error)
+                self._failing_since = self._failing_since or self._clock.now()
+                if self._clock.now() - self._failing_since > self._wrap_seconds:
+                    self._breaks = {name: count + 1 for name, count in self._breaks.items()}
+            else:
+                self._failing_since = None
             return seen, self._breaks, None
 
-    def _coarse_mark(self, frugal: bool) -> CounterMark:
+    def _coarse_mark(self, quick: bool) -> CounterMark:
         now = self._clock.now()
         # One read of a GPU's counter burns milliseconds of CPU time.
-        if not frugal or now - self._latest_time > self.resolution_seconds:
+        if not quick or now - self._latest_time > self.resolution_seconds:
             before = time.thread_time()
             self._latest, self._latest_time = self._read(), now
-            overhead.add(time.thread_time() - before)
+            self._clock.charge(before)
         return self._latest[0], self._latest[1], self._power.watts() if self._power else None
 
     def _cause(self, name: str, start: CounterMark, end: CounterMark) -> str | None:
         if start[1][name] != end[1][name]:
             return (
-                "its counter went down, and it was either reset or has a range that cannot be "
-                "read (for RAPL, make max_energy_range_uj readable)"
+                "its counter was reset, was unreadable for long enough to wrap, or has a range "
+                "that cannot be read (for RAPL, make max_energy_range_uj readable)"
             )
         if math.isnan(end[0][name] - start[0][name]):
             return f"{self._fault}; `pytest-energy doctor` checks the source"
@@ -100,7 +106,7 @@ class Counter(Channel[CounterMark]):
         end: CounterMark,
         seconds: float,
         cpu_seconds: float,
-        warnings: list[str],
+        warnings: list[CodedWarning],
     ) -> dict[str, Reading]:
         step = self.resolution_seconds
         short = self.too_short(seconds)
@@ -121,7 +127,7 @@ class Counter(Channel[CounterMark]):
                 found[name] = self.unknown(name, "its counter did not move", warnings)
             else:
                 if not joules and not short and domain.counted:
-                    warnings.append(f"the counter of {name} did not move")
+                    warnings.append(standing_still(name))
                 found[name] = self.reading(joules, joules * step / max(seconds, step))
         return found
 
@@ -140,7 +146,7 @@ class Counter(Channel[CounterMark]):
                 if cause := self._cause(name, previous, mark):
                     log.faults[name] = cause
                 elif mark[0][name] != previous[0][name]:
-                    steps.append(Step(earliest, latest, mark[0][name]))
+                    steps.append(SensorStep(earliest, latest, mark[0][name]))
             previous = mark
             return max(gap, min(map(self._worth_asking_at, log.steps.values())) - latest)
 
@@ -148,7 +154,7 @@ class Counter(Channel[CounterMark]):
         return log
 
     @staticmethod
-    def _worth_asking_at(steps: Sequence[Step]) -> float:
+    def _worth_asking_at(steps: Sequence[SensorStep]) -> float:
         """Shortly before the next step is due: polling all the time would burn a core."""
         if len(steps) < 3:
             return -math.inf

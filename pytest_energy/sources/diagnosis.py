@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from ..clock import Clock
 from ..errors import SourceError
+from ..warning import CodedWarning
 from .protocol import Domain
 from .registry import open_channels
-
-BUILT_IN = ("rapl", "nvml", "estimate")
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,14 @@ def diagnose(source: str) -> Diagnosis:
         return Diagnosis(source, problem=str(error).removeprefix(f"{source.partition(':')[0]}: "))
     problems: list[str] = []
     for channel in channels:
-        warnings: list[str] = []
+        warnings: list[CodedWarning] = []
         seconds = max(0.05, 2.5 * channel.resolution_seconds)
         start = channel.mark()
         clock.sleep(seconds)
         readings = channel.readings(start, channel.mark(), seconds, seconds, warnings)
         channel.close()
         if any(reading.joules is None for reading in readings.values()):
-            problems += [warning.partition("; ")[0] for warning in warnings if "unknown" in warning]
+            problems += [warning for warning in warnings if warning.code == "unknown"]
         elif not any(reading.joules for reading in readings.values()):
             problems.append("it opens, but shows no energy being used, as in a virtual machine")
     domains = [domain for channel in channels for domain in channel.domains]

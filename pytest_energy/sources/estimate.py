@@ -4,6 +4,7 @@ import math
 import sys
 
 from ..errors import SourceError
+from ..warning import CodedWarning
 from .channel import Channel
 from .processor import this_processor
 from .protocol import Domain, Reading
@@ -32,11 +33,11 @@ class Estimate(Channel[None]):
         super().__init__("estimate", [Domain("cpu", "joules", _CPU_CLOCK_SECONDS, device=device)])
         self.coarse = False
 
-    def mark(self, frugal: bool = False) -> None:
+    def mark(self, quick: bool = False) -> None:
         return None
 
     def readings(
-        self, start: None, end: None, seconds: float, cpu_seconds: float, warnings: list[str]
+        self, start: None, end: None, seconds: float, cpu_seconds: float, warnings: list[CodedWarning]
     ) -> dict[str, Reading]:
         if self.too_short(seconds) and not cpu_seconds:
             warnings.append(self.too_short_warning())

@@ -1,11 +1,11 @@
 """Any device that prints its power in lines of text, such as an Arduino or a SmartPower 3."""
 
 import re
-import time
 from collections import deque
 
 import serial
 
+from ..system import time
 from ..errors import SourceError
 from ..units import WATTS
 from .protocol import Sample
@@ -54,11 +54,11 @@ class Lines(StreamingMeter):
     def greet(self, port: serial.Serial) -> None:
         super().greet(port)
         # The port may have opened in the middle of a line, unless it starts with a pause.
-        self._torn, self._opened = True, time.monotonic()
+        self._torn, self._opened = True, time.perf_counter()
 
     def take(self, port: serial.Serial) -> list[Sample]:
         if self._heard <= self._opened and not port.in_waiting:
-            self._torn = time.monotonic() - self._opened < _WHOLE_AFTER_SECONDS
+            self._torn = time.perf_counter() - self._opened < _WHOLE_AFTER_SECONDS
         return super().take(port)
 
     def parse(self, record: str) -> list[float | None]:

@@ -2,12 +2,12 @@
 
 import codecs
 import os
-import time
 from array import array
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..system import epoch, time
 from ..errors import PowerLogError, SourceError
 from ..logs import series
 from ..logs.log import show_time
@@ -68,7 +68,7 @@ class GrowingLog:
             with opened(self._path) as file:
                 parser = Parser(file, replace(self._options, dayfirst=dayfirst))
                 times, _ = parser.samples(parser.table.blocks(file))
-            if times and abs(times[-1] - time.time()) < 2 * DAY:
+            if times and abs(times[-1] - epoch()) < 2 * DAY:
                 break
         return parser
 
@@ -84,13 +84,13 @@ class GrowingLog:
         # Only now, so that rows which cannot be read keep those after them from being misread.
         self._position, self._pending = self._position + len(data), pending
         if times and parser.timeline.settle(times, self._last and self._last[0]) == "time of day":
-            now = time.time()
+            now = epoch()
             behind = (to_wall(now, parser.timeline.zone) - times[-1] + DAY / 2) % DAY - DAY / 2
             times = array("d", [moment - times[-1] + now - behind for moment in times])
         return times, values
 
     def open(self) -> Sequence[Domain]:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.perf_counter() + _PATIENCE_SECONDS
         while True:  # the logger may have been started a moment ago
             try:
                 times, values = self._attach()
@@ -99,15 +99,15 @@ class GrowingLog:
                 self._kind = self._parser.kind(values)
                 break
             except PowerLogError as error:
-                if time.monotonic() > deadline or "(--" in str(error):
+                if time.perf_counter() > deadline or "(--" in str(error):
                     raise SourceError(f"log: {error}") from None
                 time.sleep(0.1)
         interval = series.usual_interval(series.steps_of(times))
-        behind, zone = time.time() - times[-1], self._parser.timeline.zone
+        behind, zone = epoch() - times[-1], self._parser.timeline.zone
         if not -max(1, interval) < behind < max(2, _LATE_INTERVALS * interval):
             raise SourceError(
                 f"log: the last row of {self._path} is from {show_time(times[-1], 'date', zone)}, "
-                f"and it is now {show_time(time.time(), 'date', zone)}, with a row every "
+                f"and it is now {show_time(epoch(), 'date', zone)}, with a row every "
                 f"{format_seconds(interval)}. Check that the logger runs and flushes each row; if "
                 "its clock is off or in another zone, add ?offset= or ?timezone="
             )

@@ -2,12 +2,12 @@
 
 import contextlib
 import errno
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import serial
 
+from ..system import time
 from ..errors import SourceError
 from ..units import format_seconds
 from .protocol import Domain, Sample
@@ -58,11 +58,11 @@ class SerialMeter(ABC):
 
     def open(self) -> Sequence[Domain]:
         patience = _PATIENCE_SECONDS + self.samples_to_open * self.interval
-        deadline = time.monotonic() + patience
+        deadline = time.perf_counter() + patience
         valid: list[Sample] = []
         try:
             while len(valid) < self.samples_to_open:
-                if time.monotonic() > deadline:
+                if time.perf_counter() > deadline:
                     heard = f"it last sent {self.last_heard[:80]!r}" if self.last_heard else ""
                     raise SourceError(
                         f"{self.name}: no valid sample came from {self.settings.place} in "

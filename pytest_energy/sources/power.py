@@ -1,8 +1,6 @@
 """Power samples integrated to joules, for every source that reports watts."""
 
 import math
-import threading
-import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,10 +9,12 @@ from itertools import takewhile
 from .. import stats
 from ..clock import Clock
 from ..errors import SourceError
+from ..system import epoch, thread
 from ..units import format_seconds
+from ..warning import CodedWarning
 from .channel import Channel
 from .protocol import Domain, Reading, Source
-from .steps import Step, StepLog
+from .steps import SensorStep, StepLog
 
 _HIGHEST_WATTS = 1e9  # instruments report errors as 9.9e37
 _MISSED_SAMPLES = 4
@@ -82,7 +82,7 @@ class Power(Channel[PowerMark]):
         # A wall meter averages since its last sample, behind a power supply that smooths too.
         self.lag = int(any(domain.name == "wall" for domain in domains))
         self._clock = clock
-        self._lock = threading.Lock()
+        self._lock, self._users_lock = thread.RLock(), thread.RLock()
         self._curves = {domain.name: _Curve() for domain in domains}
         self._intervals: deque[float] = deque(maxlen=15)
         self._logs: list[StepLog] = []
@@ -92,20 +92,41 @@ class Power(Channel[PowerMark]):
             d.resolution_seconds if d.poll_seconds is None else d.poll_seconds for d in domains
         ]
         self._pause = max(min(pauses), 0.001)
-        self._stop = clock.spawn(self._poll)
-        patience = _FIRST_SAMPLE_SECONDS + 2 * self.resolution_seconds
-        deadline = clock.now() + patience
+        self._patience = _FIRST_SAMPLE_SECONDS + 2 * self.resolution_seconds
+        if not self._start_polling():
+            self.close()
+            raise SourceError(f"{self.name}: in {format_seconds(self._patience)}, {self._fault}")
+
+    def _start_polling(self) -> bool:
+        """Wait for a first sample of each domain, and tell whether it came."""
+        self._stop, self._resting = self._clock.spawn(self._poll), False
+        deadline = self._clock.now() + self._patience
         while any(curve.last is None for curve in self._curves.values()):
-            if clock.now() > deadline:
-                self.close()
-                raise SourceError(f"{self.name}: in {format_seconds(patience)}, {self._fault}")
-            clock.sleep(0.002)
+            if self._clock.now() > deadline:
+                return False
+            self._clock.sleep(0.002)
+        return True
+
+    def hold(self) -> None:
+        with self._users_lock:
+            super().hold()
+            if self._resting:
+                self._start_polling()
+
+    def release(self) -> None:
+        with self._users_lock:
+            super().release()
+            if self.rests_unused and not self.users:
+                self._stop()
+                self._resting = True
+                for curve in self._curves.values():
+                    curve.cut()
 
     def _poll(self) -> float:
         asked = self._clock.now()
         try:
             samples = list(self.source.read())
-        except Exception as error:  # whatever ended this thread would go unseen
+        except Exception as error:
             with self._lock:
                 for name in self._curves:
                     self._cut(name, str(error) or repr(error))
@@ -142,7 +163,7 @@ class Power(Channel[PowerMark]):
         if watts is None or not 0 <= watts < _HIGHEST_WATTS:
             curve.dropped += 1
             return
-        when = now if stamp is None else now + stamp - time.time()
+        when = now if stamp is None else now + stamp - epoch()
         if curve.last is not None:
             if when <= curve.last.time:
                 return
@@ -151,18 +172,18 @@ class Power(Channel[PowerMark]):
                 self.resolution_seconds = stats.median(self._intervals)
         self._cut_if_silent(name, when)
         point = curve.add(when, watts)
-        self._recent.append((name, watts, time.time() if stamp is None else stamp))
+        self._recent.append((name, watts, epoch() if stamp is None else stamp))
         for log in self._logs:
-            log.steps[name].append(Step(when, when, point.joules))
+            log.steps[name].append(SensorStep(when, when, point.joules))
 
-    def samples_since(self, epoch: float) -> list[tuple[str, float | None, float]]:
+    def samples_since(self, moment: float) -> list[tuple[str, float | None, float]]:
         """Recent samples, for another process to integrate."""
         with self._lock:
             if any(curve.last is None for curve in self._curves.values()):
                 raise SourceError(self._fault)
-            return list(takewhile(lambda sample: sample[2] > epoch, reversed(self._recent)))[::-1]
+            return list(takewhile(lambda sample: sample[2] > moment, reversed(self._recent)))[::-1]
 
-    def mark(self, frugal: bool = False) -> PowerMark:
+    def mark(self, quick: bool = False) -> PowerMark:
         if any(self._is_silent(name, self._clock.now()) for name in self._curves):
             # A call that held the GIL may have left samples waiting, which the poller now takes.
             self._clock.sleep(min(0.15, self._pause + 0.05))
@@ -178,7 +199,7 @@ class Power(Channel[PowerMark]):
         end: PowerMark,
         seconds: float,
         cpu_seconds: float,
-        warnings: list[str],
+        warnings: list[CodedWarning],
     ) -> dict[str, Reading]:
         if self.too_short(seconds):
             warnings.append(self.too_short_warning())
@@ -186,9 +207,8 @@ class Power(Channel[PowerMark]):
         for name in self._curves:
             (first, dropped_before), (last, dropped) = start[name], end[name]
             if dropped > dropped_before:
-                warnings.append(
-                    f"{self.name} dropped {dropped - dropped_before} incomplete or invalid samples"
-                )
+                lost = f"{dropped - dropped_before} incomplete or invalid samples"
+                warnings.append(CodedWarning(f"{self.name} dropped {lost}", "samples-dropped"))
             if first is None or last is None or first.breaks != last.breaks:
                 found[name] = self.unknown(name, f"{self._fault}; check the connection", warnings)
                 continue

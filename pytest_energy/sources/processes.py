@@ -1,34 +1,23 @@
-"""CPU time of this process and all its descendants, living or ended."""
+"""The descendants of this process: who they are, and what CPU time and memory they use.
+
+Linux is asked directly, since psutil reads /proc through functions that a test may have faked.
+"""
 
 import contextlib
-import os
 import sys
-import time
-from typing import TYPE_CHECKING
+from typing import Any
 
-from ..clock import overhead
-
-if TYPE_CHECKING:
-    import psutil
-
-if sys.platform != "win32":
-    import resource
+from ..system import os, read_file, time
 
 _CAN_PEEK = hasattr(os, "waitid")
-_PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT if sys.platform != "win32" and _CAN_PEEK else 0
-_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
-_QUICKEST_FORK_SECONDS = 100e-6
-"""No child can start and do work in less time, so looking again sooner would be wasted."""
-
-# Windows keeps no account of ended children, so the last time seen of each is kept here.
-_last_seen: dict[tuple[int, float], float] = {}
+HAS_PROC = sys.platform == "linux" and os.access("/proc/thread-self/children", os.R_OK)
 
 
 def may_have_children() -> bool:
     """Answer in a microsecond, where listing children takes milliseconds. Reaps nothing."""
     if sys.platform != "win32" and _CAN_PEEK:
         try:
-            os.waitid(os.P_ALL, 0, _PEEK)
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         except ChildProcessError:
             return False
     return True
@@ -36,75 +25,51 @@ def may_have_children() -> bool:
 
 def descendants() -> list[int]:
     """Process ids, parents before their children."""
-    if not _LISTS_CHILDREN:
-        import psutil
-
-        return [child.pid for child in psutil.Process().children(recursive=True)]
+    if not HAS_PROC:
+        return [child.pid for child in _ask_psutil(os.getpid(), "children", True)]
     family = [os.getpid()]
     for pid in family:
         with contextlib.suppress(OSError):  # it has just ended
             for thread in os.listdir(f"/proc/{pid}/task"):
-                path = f"/proc/{pid}/task/{thread}/children"
-                with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
-                    family += map(int, file.read().split())
+                with contextlib.suppress(OSError):
+                    family += map(int, read_file(f"/proc/{pid}/task/{thread}/children").split())
     return family[1:]
 
 
-def _ended_children_seconds() -> float:
-    if sys.platform == "win32":
-        return sum(_last_seen.values())
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage[0] + usage[1]
-
-
-def _seconds_of(process: "psutil.Process") -> float:
-    times = process.cpu_times()
-    own = times.user + times.system
-    if sys.platform == "win32":
-        _last_seen[process.pid, process.create_time()] = own
-        return 0.0
-    if sys.platform == "linux":
-        # The id that clock_getcpuclockid(3) gives: nanoseconds, where /proc counts 10 ms ticks.
-        with contextlib.suppress(OSError):
-            own = time.clock_gettime(~process.pid << 3 | 2)
-    return float(own + times.children_user + times.children_system)
-
-
-def _children_seconds() -> float:
+def _ask_psutil(pid: int, question: str, *arguments: object) -> Any:
     import psutil
 
-    for _ in range(5):
-        ended, living, steady = _ended_children_seconds(), 0.0, True
-        for pid in descendants():
-            try:
-                living += _seconds_of(psutil.Process(pid))
-            except (psutil.ZombieProcess, psutil.AccessDenied):
-                pass
-            except psutil.NoSuchProcess:
-                steady = False
-        # A child reaped during the walk would be counted twice, or not at all.
-        if steady and (sys.platform == "win32" or ended == _ended_children_seconds()):
-            break
-    return living + _ended_children_seconds()
+    try:
+        return getattr(psutil.Process(pid), question)(*arguments)
+    except (psutil.ZombieProcess, psutil.AccessDenied) as error:
+        raise PermissionError from error
+    except psutil.NoSuchProcess as error:
+        raise ProcessLookupError from error
 
 
-class _Childless:
-    """The last look that found no living child."""
-
-    until = 0.0
-    ended_seconds = 0.0
+def stat_field(pid: int, number: int) -> int:
+    """A field of /proc/PID/stat, numbered as in proc(5). The second, a name, may hold spaces."""
+    return int(read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()[number - 3])
 
 
-def cpu_seconds() -> float:
-    """CPU time so far of all threads and descendants, less the instrument's own."""
-    now = time.perf_counter()
-    if now < _Childless.until:
-        children = _Childless.ended_seconds
-    elif may_have_children():
-        before = time.thread_time()
-        children = _children_seconds()
-        overhead.add(time.thread_time() - before)
-    else:
-        children = _Childless.ended_seconds = _ended_children_seconds()
-        _Childless.until = now + _QUICKEST_FORK_SECONDS
-    return time.process_time() + children - overhead.cpu_seconds
+def cpu_seconds_of(pid: int) -> float:
+    """The CPU time of a process and the children that it has reaped. OSError if it is gone."""
+    if sys.platform != "linux":
+        return float(sum(_ask_psutil(pid, "cpu_times")[:4]))
+    reaped = (stat_field(pid, 16) + stat_field(pid, 17)) / os.sysconf("SC_CLK_TCK")
+    # The id that clock_getcpuclockid(3) gives: nanoseconds, where /proc counts 10 ms ticks.
+    return reaped + time.clock_gettime(~pid << 3 | 2)
+
+
+def resident_bytes(pid: int) -> int:
+    if sys.platform != "linux":
+        return int(_ask_psutil(pid, "memory_info").rss)
+    return int(read_file(f"/proc/{pid}/statm").split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def private_bytes(pid: int) -> int:
+    """Resident memory that no other process shares. This walks the page tables, so it is slow."""
+    if sys.platform != "linux":
+        return int(_ask_psutil(pid, "memory_full_info").uss)
+    lines = read_file(f"/proc/{pid}/smaps_rollup").splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith(b"Private_")) * 1024

@@ -1,11 +1,12 @@
 """Which processor this is, and what one of its logical CPUs draws."""
 
 import contextlib
-import os
 import re
 import sys
-from dataclasses import dataclass
 from functools import cache
+
+from ..frozen import Frozen
+from ..system import os, read_file
 
 # Idle and busy watts for each logical CPU, from Cloud Carbon Footprint's coefficients
 # (Apache-2.0), which derive from SPECpower and include the server's memory.
@@ -40,8 +41,7 @@ _INTEL_MODELS = {
 _NEOVERSE_PARTS = {"0xd0c": "Neoverse N1", "0xd40": "Neoverse V1", "0xd4f": "Neoverse V2"}
 
 
-@dataclass(frozen=True)
-class Processor:
+class Processor(Frozen):
     model: str
     generation: str = ""
 
@@ -81,8 +81,8 @@ def identify(cpuinfo: str) -> Processor:
 
 @cache
 def this_processor() -> Processor:
-    with contextlib.suppress(OSError), open("/proc/cpuinfo", errors="replace") as file:
-        return identify(file.read(8192))
+    with contextlib.suppress(OSError):
+        return identify(read_file("/proc/cpuinfo").decode(errors="replace"))
     import platform
     import subprocess
 

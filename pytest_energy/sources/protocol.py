@@ -1,15 +1,15 @@
 """What a source of energy figures has to provide."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
+
+from ..frozen import Frozen
 
 Provenance = Literal["measured", "estimated", "mixed"]
 
 
-@dataclass(frozen=True)
-class Domain:
-    """One thing whose energy a source reports."""
+class Domain(Frozen):
+    """One thing whose energy a source reports, as in ``Domain("wall", "watts", 1.0)``."""
 
     name: str
     """Such as ``cpu:0``, ``gpu:1`` or ``wall``."""
@@ -28,6 +28,8 @@ class Domain:
 
 
 class Sample(NamedTuple):
+    """One value of a domain: a counter's joules so far, or the watts at one moment."""
+
     domain: str
     value: float | None
     """None when the sensor gave no valid value."""
@@ -37,6 +39,11 @@ class Sample(NamedTuple):
 
 @runtime_checkable
 class Source(Protocol):
+    """A sensor of your own, for ``sources=[...]``. It gives raw values, and we do the arithmetic.
+
+    A counter's wraps, the integration of power, and the uncertainty are handled for it.
+    """
+
     name: str
 
     def open(self) -> Sequence[Domain]:
@@ -48,7 +55,8 @@ class Source(Protocol):
         Raises `SourceError` or `OSError` when the device is gone; it will be called again.
         """
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of the device."""
 
 
 @runtime_checkable
@@ -65,8 +73,7 @@ class KnowsMemory(Protocol):
     def used_bytes(self) -> int | None: ...
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Frozen):
     """One domain's energy in a window. `joules` is None where it could not be read."""
 
     joules: float | None

@@ -1,10 +1,10 @@
 """The PZEM-004T v3, over Modbus RTU."""
 
-import time
 
 import minimalmodbus
 import serial
 
+from ..system import epoch
 from .port import SerialMeter
 from .protocol import Sample
 from .settings import whole_number
@@ -36,4 +36,4 @@ class Pzem(SerialMeter):
                 self.last_heard = str(error)
             return [Sample("wall", None)]
         low, high = registers[3:5]
-        return [Sample("wall", (high << 16 | low) / 10, time.time())]
+        return [Sample("wall", (high << 16 | low) / 10, epoch())]

@@ -2,31 +2,27 @@
 
 import contextlib
 import math
-import os
-import re
-import shlex
-import time
 from collections.abc import Sequence
-from pathlib import Path
+from os.path import realpath
 
 from ..errors import SourceError, SourceMissing
+from ..system import os, read_file, time
 from .counter import advance
 from .protocol import Domain
 
 POWERCAP = "/sys/class/powercap"
 _UPDATE_SECONDS = 0.001
-_PACKAGE = re.compile(r"package-(\d+)(?:-die-\d+)?")
 
 
 class _Zone:
     """One `energy_uj` file, kept open."""
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / "energy_uj"
+    def __init__(self, folder: str) -> None:
+        self._path = f"{folder}/energy_uj"
         self._file = os.open(self._path, os.O_RDONLY)
         self.wrap_joules: float | None
         try:
-            self.wrap_joules = int((folder / "max_energy_range_uj").read_bytes()) / 1e6
+            self.wrap_joules = int(read_file(f"{folder}/max_energy_range_uj")) / 1e6
         except (OSError, ValueError):
             self.wrap_joules = None
 
@@ -79,27 +75,32 @@ class _Dies:
         return self._joules
 
 
-def _find_zones(root: Path) -> dict[str, list[Path]]:
+def _zone_folders(parent: str, depth: int = 3) -> dict[str, str]:
+    """Paths by folder name, such as ``intel-rapl:0:1``, in the flat layout or the nested one."""
+    found = {}
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        for entry in os.listdir(parent) if depth else ():
+            if "rapl" in entry:
+                found |= _zone_folders(f"{parent}/{entry}", depth - 1)
+                if ":" in entry and os.access(f"{parent}/{entry}/name", os.F_OK):
+                    found[entry] = f"{parent}/{entry}"
+    return found
+
+
+def _find_zones(root: str) -> dict[str, list[str]]:
     """Zone folders by domain. A zone is known by its name file, never by its index."""
-    patterns = ("*rapl*:*", "*rapl*/*rapl*:*", "*rapl*/*rapl*:*/*rapl*:*")
-    folders = {path.name: path for pattern in patterns for path in root.glob(pattern)}
-    names = {
-        key: (path / "name").read_text().strip()
-        for key, path in folders.items()
-        if (path / "name").is_file()
-    }
-    found: dict[str, dict[str, Path]] = {}
+    folders = _zone_folders(root)
+    names = {key: read_file(f"{path}/name").decode().strip() for key, path in folders.items()}
+    found: dict[str, dict[str, str]] = {}
     # The mmio interface repeats zones of the main one, so it comes last and only fills gaps.
     for key in sorted(names, key=lambda key: ("mmio" in key, key)):
         name, parent = names[key], names.get(key.rpartition(":")[0], "")
-        if package := _PACKAGE.fullmatch(name):
-            domain = f"cpu:{package[1]}"
+        if name.startswith("package-"):  # package-0, or package-0-die-1
+            domain = f"cpu:{name.split('-')[1]}"
         elif name.startswith("psys"):
             domain = "platform"
-        elif package := _PACKAGE.fullmatch(parent):
-            domain = f"{name}:{package[1]}"
         else:
-            domain = f"{name}:0"
+            domain = f"{name}:{parent.split('-')[1] if parent.startswith('package-') else 0}"
         found.setdefault(domain, {}).setdefault(f"{parent}/{name}", folders[key])
     return {domain: list(zones.values()) for domain, zones in found.items()}
 
@@ -108,11 +109,11 @@ class Rapl:
     name = "rapl"
 
     def __init__(self, folder: str = "") -> None:
-        self._root = Path(folder or POWERCAP)
+        self._root = folder or POWERCAP
         self._counters: dict[str, _Zone | _Dies] = {}
         self._zones: list[_Zone] = []
         # A hypervisor's copy of the counters is made of plain files, which can be replaced.
-        self._check_files_at = math.inf if self._root.resolve().is_relative_to("/sys") else 0.0
+        self._check_files_at = math.inf if realpath(self._root).startswith("/sys/") else 0.0
 
     def open(self) -> list[Domain]:
         try:
@@ -122,10 +123,12 @@ class Rapl:
                 zones = self._zones[-len(folders) :]
                 self._counters[name] = zones[0] if len(zones) == 1 else _Dies(zones)
         except PermissionError as error:
+            from shlex import quote
+
             self.close()
             raise SourceError(
                 f"rapl: {error.filename} is not readable by this user. Until the next boot, "
-                f"`sudo chmod a+r {shlex.quote(str(self._root))}/*rapl*/energy_uj` fixes that"
+                f"`sudo chmod a+r {quote(self._root)}/*rapl*/energy_uj` fixes that"
             ) from error
         except OSError as error:
             self.close()

@@ -1,34 +1,59 @@
 """From a source's name, such as ``nvml:0,1``, to open channels."""
 
 import importlib
+import sys
 from collections.abc import Iterable
 from typing import Any
 
 from ..clock import Clock
 from ..errors import SourceError
+from ..frozen import Frozen
 from .channel import Channel
 from .counter import Counter
-from .power import Power
 from .protocol import Source
 
 ENTRY_POINT_GROUP = "pytest_energy.sources"
 
-# Each is called with the text after the colon, and imported only when it is used.
+
+class Scheme(Frozen):
+    """What must be known of a source before its module is imported."""
+
+    factory: str
+    """``module:name`` of what is called with the text after the colon."""
+    auto_for: tuple[str, ...] = ()
+    """`auto` tries it, unless it already has a domain whose name starts with one of these."""
+    without_it: str = ""
+    driver: tuple[str, str] | None = None
+    """A binding that is slow to import, and the Linux library without which it cannot work."""
+
+    def may_exist(self) -> bool:
+        if not self.driver or self.driver[0] in sys.modules or sys.platform != "linux":
+            return True
+        from ctypes import CDLL
+
+        try:
+            return bool(CDLL(self.driver[1]))
+        except OSError:
+            return False
+
+
 SCHEMES = {
-    "rapl": "rapl:Rapl",
-    "nvml": "nvml:gpus",
-    "estimate": "estimate:Estimate",
-    "wattsup": "wattsup:WattsUp",
-    "scpi": "scpi:Scpi",
-    "pzem": "pzem:Pzem",
-    "serial": "lines:Lines",
-    "log": "logfile:GrowingLog",
+    "rapl": Scheme("rapl:Rapl", ("cpu", "platform"), "CPU energy is estimated"),
+    "nvml": Scheme(
+        "nvml:gpus", ("gpu",), "GPU energy is not in the figure", ("pynvml", "libnvidia-ml.so.1")
+    ),
+    "estimate": Scheme("estimate:Estimate", ("cpu", "platform")),
+    "wattsup": Scheme("wattsup:WattsUp"),
+    "scpi": Scheme("scpi:Scpi"),
+    "pzem": Scheme("pzem:Pzem"),
+    "serial": Scheme("lines:Lines"),
+    "log": Scheme("logfile:GrowingLog"),
 }
 
 
 def _factory(scheme: str) -> Any:
     if scheme in SCHEMES:
-        module, _, name = SCHEMES[scheme].partition(":")
+        module, _, name = SCHEMES[scheme].factory.partition(":")
         return getattr(importlib.import_module(f".{module}", __package__), name)
     from importlib.metadata import entry_points
 
@@ -48,10 +73,14 @@ def _open_source(source: object, clock: Clock) -> Channel[Any]:
         )
     domains = source.open()
     units = {domain.unit for domain in domains}
-    if units not in ({"joules"}, {"watts"}):
+    if units == {"joules"}:
+        return Counter(source, domains, clock)
+    if units != {"watts"}:
         source.close()
         raise SourceError(f"{source.name} must have domains, all in joules or all in watts")
-    return (Counter if units == {"joules"} else Power)(source, domains, clock)
+    from .power import Power
+
+    return Power(source, domains, clock)
 
 
 def open_channels(spec: str | Source, clock: Clock) -> list[Channel[Any]]:

@@ -1,9 +1,9 @@
 """Bench meters with Yokogawa's SCPI commands: the WT300 series, and GW Instek's GPM."""
 
-import time
 
 import serial
 
+from ..system import epoch
 from .port import SerialMeter
 from .protocol import Sample
 
@@ -45,4 +45,4 @@ class Scpi(SerialMeter):
         except ValueError:
             self._ready = False  # it was switched off, and may be back to its own list of items
             return [Sample("wall", None)]
-        return [Sample("wall", watts if 0 <= watts < _NO_DATA else None, time.time())]
+        return [Sample("wall", watts if 0 <= watts < _NO_DATA else None, epoch())]

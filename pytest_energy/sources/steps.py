@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .. import stats
 
 
-class Step(NamedTuple):
+class SensorStep(NamedTuple):
     """The sensor reached `joules` at some moment between `earliest` and `latest`."""
 
     earliest: float
@@ -24,7 +24,7 @@ class StepLog:
     """The steps of each domain of one channel. A domain that breaks gets a cause in `faults`."""
 
     def __init__(self, domains: Iterable[str]) -> None:
-        self.steps: dict[str, list[Step]] = {name: [] for name in domains}
+        self.steps: dict[str, list[SensorStep]] = {name: [] for name in domains}
         self.faults: dict[str, str] = {}
         self.stop: Callable[[], None] = lambda: None
 
@@ -40,7 +40,7 @@ class StepLog:
         )
 
 
-def fitted_times(steps: Sequence[Step]) -> list[float]:
+def fitted_times(steps: Sequence[SensorStep]) -> list[float]:
     """When the steps happened.
 
     Each is seen late by a varying amount, but the sensor's own beat is steady, so a line through
@@ -69,7 +69,7 @@ def fitted_times(steps: Sequence[Step]) -> list[float]:
     return fitted if steady else seen
 
 
-def mean_watts(steps: Sequence[Step]) -> tuple[float, float]:
+def mean_watts(steps: Sequence[SensorStep]) -> tuple[float, float]:
     """Mean power from the first step to the last, and its uncertainty. Needs two steps."""
     times = fitted_times(steps)
     seconds = times[-1] - times[0]

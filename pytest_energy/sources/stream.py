@@ -1,11 +1,11 @@
 """Meters that send records unasked."""
 
-import time
 from abc import abstractmethod
 from collections import deque
 
 import serial
 
+from ..system import epoch, time
 from .. import stats
 from .port import SerialMeter
 from .protocol import Sample
@@ -31,14 +31,14 @@ class StreamingMeter(SerialMeter):
         """The watts in a record, None for a bad one, or nothing for one about something else."""
 
     def greet(self, port: serial.Serial) -> None:
-        self._pending, self._heard, self._stamped = b"", time.monotonic(), 0.0
+        self._pending, self._heard, self._stamped = b"", time.perf_counter(), 0.0
 
     def take(self, port: serial.Serial) -> list[Sample]:
         data = port.read(1)
         # A socket:// port tells only whether anything waits, not how much.
         while data and len(data) < 2**16 and (waiting := port.in_waiting):
             data += port.read(waiting)
-        now = time.monotonic()
+        now = time.perf_counter()
         if not data:
             # What follows a pause may be a new record, and joined digits make a plausible number.
             pause = min(_LONGEST_PAUSE_SECONDS, self.interval / 2)
@@ -70,7 +70,7 @@ class StreamingMeter(SerialMeter):
         good = [value for value in values if value is not None]
         samples = [Sample("wall", None)] * (len(values) - len(good))
         if good:
-            now, step = time.time(), self.interval
+            now, step = epoch(), self.interval
             if self._stamped:
                 self._intervals.append((now - self._stamped) / len(good))
                 step = min(self._intervals[-1], 1.5 * self.interval)

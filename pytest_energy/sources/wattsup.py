@@ -1,9 +1,9 @@
 """The Watts Up? Pro, which streams records such as ``#d,-,18,416,...;``."""
 
-import time
 
 import serial
 
+from ..system import time
 from .protocol import Sample
 from .settings import whole_number
 from .stream import StreamingMeter
@@ -25,12 +25,12 @@ class WattsUp(StreamingMeter):
     def greet(self, port: serial.Serial) -> None:
         super().greet(port)
         port.write(b"#L,W,3,E,,%d;" % self._seconds)
-        self._asked = time.monotonic()
+        self._asked = time.perf_counter()
 
     def take(self, port: serial.Serial) -> list[Sample]:
         if samples := super().take(port):
-            self._asked = time.monotonic()
-        elif time.monotonic() - self._asked > 1 + 2 * self._seconds:
+            self._asked = time.perf_counter()
+        elif time.perf_counter() - self._asked > 1 + 2 * self._seconds:
             self.greet(port)  # a meter that lost mains forgets to stream, and its port stays open
         return samples
 

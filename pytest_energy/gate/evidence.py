@@ -1,0 +1,77 @@
+"""Verdicts on one result against a git ref, which firm up pair of processes by pair."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from .. import stats
+from ..results.checks import Check
+from ..results.metrics import JOULES, Metric
+from ..results.record import Record
+from .exact import judge_exact
+from .floor import judge_floor, sensor_step
+from .paired import FEWEST_PAIRS, UNUSABLE, PairSample, judge_paired, sample_of
+from .unseen import unless_unseen
+
+Turns = Sequence[tuple[int, Mapping[str, float | None]]]
+"""A side and its figures for one call, in the order in which they ran."""
+
+_TAIL = 0.01
+"""The chance of overstating a ratio at one look, shared among all the results of a run."""
+
+
+class Evidence:
+    def __init__(self) -> None:
+        self.pairs = 0
+        self.settled = False
+        self._records: dict[Metric, list[tuple[Record, Record]]] = {}
+        self._samples: dict[Metric, list[PairSample]] = {}
+        self._final: dict[Metric, Check] = {}
+
+    @property
+    def needs_passes(self) -> bool:
+        """Whether a metric is still open that does not come from the turns."""
+        return any(m.noise != "paired" and m not in self._final for m in self._records)
+
+    def add(self, old: Record, new: Record, turns: Turns) -> None:
+        self.pairs += 1
+        for name, metric in new.metrics.items():
+            asked = new.value(name) is not None or name in new.figures.unseen
+            if metric == JOULES or (asked and old.value(name) is not None):
+                self._records.setdefault(metric, []).append((old, new))
+            if metric.noise == "paired":
+                # One that needs a pass of its own has a single figure for each process.
+                series = [(side, values[name]) for side, values in turns if name in values]
+                sample = sample_of(series or list(enumerate([old.value(name), new.value(name)])))
+                self._samples.setdefault(metric, []).extend([sample] if sample else [])
+
+    def judge(self, tolerance: float, results_in_run: int, last: bool) -> dict[str, Check]:
+        tail, checks = _TAIL / max(1, results_in_run), {}
+        for metric in self._records:
+            check = self._final.get(metric) or self._by_its_rule(metric, tolerance, tail)
+            # Where no figure comes, more pairs would bring none either.
+            in_doubt = check.verdict == "inconclusive" and check.judged and metric.noise != "exact"
+            if self.pairs >= FEWEST_PAIRS and not in_doubt:
+                self._final[metric] = check
+            elif in_doubt and last:
+                note = f"still open after {self.pairs} pairs of processes; see --energy-time-budget"
+                check = replace(check, note=note)
+            checks[metric.name] = check
+        self.settled = len(self._final) == len(checks)
+        return checks
+
+    def _by_its_rule(self, metric: Metric, tolerance: float, tail: float) -> Check:
+        pairs = [pair for pair in self._records[metric] if pair[1].value(metric.name) is not None]
+        if not pairs:
+            return UNUSABLE
+        olds, news = zip(*pairs, strict=True)
+        if metric.noise == "exact":
+            return judge_exact(metric, olds, news)
+        if metric.noise == "paired":
+            return unless_unseen(judge_paired(self._samples[metric], tolerance, tail), metric, news)
+        before, now = ([record.value(metric.name) for record in side] for side in (olds, news))
+        noise = stats.margin([b - a for a, b in zip(before, now, strict=True)], tail)
+        step = max(sensor_step(metric, *pair) for pair in pairs)
+        check = judge_floor(metric, stats.mean(before), stats.mean(now), tolerance, noise, step)
+        if len(pairs) < FEWEST_PAIRS and check.verdict == "regressed":
+            return replace(check, verdict="inconclusive")
+        return unless_unseen(check, metric, news)

@@ -1,0 +1,1 @@
+"""One file or folder for each kind of figure. `protocol` says what they have in common."""

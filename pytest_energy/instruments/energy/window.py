@@ -1,0 +1,37 @@
+"""The energy of code that runs once."""
+
+from ...results.metrics import JOULES
+from ...warning import CodedWarning
+from ..protocol import Instrument, Observation
+from . import escapes, observed
+from .coarse import StepWatcher
+from .idle import idle_watts, net_joules
+
+
+class EnergyOfWindow(Instrument):
+    metrics = (JOULES,)
+    watches = ("window",)
+
+    def start(self) -> None:
+        setting, sensors = self.setting, self.setting.sensors
+        self._idle = idle_watts(sensors) if setting.idle else None
+        self._watcher = StepWatcher(sensors) if setting.settle else None
+        if self._watcher:
+            self._watcher.settle_in()
+        self._channels = sensors.fine if setting.settle else sensors.channels
+        self._escapes = escapes(sensors)
+        self._start = sensors.start(self._channels, setting.quick)
+
+    def stop(self) -> Observation:
+        sensors = self.setting.sensors
+        end = sensors.end(self._channels, self.setting.quick)
+        warnings: list[CodedWarning] = []
+        seconds, cpu_seconds, domains = sensors.between(self._channels, self._start, end, warnings)
+        if self._watcher:
+            with self._watcher:
+                domains |= self._watcher.settle_out(self._start[0], end[0], warnings)
+        seen = observed(sensors, domains, warnings, escapes(sensors) != self._escapes)
+        seen.values.update(seconds=seconds, cpu_seconds=cpu_seconds)
+        if self._idle is not None:
+            seen.values["net_joules"] = net_joules(sensors, self._idle, domains, seconds)
+        return seen

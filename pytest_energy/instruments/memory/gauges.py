@@ -1,0 +1,96 @@
+"""Ways to read how much memory is in use, and the most that was since the last reset."""
+
+import contextlib
+import sys
+
+from ...sources.processes import descendants, may_have_children, private_bytes, resident_bytes
+from ...system import os, read_file, resource, time
+
+
+def lifetime_peak(of_children: bool = False) -> int | None:
+    """The kernel's record of the most that this process, or its largest ended child, has held."""
+    if sys.platform == "win32":
+        import psutil
+
+        return None if of_children else psutil.Process().memory_info().peak_wset
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN if of_children else resource.RUSAGE_SELF)
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+class ResidentSize:
+    """The present size alone: peaks are only seen by sampling it."""
+
+    exact = False
+
+    def read(self) -> tuple[int, int]:
+        """Bytes in use now, and the most since `reset`."""
+        level = resident_bytes(os.getpid())
+        return level, level
+
+    def peak(self) -> int:
+        return self.read()[1]
+
+    def reset(self) -> int:
+        """Gives the bytes in use now."""
+        return self.peak()
+
+
+class HighWaterMark(ResidentSize):
+    """Linux's own record of peak resident memory, which misses no spike however short."""
+
+    exact = True
+    _floor = sys.maxsize
+
+    def __init__(self) -> None:
+        self.reset()
+        # getrusage is the cheap way to the mark, but never shows less than a parent once held.
+        self._floor = lifetime_peak() or 0
+
+    def peak(self) -> int:
+        peak = lifetime_peak() or 0
+        return peak if peak > self._floor else self.read()[1]
+
+    def read(self) -> tuple[int, int]:
+        text = read_file("/proc/self/status")
+        start = text.index(b"VmHWM:")
+        _, peak, _, _, level, _ = text[start : start + 80].split(None, 5)
+        return int(level) * 1024, int(peak) * 1024
+
+    def reset(self) -> int:
+        # Opened each time: a test may close every descriptor, and reuse its number.
+        file = os.open("/proc/self/clear_refs", os.O_WRONLY)
+        try:
+            os.write(file, b"5")
+        finally:
+            os.close(file)
+        return self.peak()
+
+
+def own_gauge() -> ResidentSize:
+    # Sandboxed kernels lack the file, or the line.
+    with contextlib.suppress(OSError, ValueError):
+        return HighWaterMark()
+    return ResidentSize()
+
+
+class Children:
+    """Memory of child processes, without the pages that they share with their parent."""
+
+    def __init__(self) -> None:
+        self._shared: dict[int, tuple[int, float]] = {}
+
+    def read(self) -> int:
+        total, known, self._shared = 0, self._shared, {}
+        for pid in descendants() if may_have_children() else ():
+            with contextlib.suppress(OSError):
+                resident, now = resident_bytes(pid), time.perf_counter()
+                shared, expires = known.get(pid, (0, 0.0))
+                # Finding the private part is slow, so it is seldom repeated.
+                if now > expires or resident < shared:
+                    shared = 0
+                    with contextlib.suppress(PermissionError):
+                        shared = max(0, resident - private_bytes(pid))
+                    expires = now + 500 * (time.perf_counter() - now)
+                self._shared[pid] = shared, expires
+                total += resident - shared
+        return total

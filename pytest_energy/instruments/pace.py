@@ -1,0 +1,152 @@
+"""How fast the machine is right now, from fixed work that runs between a benchmark's rounds.
+
+On a shared machine the same code can take twice the CPU time from one minute to the next, and
+interpreted code suffers more than vector arithmetic does. So there is a yardstick for each kind,
+and a benchmark's own mix of the two is sampled while it warms up.
+
+Stored baselines hold these times: a yardstick whose work changes needs a new name.
+"""
+
+import contextlib
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any
+from zlib import compress
+
+from .. import stats
+from ..clock import Clock
+from ..system import thread, time
+from .accelerators import real
+from .protocol import Instrument, Observation, Occasion, Round, Setting, Stage, Turn
+
+_SHARE_OF_A_ROUND = 0.04
+_WINDOW_SECONDS = 0.05
+"""Beside a single window, the yardsticks run as for a round this long."""
+_LOOK_SECONDS = 0.0003
+
+
+def _interpret() -> None:
+    total, table = 0, {}
+    for i in range(2000):
+        total += i * i % 7
+        table[i & 255] = str(i)
+
+
+@cache
+def _compiled(library: str) -> Callable[[], object]:
+    """Work too small for the library to start its threads."""
+    if library == "zlib":
+        text = b"".join(b"%d " % (i * i) for i in range(1500))
+        return lambda: compress(text, 1)
+    module = sys.modules[library]
+    place = {"device": "cpu"} if library == "torch" else {}
+    with module.inference_mode(False) if library == "torch" else contextlib.nullcontext():
+        matrix = module.ones((60, 60), dtype=module.float32, **place)
+    return lambda: [matrix @ matrix for _ in range(30)]
+
+
+class Pace(Instrument):
+    """It has no metric to judge. Its field, `pace`, corrects the energy of another day."""
+
+    def __init__(self, setting: Setting, occasion: Occasion) -> None:
+        self.setting, self.occasion = setting, occasion
+        self._yardsticks: dict[str, Callable[[], object]] = {}
+        self._samples: list[dict[str, float]] = []
+        self._native_share: float | None = None
+        self._round_seconds = _WINDOW_SECONDS
+        self._sample_is_due = False
+
+    @classmethod
+    def is_wanted(cls, setting: Setting) -> bool:
+        return setting.paced
+
+    def _sample(self) -> None:
+        """Time each yardstick, for longer after a longer round."""
+        if not self._yardsticks:
+            # Only libraries that the program has imported: importing one would take seconds.
+            loaded = [n for n in ("torch", "numpy") if real(sys.modules.get(n), "ones.__name__")]
+            self._yardsticks = {"interpreter": _interpret}
+            self._yardsticks |= {name: _compiled(name) for name in (*loaded, "zlib")}
+            for work in self._yardsticks.values():
+                work()
+        each, sample = min(0.02, self._round_seconds * _SHARE_OF_A_ROUND), {}
+        for name, work in self._yardsticks.items():
+            passes, used, start = 0, 0.0, time.thread_time()
+            while used <= each:
+                work()
+                passes, used = passes + 1, time.thread_time() - start
+            sample[name] = used / passes
+        self._samples.append(sample)
+
+    def start(self) -> None:
+        if self.occasion == "window":
+            self._sample()
+
+    def stop(self) -> Observation:
+        if self.occasion != "window":
+            return Observation({})
+        self._sample()
+        return self.summarize([])
+
+    @contextlib.contextmanager
+    def during(self, stage: Stage, turn: Turn) -> Iterator[None]:
+        if stage == "warm-up":
+            with self._profiling():
+                yield
+            return
+        # A coarse sensor would count the yardsticks, so there they stay outside the turn.
+        if stage == "turn" or (stage == "round" and self._sample_is_due):
+            self._sample()
+        began = self.setting.sensors.clock.now()
+        self._sample_is_due = False
+        yield
+        if stage == "round":
+            self._round_seconds = self.setting.sensors.clock.now() - began
+            self._sample_is_due = not self.setting.sensors.coarse
+        elif stage == "turn":
+            self._sample()
+
+    @contextlib.contextmanager
+    def _profiling(self) -> Iterator[None]:
+        """Look in on this thread. Code that lets us in at once and hasn't moved on is compiled."""
+        watched = thread.get_ident()
+        used = {"interpreted": 0.0, "compiled": 0.0}
+        last: Any = None
+
+        def look() -> float:
+            nonlocal last
+            frame = sys._current_frames()[watched]
+            place, now = (frame, frame.f_lasti), time.perf_counter()
+            others_cpu = time.process_time() - time.thread_time()
+            if last:
+                prompt = now - last[1] < 0.8 * sys.getswitchinterval()
+                kind = "compiled" if prompt and place == last[0] else "interpreted"
+                used[kind] += max(0.0, others_cpu - last[2])
+            last = place, now, others_cpu
+            return _LOOK_SECONDS
+
+        stop = Clock().spawn(look, _LOOK_SECONDS)
+        try:
+            yield
+        finally:
+            stop()
+        self._native_share = used["compiled"] / (sum(used.values()) or 1)
+
+    def summarize(self, rounds: Sequence[Round]) -> Observation:
+        samples, share, scatter = self._samples, self._native_share, None
+        seconds = {name: stats.mean([s[name] for s in samples]) for name in self._yardsticks}
+        joules = [(each.totals.get("joules") or 0) / each.calls for each in rounds]
+        if len(samples) == len(joules) + 1 > 2 and all(joules):
+            best, weight = list(seconds)[1], share or 0
+            speeds = [s["interpreter"] ** (1 - weight) * s[best] ** weight for s in samples]
+            paced = [j / (a + b) for j, a, b in zip(joules, speeds, speeds[1:], strict=False)]
+            # Energy that doesn't follow the CPU's speed is steadier as it is.
+            scatter = min(_relative_error(paced), _relative_error(joules))
+        return Observation({"pace": {"seconds": seconds, "native_share": share, "scatter": scatter}})
+
+
+def _relative_error(values: Sequence[float]) -> float:
+    batches = stats.batch_means(values)
+    return stats.deviation(batches) / stats.mean(batches) / math.sqrt(len(batches))

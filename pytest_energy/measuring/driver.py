@@ -1,0 +1,262 @@
+"""The one place that calls a function again and again, as a schedule tells it to.
+
+The methods are coroutines so that one algorithm serves plain and async functions. With a plain
+function they never suspend, and `awaiting.finish` runs them without an event loop.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ..instruments.accelerators import wait_for_queued_work
+from ..instruments.energy import one_call_uncertainty
+from ..instruments.memory import heap
+from ..instruments.protocol import Observation, Round, Setting, Turn
+from ..results.average import average
+from ..results.measurement import Benchmark, Measurement, Window
+from ..system import epoch
+from ..warning import CodedWarning
+from .panel import Panel, wanted
+from .window import OpenWindow, fields_of
+
+M = TypeVar("M", bound=Measurement)
+Schedule = Iterable[tuple["Driver", Turn]]
+
+_WARM_SECONDS = 0.03
+_GENERATOR = "the function returns a generator, whose items are not in the figure"
+_ONE_ROUND = "one round cannot show the spread between rounds"
+
+
+class Driver:
+    """Making it makes the first call: only that tells whether a lambda gives something to await.
+
+    Args:
+        only_windows: There will be no timed rounds, so the windows get all that `setting` asks.
+        keep_first: `value` is what the first call returned, not the last.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        setup: Callable[[], Any] | None,
+        setting: Setting,
+        name: str | None = None,
+        only_windows: bool = False,
+        keep_first: bool = False,
+    ) -> None:
+        if not callable(function):
+            raise TypeError(
+                f"expected a function to benchmark, got {type(function).__name__}: "
+                "pass the function itself, not the result of calling it"
+            )
+        self._function, self._setup, self.setting, self.name = function, setup, setting, name
+        self._window_setting = setting if only_windows else replace(setting, idle=False, paced=False)
+        self._keep_first, self._now = keep_first, setting.sensors.clock.now
+        self.windows: list[Measurement] = []
+        """The calls that were measured singly, the first among them."""
+        self.turns: list[tuple[Window, list[Round]]] = []
+        self.call_seconds = 0.0
+        """How long one call takes, with its setup."""
+        self.panel: Panel
+        """The instruments of the rounds, from the warm-up on."""
+        self._seen = Observation({})
+        self._first: Any = None
+        self._last: Any = None
+        if not only_windows:
+            heap.steady()
+        self.awaits = inspect.iscoroutinefunction(setup)
+        if not self.awaits:
+            argument = setup() if setup else None
+            window = OpenWindow(self._window_setting, name)
+            try:
+                self._first = function() if argument is None else function(argument)
+            finally:
+                self.windows.append(window.close())
+            self.awaits = inspect.isawaitable(self._first)
+
+    async def finish_first_call(self) -> None:
+        """Await it if need be. This comes before any turn."""
+        if not self.windows:
+            await self._window()
+            self._first = self._last
+        elif self.awaits:
+            window = OpenWindow(self._window_setting, self.name)
+            try:
+                self._first = await self._first
+            finally:
+                self.windows[0] = window.close()
+        if inspect.isgenerator(self._first) or inspect.isasyncgen(self._first):
+            self._seen.warnings.append(CodedWarning(_GENERATOR, "generator"))
+        if not self._keep_first:
+            self._first = None
+
+    async def _prepare(self) -> tuple[Any, ...]:
+        self._last = None  # freeing the last result is no part of the next call
+        argument: Any = self._setup() if self._setup else None
+        if self.awaits and inspect.iscoroutinefunction(self._setup):
+            argument = await argument
+        wait_for_queued_work()
+        return () if argument is None else (argument,)
+
+    async def _call(self, arguments: tuple[Any, ...], calls: int) -> None:
+        function, value = self._function, None
+        if self.awaits:
+            for _ in range(calls):
+                value = function(*arguments)
+                value = await value if inspect.isawaitable(value) else value
+        else:
+            for _ in range(calls):
+                value = function(*arguments)
+        self._last = value
+
+    async def _window(self) -> None:
+        arguments = await self._prepare()
+        window = OpenWindow(self._window_setting, self.name)
+        try:
+            await self._call(arguments, 1)
+        finally:
+            self.windows.append(window.close())
+
+    async def _watched(self, panel: Panel, calls: int) -> tuple[Observation, float]:
+        """What the panel saw of some calls, and their seconds."""
+        arguments = await self._prepare()
+        panel.start()
+        try:
+            began = self._now()
+            await self._call(arguments, calls)
+            warnings = wait_for_queued_work()
+            seconds = self._now() - began
+        finally:
+            seen = panel.stop()
+        seen.warnings += warnings
+        return seen, seconds
+
+    async def _round(self, calls: int, done: Round | None = None) -> Round:
+        """Start a round, or add to one. With a setup, each call is watched alone."""
+        done = done or Round(self._now())
+        for batch in [1] * calls if self._setup else [calls]:
+            seen, seconds = await self._watched(self.panel, batch)
+            done.calls, done.seconds = done.calls + batch, done.seconds + seconds
+            for name, more in seen.values.items():
+                so_far = done.totals.get(name, 0)
+                done.totals[name] = None if so_far is None or more is None else so_far + more
+            self._seen.warnings += [w for w in seen.warnings if w not in self._seen.warnings]
+            self._seen.unseen |= seen.unseen
+        return done
+
+    async def _warm_up(self, turn: Turn) -> None:
+        """Fill caches, and learn how long a call takes."""
+        self.panel = Panel(self.setting, "rounds")
+        with self.panel.during("warm-up", turn):
+            began, calls = self._now(), 1
+            while not self.call_seconds or self._now() - began < _WARM_SECONDS:
+                start = self._now()
+                await self._round(calls)
+                self.call_seconds = max(self._now() - start, 1e-9) / calls
+                calls *= 2
+
+    async def _timed(self, turn: Turn) -> None:
+        panel, rounds = self.panel, []
+        with panel.during("turn", turn):
+            date, began = epoch(), self._now()
+            for _ in range(turn.rounds):
+                with panel.during("round", turn):
+                    rounds.append(await self._round(turn.calls))
+            while self._now() - began < turn.seconds or panel.wants_more():
+                if rounds[-1].seconds >= turn.longest_round:
+                    rounds.append(Round(self._now()))
+                await self._round(max(1, turn.calls // 4), rounds[-1])
+            window = Window(date, date + self._now() - began, sum(r.calls for r in rounds))
+        if self._setup:
+            with panel.during("setups", turn):
+                while panel.wants_more():
+                    await self._prepare()
+        self.turns.append((window, rounds))
+
+    async def _own_passes(self, turn: Turn) -> None:
+        for kind in reversed(wanted(self.setting, "own pass")):
+            if self.turns or "window" not in kind.watches:
+                count = min(kind.passes, turn.calls) if self.call_seconds < 1 else 1
+                panels = [Panel(self.setting, "own pass", [kind]) for _ in range(count)]
+                found = [(await self._watched(panel, 1))[0] for panel in panels]
+                found.sort(key=lambda seen: next(iter(seen.values.values()), 0) or 0)
+                self._seen.merge(found[count // 2])
+
+    async def take(self, turn: Turn) -> None:
+        match turn.kind:
+            case "warm-up":
+                await self._warm_up(turn)
+            case "timed":
+                await self._timed(turn)
+            case "unrecorded":
+                await self._round(turn.calls)
+            case "windows":
+                for _ in range(turn.calls):
+                    await self._window()
+            case "own passes":
+                await self._own_passes(turn)
+
+    def calls_in(self, seconds: float) -> int:
+        return max(1, round(seconds / self.call_seconds))
+
+    def first_call_alone(self, error: Exception) -> Benchmark[Any]:
+        """The result of a function that turned out not to be repeatable."""
+        text = f"only the first call was measured, since a later one raised {error!r:.100}"
+        self._seen.warnings.append(CodedWarning(f"{text}; setup= gives fresh input", "called-once"))
+        self.turns.clear()
+        return self.result()
+
+    def result(self) -> Benchmark[Any]:
+        """Figures for one call: from the timed rounds or, if there were none, from the windows."""
+        value = self._first if self._keep_first else self._last
+        if not self.turns:
+            return with_observation(replace(average(self.windows), value=value), self._seen)
+        rounds = [done for _, turn in self.turns for done in turn]
+        calls = sum(done.calls for done in rounds)
+        seen = self.panel.summarize(rounds)
+        seen.merge(self._seen)
+        seen.warnings += [CodedWarning(_ONE_ROUND, "one-round")] if len(rounds) == 1 else []
+        result = Benchmark(
+            name=self.name,
+            seconds=sum(done.seconds for done in rounds) / calls,
+            windows=[window for window, _ in self.turns],
+            rounds=len(rounds),
+            calls=calls,
+            value=value,
+            round_joules=seen.values.pop("round_joules", []),
+            **fields_of(seen, self.setting),
+        )
+        return with_first_call(result, self.windows[0], self.setting)
+
+
+async def run(drivers: Sequence[Driver], schedule: Schedule) -> list[Benchmark[Any]]:
+    sensors = drivers[0].setting.sensors
+    sensors.hold()
+    try:
+        for driver, turn in schedule:
+            await driver.take(turn)
+    finally:
+        sensors.release()
+    return [driver.result() for driver in drivers]
+
+
+def with_observation(result: M, seen: Observation) -> M:
+    """Add what a pass of its own saw to a measurement."""
+    return replace(
+        result,
+        others=result.others | {k: v for k, v in seen.values.items() if k not in result._fields},
+        warnings=[*result.warnings, *seen.warnings],
+        unseen=result.unseen | seen.unseen,
+    )
+
+
+def with_first_call(result: Benchmark[Any], first: Measurement, setting: Setting) -> Benchmark[Any]:
+    if not setting.first_call:
+        return result
+    doubt = one_call_uncertainty(setting.sensors, first, result.watts)
+    figures = {"joules": first.joules, "uncertainty": doubt, "peak_memory": first.peak_memory}
+    unseen = {f"first_call.{name}": room for name, room in first.unseen.items() if name in figures}
+    causes = [w for w in first.warnings if w.code in ("lower-bound", "children-escaped")]
+    warnings = [warning for warning in causes if warning not in result.warnings]
+    return with_observation(result, Observation({"first_call": figures}, warnings, unseen))

@@ -1,0 +1,178 @@
+"""pytest inside a worker's process: it runs the tests that it is told to, when it is told to."""
+
+import contextlib
+import hashlib
+import inspect
+import os
+import sys
+import tracemalloc
+from collections.abc import Callable, Generator, Sequence
+from pathlib import Path
+from pickle import dumps, load
+from typing import BinaryIO
+
+import pytest
+
+from .. import system
+from ..instruments.protocol import Turn
+from ..measuring.driver import Driver, Schedule
+from ..measuring.schedules import WARM_UP, Plan, standard
+from ..process import this_process
+from ..results.machine import Machine, is_traced
+from ..results.record import Record
+from ..results.values import shorten
+from ..sources.sharing import borrow
+from ..workers import messages
+from . import RECORDER, WORKER
+from .marker import is_gated, read_marker
+from .options import parse_options
+from .recorder import Recorder
+
+# Options that would make a worker write the user's files, wait for input or start more processes.
+_DISARMED = {
+    "numprocesses": 0, "dist": "no", "tx": [], "distload": False, "looponfail": False,
+    "xmlpath": None, "htmlpath": None, "report_log": None, "json_report": False, "pastebin": None,
+    "allure_report_dir": None, "log_file": os.devnull, "usepdb": False, "trace": False,
+    "lf": False, "failedfirst": False, "stepwise": False, "maxfail": 0, "reruns": 0, "timeout": 0,
+    "testmon": False, "collectonly": False, "no_energy": False,
+}  # fmt: skip
+
+
+def _move_to(core: int) -> None:
+    """Cores slow down independently, so both sides start a turn on the same one.
+
+    The thread is let go again at once: pinning would also confine the threads that it starts.
+    """
+    if sys.platform == "linux":
+        allowed = sorted(system.os.sched_getaffinity(0))
+        with contextlib.suppress(OSError):
+            system.os.sched_setaffinity(0, [allowed[core % len(allowed)]])
+            system.os.sched_setaffinity(0, allowed)
+
+
+def _describe(item: pytest.Item) -> messages.GatedTest:
+    source = ""
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        source = inspect.getsource(item.function)  # type: ignore[attr-defined]
+    return messages.GatedTest(str(item.path.resolve()), hashlib.sha256(source.encode()).hexdigest())
+
+
+def _cause(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if isinstance(report.longrepr, tuple):
+        return report.longrepr[2]
+    crash = getattr(report.longrepr, "reprcrash", None)
+    lines = report.longreprtext.strip().splitlines() or ["failed"]
+    text = str(crash.message) if crash else lines[-1].removeprefix("E ").strip()
+    return text.partition("\n")[0][:300]
+
+
+class WorkerSession:
+    __name__ = WORKER
+
+    def __init__(self, orders: BinaryIO, answers: BinaryIO, foreign: Callable[[], list[str]]) -> None:
+        self._orders, self._answers, self._foreign = orders, answers, foreign
+        self.start: messages.Start = load(orders)
+        self._errors: dict[str, str] = {}
+        self._problem: str | None = None
+        self._measured: tuple[Sequence[Record], Machine] = (), {}
+        self._took_turns: set[str] = set()
+
+    def _reply(self, answer: messages.Answer) -> messages.Order:
+        """Answer, and wait for the next order."""
+        try:
+            self._answers.write(dumps(answer))
+            self._answers.flush()
+            order: messages.Order = load(self._orders)
+        except (OSError, EOFError):
+            pytest.exit("no more orders", 0)
+        return order
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
+        vars(config.option).update({k: v for k, v in _DISARMED.items() if k in config.option})
+        config.option.basetemp = os.path.join(self.start.scratch, "tmp")
+        if self.start.is_ref:
+            # A file or a test that the ref lacks would be a usage error.
+            paths = dict.fromkeys(argument.partition("::")[0] for argument in config.args)
+            config.args = [p for p in paths if config.option.pyargs or os.path.exists(p)]
+        return (yield)
+
+    def attach(self, config: pytest.Config) -> None:
+        """Called in place of the plugin's usual start."""
+
+        def keep(report: pytest.TestReport, records: Sequence[Record], machine: Machine) -> None:
+            self._measured = records, machine
+
+        sensors = borrow(self.start.sensors, this_process().clock)
+        self._recorder = Recorder(sensors, parse_options(config), None, keep)
+        config.pluginmanager.register(self._recorder, RECORDER)
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        files = self.start.files
+        is_other = files and collection_path.is_file() and str(collection_path.resolve()) not in files
+        return True if is_other else None
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self._errors[report.nodeid.removeprefix(".")] = _cause(report)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        skipped_subtest = report.skipped and hasattr(report, "context")
+        if not report.passed and not skipped_subtest:
+            self._problem = self._problem or _cause(report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> None:
+        items = {shorten(item.nodeid): item for item in session.items}
+        tests = {name: _describe(item) for name, item in items.items() if is_gated(item)}
+        answer: messages.Answer = messages.Collected(tests, self._errors, self._foreign())
+        while isinstance(order := self._reply(answer), messages.RunTest):
+            # Where it takes turns, the other side is the yardstick.
+            self._recorder.paced = order.core is None
+            self._recorder.schedule = standard if order.core is None else self._on_order
+            if order.core is not None:
+                _move_to(order.core)
+            missing = messages.Done("its id differs from process to process")
+            answer = self._run(items[order.test]) if order.test in items else missing
+
+    def _run(self, item: pytest.Item) -> messages.Done:
+        self._problem, self._measured, self._took_turns = None, ((), {}), set()
+        was_traced = is_traced()
+        # The next test is not known yet. Naming the parent in its place keeps the wider
+        # fixtures alive, and those that this test doesn't need are torn down here.
+        item.session._setupstate.teardown_exact(item)
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        if not was_traced and is_traced():  # it would slow this side's later tests
+            tracemalloc.stop()
+            sys.settrace(None)
+            sys.setprofile(None)
+        if self._problem:
+            return messages.Done(self._problem, foreign=self._foreign())
+        records = {record.key[1]: record for record in self._measured[0]}
+        turns, tolerance = frozenset(self._took_turns), read_marker(item).tolerance
+        return messages.Done(None, records, self._measured[1], turns, tolerance, self._foreign())
+
+    def _on_order(self, drivers: Sequence[Driver], plan: Plan) -> Schedule:
+        """The schedule of a benchmark that takes turns with its twin in another process."""
+        for driver in drivers:
+            yield driver, WARM_UP
+            order = self._reply(messages.AtBenchmark(driver.name or "", driver.call_seconds))
+            while isinstance(order, messages.TakeTurn):
+                _move_to(order.core)
+                yield driver, Turn("timed", order.calls)
+                figures = driver.panel.summarize(driver.turns[-1][1]).values
+                numbers = {n: v for n, v in figures.items() if not isinstance(v, dict | list)}
+                order = self._reply(messages.TurnTaken(numbers))
+            assert isinstance(order, messages.FinishBenchmark)
+            if not driver.turns:
+                yield driver, Turn("timed")
+            yield driver, Turn("own passes", order.passes)
+            self._took_turns.add(driver.name or "")
+
+
+def serve(protocol: int, orders: BinaryIO, answers: BinaryIO, foreign: Callable[[], list[str]]) -> None:
+    if protocol != messages.PROTOCOL:
+        raise SystemExit("error: the two sides have incompatible versions of pytest-energy")
+    session = WorkerSession(orders, answers, foreign)
+    cache = f"cache_dir={os.path.join(session.start.scratch, 'cache')}"
+    pytest.main(["--energy", "-o", cache, *session.start.arguments], plugins=[session])

@@ -1,0 +1,135 @@
+"""The figures that a window or a benchmark ends with."""
+
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from ..frozen import Frozen
+from ..sources.protocol import Provenance, Reading
+from ..units import format_bytes, format_joules, format_seconds, format_si
+from ..warning import CodedWarning
+
+T = TypeVar("T")
+
+
+class Window(NamedTuple):
+    """When the code ran, in seconds since the epoch, and how many times."""
+
+    start: float
+    end: float
+    calls: int
+
+
+class FirstCall(Frozen):
+    """A benchmark's first call, which alone pays for caches, lazy set-up and unsorted input."""
+
+    joules: float | None = None
+    uncertainty: float | None = None
+    peak_memory: int | None = None
+
+
+def utc_text(epoch_seconds: float) -> str:
+    from datetime import datetime, timezone
+
+    return datetime.fromtimestamp(epoch_seconds, timezone.utc).isoformat(timespec="microseconds")
+
+
+class Measurement(Frozen, kw_only=True):
+    """What some code took. None in a figure means unknown or not asked for; it never means zero.
+
+    `joules` ± `uncertainty` is the total of the `domains`, and `provenance` says whether a sensor
+    measured it. Memory is in bytes above the level at entry. Read `warnings` before trusting a
+    figure. It is a frozen record: `dataclasses.replace`, `pickle` and ``==`` work.
+    """
+
+    _hidden = ("windows", "others", "value", "round_joules")
+
+    name: str | None
+    seconds: float
+    cpu_seconds: float | None
+    joules: float | None
+    uncertainty: float | None
+    provenance: Provenance
+    domains: dict[str, Reading]
+    net_joules: float | None = None
+    peak_memory: int | None = None
+    peak_gpu_memory: int | None = None
+    warnings: list[CodedWarning] = []
+    windows: list[Window] = []
+    unseen: dict[str, float | None] = {}
+    """The metrics that are only lower bounds, each with how much more it may be, if known."""
+    others: dict[str, Any] = {}
+    """Further fields, as a results file holds them: the first call, counts, added metrics."""
+
+    @property
+    def watts(self) -> float | None:
+        """The mean power."""
+        return self.joules / self.seconds if self.joules is not None and self.seconds else None
+
+    @property
+    def first_call(self) -> FirstCall | None:
+        """None where the code ran only once, or its first call was declared mere warm-up."""
+        first = self.others.get("first_call")
+        return FirstCall(*map(first.get, FirstCall._fields)) if first else None
+
+    def figure(self, metric: str) -> Any:
+        """A figure by its metric's name, such as ``"macs"`` or ``"first_call.joules"``."""
+        field, _, inner = metric.partition(".")
+        found = getattr(self, field) if field in Measurement._fields else self.others.get(field)
+        return (found or {}).get(inner) if inner else found
+
+    def figures(self, **changes: Any) -> "Measurement":
+        """A copy with the `changes`, which does not keep a benchmarked function's result alive."""
+        return Measurement(**{name: getattr(self, name) for name in Measurement._fields} | changes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as they appear in a results file."""
+        return {
+            "name": self.name,
+            "joules": self.joules,
+            "uncertainty": self.uncertainty,
+            "provenance": self.provenance,
+            "net_joules": self.net_joules,
+            "watts": self.watts,
+            "seconds": self.seconds,
+            "cpu_seconds": self.cpu_seconds,
+            "peak_memory": self.peak_memory,
+            "peak_gpu_memory": self.peak_gpu_memory,
+            "domains": {name: dict(vars(reading)) for name, reading in self.domains.items()},
+            "warnings": list(map(str, self.warnings)),
+            "warning_codes": [getattr(warning, "code", "") for warning in self.warnings],
+            "unseen": dict(self.unseen),
+            "windows": [[utc_text(w.start), utc_text(w.end), w.calls] for w in self.windows],
+            **self.others,
+        }
+
+    def __str__(self) -> str:
+        parts = [f"{format_joules(self.joules, self.uncertainty)} ({self.provenance})"]
+        if self.net_joules is not None:
+            parts.append(f"{format_joules(self.net_joules)} above idle")
+        parts.append(format_seconds(self.seconds))
+        if self.watts is not None:
+            parts.append(format_si(self.watts, "W"))
+        if self.peak_memory is not None:
+            parts.append(f"peak +{format_bytes(self.peak_memory)}")
+        if self.peak_gpu_memory is not None:
+            parts.append(f"GPU peak +{format_bytes(self.peak_gpu_memory)}")
+        if self.first_call:
+            parts.append(f"first call {format_joules(self.first_call.joules)}")
+        label = f"{self.name}: " if self.name else ""
+        return "\n  warning: ".join([label + ", ".join(parts), *self.warnings])
+
+
+class Benchmark(Measurement, Generic[T], kw_only=True):
+    """Figures for one call, from `calls` calls in `rounds` rounds.
+
+    `uncertainty` is half the width of a 95% interval, and `value` is what the function returned.
+    """
+
+    rounds: int
+    calls: int
+    value: T
+    round_joules: list[float] = []
+    """Joules a call in each round, in order; empty where the total is unknown."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as they appear in a results file."""
+        return {**super().to_dict(), "rounds": self.rounds}

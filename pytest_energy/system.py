@@ -1,0 +1,45 @@
+"""Private copies of the modules through which we reach the operating system.
+
+freezegun, gevent, eventlet, pyfakefs and `mock.patch` replace functions in `time`, `os` and
+`_thread`, maybe before we are imported. Loading such a built-in module again gives new function
+objects that nobody else knows. Whatever runs during a window uses these.
+"""
+
+import sys
+from importlib.machinery import BuiltinImporter, PathFinder
+from typing import TYPE_CHECKING, Any
+
+
+def _private_copy(name: str) -> Any:
+    spec: Any = BuiltinImporter.find_spec(name) or PathFinder.find_spec(name)
+    module = spec.loader.create_module(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+if TYPE_CHECKING:
+    import _thread as thread
+    import os
+    import resource
+    import time
+else:
+    time, thread = _private_copy("time"), _private_copy("_thread")
+    os = _private_copy("nt" if sys.platform == "win32" else "posix")
+    resource = None if sys.platform == "win32" else _private_copy("resource")
+
+__all__ = ["epoch", "os", "read_file", "resource", "thread", "time"]
+
+
+def epoch() -> float:
+    """The true date, in seconds since 1970. time-machine patches it in C, so in our copy too."""
+    hatch = getattr(sys.modules.get("time_machine"), "escape_hatch", None)
+    return float(hatch.time.time()) if hatch and hatch.is_travelling() else time.time()
+
+
+def read_file(path: str) -> bytes:
+    """The content of a small file, such as one in /proc."""
+    file = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(file, 65536)
+    finally:
+        os.close(file)

@@ -1,0 +1,24 @@
+"""How the user's pytest was started, so that a worker can be started likewise."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..sources.sharing import Ticket
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """Make it before any test's fixtures have changed the environment."""
+
+    arguments: Sequence[str]
+    folder: Path
+    rootdir: Path
+    inifile: Path | None
+    sensors: Callable[[], Ticket]
+    """They are shared only once another process needs them."""
+    packages: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    python: str = sys.executable
