@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import re
+import sys
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -237,6 +238,76 @@ def test_html_folds_a_long_list_but_keeps_all_of_it():
     assert "test_1999_" in shown
     assert shown.count("<tr") < 30
     assert all(f"test_{i}_" in folded for i in (0, 1000))
+
+
+def test_html_leaves_a_gap_for_a_run_whose_figure_is_unknown():
+    history = tuple({"joules": joules} for joules in (1.0, 4.0, None))
+    text = html.render(run(record(history=history)))
+    assert "energy, 4 runs" in text
+    assert re.findall(r'<circle cx="(.*?)%" cy="(.*?)"', text) == [
+        ("3.0", "36.0"), ("34.33", "6.0"), ("97.0", "26.0"),
+    ]  # fmt: skip
+    assert text.count('class="trend"') == 1
+
+
+def test_html_folds_no_regression_away():
+    checks = {"peak_memory": PASSED, "joules": REGRESSED}
+    text = html.render(run(*(record(f"t{i}", checks=checks, start=i) for i in range(40))))
+    shown, _, folded = text.partition("<details>")
+    assert shown.count("<b>regressed</b>") == folded.count("<b>pass</b>") == 40
+
+
+@pytest.fixture
+def add_sections(tmp_path, monkeypatch):
+    """Installs a package `water`, whose function `sections` has the given body."""
+
+    def install(body, template=""):
+        files = {
+            "water-1.dist-info/METADATA": "Name: water\nVersion: 1\n",
+            "water-1.dist-info/entry_points.txt": (
+                "[pytest_energy.report_sections]\nwater = water:sections\n"
+            ),
+            "water/templates/water.html": template,
+            "water/__init__.py": (
+                "from pytest_energy.reports.html import Section, load_template\n"
+                "draw = load_template('water', 'water.html').module\n"
+                f"def sections(results):\n    {body}\n"
+            ),
+        }
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        monkeypatch.syspath_prepend(tmp_path)
+
+    yield install
+    sys.modules.pop("water", None)
+
+
+def test_another_package_adds_a_section(add_sections):
+    add_sections(
+        "return [Section('Water', 'Litres.', draw.first(results))]",
+        "{% macro first(results) %}<em>{{ results.records[0].id }}</em>{% endmacro %}",
+    )
+    text = html.render(run(record("<a>\n", check=PASSED)))
+    assert "<em>&lt;a&gt;\\n</em>" in text
+    assert re.findall("<h2>(.*?)</h2>", text) == ["Changes", "Water", "Results", "Machines"]
+
+
+def test_plain_strings_in_an_added_section_stay_text(add_sections):
+    add_sections("yield Section(*['</style><script>'] * 4)")
+    page = Page(run(record()))
+    assert "script" not in page.tags
+    assert page.text.count("</style><script>") == 3
+
+
+def test_a_section_that_fails_says_so_and_spares_the_report(add_sections):
+    add_sections(
+        "yield Section('Water', '', draw.misspelt())",
+        "{% macro misspelt() %}{{ litres }}{% endmacro %}",
+    )
+    text = html.render(run(record("test_kept")))
+    assert "water:sections could not draw this section: UndefinedError" in text
+    assert "test_kept" in text
 
 
 def test_csv_has_plain_numbers_and_a_column_for_everything():

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -14,9 +15,9 @@ from pytest_energy import EnergyError
 from pytest_energy.cli import main
 from pytest_energy.models import Model, Work, fit_models
 from pytest_energy.reports.html import render
-from pytest_energy.reports.study import at_equal_error, trials
 from pytest_energy.results.file import Results, read_results
 from pytest_energy.results.record import Record
+from pytest_energy.study.figures import at_equal_error, factorized_results
 
 ROOT = Path(__file__).parents[1]
 needs_tensor = pytest.mark.skipif(find_spec("tltorch") is None, reason="needs the [tensor] extra")
@@ -115,10 +116,45 @@ def test_the_page_draws_the_study():
         assert title in page
         assert "&lt;5&gt;" in page
         assert "<5>" not in page
+        assert page.count(".tucker {") == 1
     # At an error of 0.4, CP keeps 0.2 and the others 0.6.
-    assert at_equal_error(trials(study("trained")))[:3] == [
+    assert at_equal_error(factorized_results(study("trained")))[:3] == [
         ["error", "0.4"], ["CP", "0.36×"], ["Tucker", "0.72×"],
     ]  # fmt: skip
+
+
+def test_a_page_without_a_study_has_none_of_it():
+    (dense, *_) = study()
+    page = render(Results({}, (dense,)))
+    assert "tucker" not in page
+    assert re.findall("<h2>(.*?)</h2>", page) == ["Results", "Machines"]
+
+
+def test_the_report_command_draws_the_study_without_torch(tmp_path):
+    (tmp_path / "s.json").write_text(Results({}, tuple(study())).to_json())
+    script = """if True:
+        import sys
+        from pytest_energy.cli import main
+
+        assert main(["report", "s.json", "-o", "s.md"]) == 0
+        assert not {"jinja2", "pytest_energy.study"} & set(sys.modules)
+        assert main(["report", "s.json", "-o", "s.html"]) == 0
+        assert not {"torch", "numpy"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    # Three methods, for each of four layers.
+    assert (tmp_path / "s.html").read_text(encoding="utf-8").count("<polyline") == 12
+
+
+def test_the_core_does_not_import_the_study():
+    package = ROOT / "pytest_energy"
+    imports_it = re.compile(r"^\s*(from|import) .*\bstudy\b", re.MULTILINE)
+    importers = {
+        path.relative_to(package).parts[0]
+        for path in package.rglob("*.py")
+        if imports_it.search(path.read_text(encoding="utf-8"))
+    }
+    assert importers <= {"workloads", "suite", "study"}
 
 
 @needs_tensor
@@ -134,8 +170,8 @@ def test_the_study_runs_on_weights_from_a_folder(pytester, monkeypatch):
         *("-k", "cpu-0.25-tt-exact and (96-96 or layer1)"),
     )
     result.assert_outcomes(passed=3)
-    found = trials(read_results(pytester.path / "out.json").records)
-    assert sorted(trial.part for trial in found) == ["network", "sweep", "trained"]
+    found = factorized_results(read_results(pytester.path / "out.json").records)
+    assert sorted(result.part for result in found) == ["network", "sweep", "trained"]
 
 
 @needs_tensor

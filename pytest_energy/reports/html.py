@@ -1,183 +1,175 @@
-"""One page that needs no network and no script."""
+"""One page that needs no network and no script. The rows are made here, the HTML in templates/."""
 
-from collections.abc import Iterator, Sequence
-from importlib.resources import files
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from ..results.checks import BUDGETS, COUNTS, METRICS, explain
+from ..results.checks import BUDGETS, COUNTS, METRICS, Check, explain
 from ..results.file import Results
 from ..results.record import Record
-from ..units import format_joules
-from . import charts, findings
+from ..tables import printable
+from ..units import format_change, format_joules
+from . import findings
 from .columns import table
 from .domains import parts_of_total
-from .markup import OPEN_ROWS, folded, html_list, html_table, html_text
-from .study_page import study_sections
 from .totals import describe_totals
 
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+ENTRY_POINT_GROUP = "pytest_energy.report_sections"
 _CHARTED_UNGATED = 10
+_NARROWEST_RATIO, _WIDEST_RATIO = 1.1, 2  # one wild change must not squeeze the others into dots
 _COLOURED_DOMAINS = ("cpu", "dram", "gpu", "wall", "platform")
 
 
-def _row(name: str, chart: str, detail: str, kind: str = "") -> str:
-    return f'<div class="row {kind}"><div>{name}</div><div>{chart}</div><div>{detail}</div></div>'
+@dataclass(frozen=True)
+class Section:
+    """What another package adds to the page, after the changes.
+
+    An entry point in `pytest_energy.report_sections` names a function that takes the `Results` and
+    returns sections. Plain strings are escaped, so HTML in `body` and CSS in `style` come from your
+    macros, as in ``body=load_template("my_package", "water.html").module.bars(litres)``.
+    """
+
+    title: str
+    legend: str
+    body: str = ""
+    style: str = ""
 
 
-class _Page:
-    def __init__(self, results: Results) -> None:
-        self._results = results
-        self._gated = findings.urgent_first(r for r in results.records if r.gated)
-        self._others = findings.hungriest_first(r for r in results.records if not r.gated)
-        self._machines = sorted({record.machine for record in results.records})
+def load_template(package: str, name: str) -> "Template":
+    """A file in the package's `templates` folder. What it prints is escaped and printable."""
+    import jinja2
 
-    def sections(self) -> Iterator[tuple[str, str, str]]:
-        """The title, the legend and the body of each section that has something to show."""
-        records = [*self._gated, *self._others]
-        found = (
-            ("Notes", "", html_list(self._results.notes)),
-            (
-                "Changes",
-                "The dot is the change, the line its interval, and the grey band the tolerance. "
-                "An arrow marks what runs off the scale.",
-                self._changes(),
-            ),
-            *study_sections(self._gated),
-            ("Results", "Figures are for one call.", self._figures(self._gated)),
-            ("Tests not gated", "Hungriest first.", self._figures(self._others)),
-            (
-                "Domains",
-                "A bar splits one result's total. Domains that overlap are listed, not stacked.",
-                self._domains([*self._gated, *self._others[:_CHARTED_UNGATED]]),
-            ),
-            (
-                "History",
-                "One dot a run, oldest first, drawn from zero. Point at a dot for its figure.",
-                self._history([*self._gated, *self._others[:_CHARTED_UNGATED]]),
-            ),
-            ("Warnings and remarks", "", html_list(findings.remarks(records))),
-            ("Machines", "", self._machine_table()),
-        )
-        return (section for section in found if section[2])
-
-    def _name(self, record: Record) -> str:
-        tags = [*findings.marks(record), *([record.machine] if len(self._machines) > 1 else [])]
-        marks = "".join(f' <span class="tag">{html_text(tag)}</span>' for tag in tags)
-        return f"<code>{html_text(record.label)}</code>{marks}"
-
-    def _changes(self) -> str:
-        checks = [(r, name, check) for r in self._gated for name, check in r.checks.items()]
-        # An unchanged count has nothing to draw.
-        checks = [c for c in checks if c[1] not in COUNTS or c[2].verdict != "pass"]
-        axis = charts.RatioAxis(check for _, name, check in checks if name not in BUDGETS)
-        rows = []
-        for record, name, check in checks:
-            detail = html_text(explain(name, check).replace(" -> ", " → "))
-            if BUDGETS.get(name, name) == "joules":
-                detail += f' <span class="tag">{record.figures.provenance}</span>'
-            chart = "" if name in BUDGETS else axis.interval(check)
-            label = f"<b>{check.verdict}</b> {html_text(findings.check_label(name))}"
-            rows.append(
-                (
-                    check.verdict,
-                    _row(f"{self._name(record)}<br>{label}", chart, detail, check.verdict),
-                )
-            )
-        # A result's passing metrics must not push another's regression out of sight.
-        urgent = [row for verdict in findings.EXPLAINED for v, row in rows if v == verdict]
-        rest = [row for verdict, row in rows if verdict not in findings.EXPLAINED]
-        scale = _row("", axis.labels(), "", "scale")
-        return folded([*urgent, *rest], scale, shown=max(OPEN_ROWS, len(urgent)))
-
-    def _figures(self, records: Sequence[Record]) -> str:
-        header, *rows = table(records)
-        return html_table(header, zip((r.verdict or "" for r in records), rows, strict=True))
-
-    def _domains(self, records: Sequence[Record]) -> str:
-        rows = []
-        for record in records:
-            parts = parts_of_total(record.figures)
-            stack, key, beside = [], [], []
-            for name, reading in record.figures.domains.items():
-                label = f"{name} {format_joules(reading.joules)} ({reading.provenance})"
-                if name in parts:
-                    kind = next((k for k in _COLOURED_DOMAINS if name.startswith(k)), "")
-                    stack.append((kind, label, parts[name]))
-                    key.append(f'<span class="key {kind}">{html_text(label)}</span>')
-                else:
-                    beside.append(html_text(label))
-            detail = " ".join(key)
-            if beside:
-                detail += (
-                    f"<small>not {'added' if parts else 'stacked'}: {', '.join(beside)}</small>"
-                )
-            if detail:
-                rows.append(
-                    _row(self._name(record), charts.stacked(stack) if stack else "", detail)
-                )
-        return folded(rows)
-
-    def _history(self, records: Sequence[Record]) -> str:
-        rows = []
-        for record in records:
-            runs = [*record.history, record.history_entry()]
-            for name, metric in METRICS.items():
-                points = [
-                    (f"{metric.format(run.get(name))} ({_when(run.get('time'))})", run.get(name))
-                    for run in runs
-                ]
-                known = [label for label, value in points if value is not None]
-                if len(known) > 1:
-                    rows.append(
-                        _row(
-                            f"{self._name(record)}<br>{html_text(metric.label)}, {len(runs)} runs",
-                            charts.trend(points),
-                            f"{html_text(known[0])} →<br>{html_text(known[-1])}",
-                        )
-                    )
-        return folded(rows)
-
-    def _machine_table(self) -> str:
-        machines = {key: self._results.machines.get(key, {}) for key in self._machines}
-        fields = list(dict.fromkeys(field for machine in machines.values() for field in machine))
-        rows = (
-            ("", [key, *(_plain(machine.get(field, "")) for field in fields)])
-            for key, machine in machines.items()
-        )
-        return html_table(["key", *fields], rows)
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader(package),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_spell_out,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    ).get_template(name)
 
 
-def _when(time: str | None) -> str:
-    return f"{time[:16].replace('T', ' ')} UTC" if time else "undated"
+def _spell_out(value: object) -> object:
+    if isinstance(value, str) and not hasattr(value, "__html__") and not value.isprintable():
+        return printable(value)
+    return value  # what a macro returns has `__html__`, and its line breaks are meant
 
 
-def _plain(value: object) -> object:
-    return ", ".join(map(str, value)) if isinstance(value, list) else value
+def _added_sections(results: Results) -> Iterator[Section]:
+    from importlib.metadata import entry_points
+
+    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
+        try:
+            yield from entry.load()(results)
+        except Exception as error:  # another package's fault must not cost a long run its report
+            yield Section(entry.name, f"{entry.value} could not draw this section: {error!r}")
+
+
+class _RatioAxis:
+    """One logarithmic scale for every change, so that halving and doubling look alike."""
+
+    def __init__(self, checks: Iterable[Check]) -> None:
+        ratios = [r for c in checks for r in (c.low, c.high, c.ratio, 1 + (c.tolerance or 0)) if r]
+        widest = max([_NARROWEST_RATIO, *ratios, *(1 / ratio for ratio in ratios)])
+        self.high = min(_WIDEST_RATIO, widest**1.05)
+        self.low = 1 / self.high
+
+    def x(self, ratio: float) -> float:
+        """From 3% to 97% of the width. A ratio beyond the scale is put at its end."""
+        return round(50 + 47 * math.log(min(max(ratio, self.low), self.high), self.high), 2)
+
+
+def _changes(records: Sequence[Record]) -> dict[str, Any]:
+    rows = []
+    for record in records:
+        for name, check in record.checks.items():
+            if name in COUNTS and check.verdict == "pass":  # an unchanged count has nothing to draw
+                continue
+            text = explain(name, check).replace(" -> ", " → ")
+            source = record.figures.provenance if BUDGETS.get(name, name) == "joules" else ""
+            on_axis = name not in BUDGETS
+            rows.append((record, check, findings.check_label(name), text, source, on_axis))
+    # A result's passing metrics must not push another's regression out of sight.
+    urgent = [row for verdict in findings.EXPLAINED for row in rows if row[1].verdict == verdict]
+    rest = [row for row in rows if row[1].verdict not in findings.EXPLAINED]
+    axis = _RatioAxis(check for _, check, *_, on_axis in rows if on_axis)
+    return {"rows": urgent + rest, "urgent": len(urgent), "axis": axis}
+
+
+def _figures(records: Sequence[Record]) -> dict[str, Any]:
+    header, *rows = table(records)
+    return {"header": header, "rows": list(zip((r.verdict for r in records), rows, strict=True))}
+
+
+def _domains(record: Record) -> tuple[Record, list[tuple[str, str, float, float]], list[str]]:
+    """The parts of the bar, with their left edge and width in percent, and the other domains."""
+    parts = parts_of_total(record.figures)
+    stacked, beside, left = [], [], 0.0
+    for name, reading in record.figures.domains.items():
+        label = f"{name} {format_joules(reading.joules)} ({reading.provenance})"
+        if name in parts:
+            kind = next((kind for kind in _COLOURED_DOMAINS if name.startswith(kind)), "")
+            width = 100 * parts[name] / sum(parts.values())
+            stacked.append((label, kind, round(left, 2), round(width, 2)))
+            left += width
+        else:
+            beside.append(label)
+    return record, stacked, beside
+
+
+def _trends(record: Record) -> Iterator[tuple[Record, str, int, list[tuple[Any, ...]]]]:
+    """Each metric that two runs know. A dot's x is in percent, and its y in pixels, zero at 46."""
+    runs = [*record.history, record.history_entry()]
+    for name, metric in METRICS.items():
+        known = {i: run[name] for i, run in enumerate(runs) if run.get(name) is not None}
+        if len(known) < 2:
+            continue
+        top, dots = max(known.values()) or 1, []
+        for i, value in known.items():
+            time = runs[i].get("time")
+            when = f"{time[:16].replace('T', ' ')} UTC" if time else "undated"
+            x, y = round(3 + 94 * i / len(record.history), 2), round(46 - 40 * value / top, 1)
+            dots.append((f"{metric.format(value)} ({when})", x, y, i + 1 in known))
+        yield record, metric.label, len(runs), dots
+
+
+def _machines(results: Results) -> dict[str, Any]:
+    keys = sorted({record.machine for record in results.records})
+    used = {key: results.machines.get(key, {}) for key in keys}
+    fields = list(dict.fromkeys(field for machine in used.values() for field in machine))
+    rows = [("", [key, *(_plain(used[key].get(field, "")) for field in fields)]) for key in keys]
+    return {"header": ["key", *fields], "rows": rows}
+
+
+def _plain(value: object) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def render(results: Results, *, grid_intensity: float | None = None) -> str:
-    verdict, headline = findings.headline(results.records)
-    overview = [
-        findings.tally(results.records),
-        *describe_totals(results.records, grid_intensity),
-        *findings.estimate_note(results.records),
-    ]
-    lines = "".join(f"<p>{html_text(line)}</p>" for line in overview if line)
-    sections = "\n".join(
-        f'<section><h2>{title}</h2><p class="legend">{legend}</p>\n{body}</section>'
-        for title, legend, body in _Page(results).sections()
+    """The whole page. With `grid_intensity`, in grams of CO₂ a kWh, its totals show CO₂ too."""
+    records = results.records
+    gated = findings.urgent_first(record for record in records if record.gated)
+    others = findings.hungriest_first(record for record in records if not record.gated)
+    charted = [*gated, *others[:_CHARTED_UNGATED]]
+    verdict, headline = findings.headline(records)
+    totals = describe_totals(records, grid_intensity)
+    return load_template("pytest_energy.reports", "page.html").render(
+        verdict=verdict,
+        headline=headline,
+        overview=[findings.tally(records), *totals, *findings.estimate_note(records)],
+        notes=results.notes,
+        changes=_changes(gated),
+        added=list(_added_sections(results)),
+        gated=_figures(gated),
+        others=_figures(others),
+        domains=[_domains(record) for record in charted if record.figures.domains],
+        trends=[trend for record in charted if record.history for trend in _trends(record)],
+        remarks=findings.remarks([*gated, *others]),
+        machines=_machines(results),
+        marks=findings.marks,
+        format_change=format_change,
     )
-    style = (files("pytest_energy.reports") / "page.css").read_text(encoding="utf-8")
-    return f"""<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Energy: {headline}</title>
-<style>{style}</style>
-</head>
-<body>
-<header class="{verdict or ""}"><h1>Energy: {headline}</h1>{lines}</header>
-{sections}
-</body>
-</html>
-"""

@@ -17,15 +17,19 @@ K = TypeVar("K", bound=Hashable)
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One factorized layer beside its dense one."""
+class FactorizedResult:
+    """What one factorized layer took, beside the dense layer that it stands in for."""
 
     setting: str
+    """The device, the provenance and the machine. Only results of one setting are compared."""
     part: str
+    """Of the study: `sweep`, `network` or `trained`."""
     layer: str
     method: str
     exact: bool
+    """Whether its ranks were chosen to keep `ratio`. TensorLy's own can keep far less."""
     ratio: float
+    """The share of the parameters that was asked for. `kept` is the share that it has."""
     kept: float
     error: float
     share: float
@@ -36,10 +40,15 @@ class Trial:
 
     @property
     def variant(self) -> str:
+        """The method and its kind of ranks, as a legend names them."""
         return METHODS[self.method] + ("" if self.exact else ", TensorLy's ranks")
 
 
-def trials(records: Sequence[Record]) -> list[Trial]:
+def factorized_results(records: Sequence[Record]) -> list[FactorizedResult]:
+    """Each record of the study that has a dense twin, by variant and then by ratio.
+
+    Other records, and those whose energy or parameters are unknown, are left out.
+    """
     found = []
     several = len({record.machine for record in records}) > 1
     for dense, record in pairs(records):
@@ -61,18 +70,21 @@ def trials(records: Sequence[Record]) -> list[Trial]:
             for name in ("macs", "intermediate_bytes")
         )
         found.append(
-            Trial(
+            FactorizedResult(
                 setting, part, layer, method, params.get("ranks") == "exact", ratio, kept, error,
                 after / before, before - after, -macs, stored,
             )
         )  # fmt: skip
-    return sorted(found, key=lambda t: (not t.exact, list(METHODS).index(t.method), t.ratio))
+    return sorted(found, key=lambda r: (not r.exact, list(METHODS).index(r.method), r.ratio))
 
 
-def grouped(found: Iterable[Trial], key: Callable[[Trial], K]) -> dict[K, list[Trial]]:
-    groups: dict[K, list[Trial]] = {}
-    for trial in found:
-        groups.setdefault(key(trial), []).append(trial)
+def grouped(
+    found: Iterable[FactorizedResult], key: Callable[[FactorizedResult], K]
+) -> dict[K, list[FactorizedResult]]:
+    """The results that share each value of `key`, in the order in which they came."""
+    groups: dict[K, list[FactorizedResult]] = {}
+    for result in found:
+        groups.setdefault(key(result), []).append(result)
     return groups
 
 
@@ -80,32 +92,34 @@ def _geometric_mean(values: Iterable[float]) -> float:
     return math.exp(stats.mean([math.log(value) for value in values]))
 
 
-def at_equal_ratio(found: Sequence[Trial], with_error: bool) -> list[list[str]]:
+def at_equal_ratio(found: Sequence[FactorizedResult], with_error: bool) -> list[list[str]]:
     """A header, and for each variant the energy beside dense with the share really kept."""
-    ratios = sorted({trial.ratio for trial in found})
+    ratios = sorted({result.ratio for result in found})
     rows = [["ratio", *(f"{ratio:g}" for ratio in ratios)]]
-    for variant, group in grouped(found, lambda t: t.variant).items():
-        cells = {
-            ratio: f"{_geometric_mean(t.share for t in same):.2f}×, "
-            f"keeps {stats.mean([t.kept for t in same]):.2f}"
-            + f", error {stats.mean([t.error for t in same]):.2f}"
-            * with_error
-            for ratio, same in grouped(group, lambda t: t.ratio).items()
-        }
+    for variant, group in grouped(found, lambda r: r.variant).items():
+        cells = {}
+        for ratio, same in grouped(group, lambda r: r.ratio).items():
+            share = _geometric_mean(r.share for r in same)
+            cells[ratio] = f"{share:.2f}×, keeps {stats.mean([r.kept for r in same]):.2f}"
+            if with_error:
+                cells[ratio] += f", error {stats.mean([r.error for r in same]):.2f}"
         rows.append([variant, *(cells.get(ratio, "") for ratio in ratios)])
     return rows
 
 
-def _share_at(curve: Sequence[Trial], error: float) -> float | None:
-    for a, b in pairwise(sorted(curve, key=lambda trial: trial.error)):
+def _share_at(curve: Sequence[FactorizedResult], error: float) -> float | None:
+    for a, b in pairwise(sorted(curve, key=lambda result: result.error)):
         if a.error <= error < b.error:
             return a.share + (b.share - a.share) * (error - a.error) / (b.error - a.error)
     return None
 
 
-def at_equal_error(found: Sequence[Trial]) -> list[list[str]]:
-    """Interpolated, over the layers in which every method reaches that error."""
-    curves = grouped((t for t in found if t.exact), lambda t: (t.layer, t.method))
+def at_equal_error(found: Sequence[FactorizedResult]) -> list[list[str]]:
+    """A header, and for each method the energy beside dense at a few errors of the kernel.
+
+    Interpolated, over the layers in which every method reaches that error. Empty if none does.
+    """
+    curves = grouped((r for r in found if r.exact), lambda r: (r.layer, r.method))
     methods = list(dict.fromkeys(method for _, method in curves))
     columns = [["error", *(METHODS[method] for method in methods), "layers"]]
     for error in _EQUAL_ERRORS:
