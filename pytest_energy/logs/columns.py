@@ -10,7 +10,7 @@ from ..errors import PowerLogError
 from ..units import JOULES, WATTS
 from .numbers import Numbers, find_mark, split_number
 from .options import LogOptions
-from .table import Table
+from .table import LogTable
 
 _UNITS = {**WATTS, **JOULES}
 _SPELLED = {
@@ -69,7 +69,7 @@ def _unit_in(text: str) -> str | None:
     return None
 
 
-def _suffix(table: Table, index: int) -> str:
+def _suffix(table: LogTable, index: int) -> str:
     numbers = filter(None, map(split_number, table.cells(index)))
     return next(iter(Counter(unit for _, unit in numbers).most_common(1)), ("", 0))[0]
 
@@ -82,7 +82,7 @@ class Column:
     read: Numbers
 
 
-def _candidates(table: Table, numeric: list[int], options: LogOptions) -> list[int]:
+def _candidates(table: LogTable, numeric: list[int], options: LogOptions) -> list[int]:
     names = {index: words_of(table.names[index]).lower() for index in numeric}
     units = {i: _unit_in(_suffix(table, i)) or _unit_in(table.names[i]) for i in numeric}
     plain = [i for i in numeric if not _NOT_THE_DRAW.search(names[i])]
@@ -103,7 +103,7 @@ def _candidates(table: Table, numeric: list[int], options: LogOptions) -> list[i
 
 
 def find_column(
-    table: Table, taken: tuple[int, ...], options: LogOptions, notes: list[str]
+    table: LogTable, taken: tuple[int, ...], options: LogOptions, notes: list[str]
 ) -> Column:
     numeric = [i for i, shape in enumerate(table.shapes) if shape == "number" and i not in taken]
     if options.column is not None:
@@ -140,7 +140,7 @@ def find_column(
     return Column(index, name or str(index), unit, Numbers(mark, table.delimiter, scales, suffix))
 
 
-def check_one_device(table: Table, clock: tuple[int, ...], where: list[tuple[int, str]]) -> None:
+def check_one_device(table: LogTable, clock: tuple[int, ...], where: list[tuple[int, str]]) -> None:
     """Rows of several devices, read as those of one, would give their mean for their sum."""
     rows = [row for row in table.sample if all(row[i].strip() == text for i, text in where)]
     moments = len({tuple(row[i] for i in clock) for row in rows})

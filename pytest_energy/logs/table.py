@@ -48,7 +48,9 @@ def _shape(cell: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class Table:
+class LogTable:
+    """How the rows and columns of a log file are laid out."""
+
     delimiter: str
     names: list[str]
     """Empty text for a column that has none."""
@@ -150,7 +152,7 @@ def _header(above: Sequence[Row], width: int) -> Row:
     return [rows[-1][0].lstrip("# "), *rows[-1][1:]]
 
 
-def find_table(file: TextIO) -> Table:
+def find_table(file: TextIO) -> LogTable:
     lines = file.read(_HEAD_CHARACTERS).split("\n", _HEAD_LINES)[:_HEAD_LINES]
     for index in range(len(lines) - 1):
         if lines[index].count('"') % 2 and lines[index + 1].count('"') % 2:  # a break in a cell
@@ -194,7 +196,9 @@ def find_table(file: TextIO) -> Table:
                 "delimiter and decimal mark, save it with semicolons"
             )
         names = []
-    return Table(delimiter, names + [""] * (len(shapes) - len(names)), shapes, sample, first, keyed)
+    return LogTable(
+        delimiter, names + [""] * (len(shapes) - len(names)), shapes, sample, first, keyed
+    )
 
 
 def _is_torn(row: Row, anchor: int, shape: str | None) -> bool:

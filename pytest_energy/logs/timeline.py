@@ -13,7 +13,7 @@ from .columns import words_of
 from .numbers import Numbers, find_mark
 from .options import LogOptions
 from .stamps import Stamps, find_order, speller
-from .table import Row, Table
+from .table import LogTable, Row
 from .zones import DAY, EPOCH, localize, to_epoch
 
 Anchor = Literal["date", "time of day", "elapsed"]
@@ -34,7 +34,7 @@ _SERIAL_RANGE = (36526, 73051)
 _SERIAL_OF_EPOCH = 25569
 
 
-def _numbers(table: Table, index: int, mark: str | None) -> Numbers:
+def _numbers(table: LogTable, index: int, mark: str | None) -> Numbers:
     cells = table.cells(index)
     return Numbers(find_mark(cells) or mark, table.delimiter, {"s": 1.0})
 
@@ -46,7 +46,7 @@ def _epoch_scale(cells: Sequence[str]) -> float | None:
     return next((s for s in scales if _EPOCH_RANGE[0] < value * s < _EPOCH_RANGE[1]), None)
 
 
-def _choose(table: Table, options: LogOptions) -> tuple[int, ...]:
+def _choose(table: LogTable, options: LogOptions) -> tuple[int, ...]:
     def having(shape: str) -> list[int]:
         found = [index for index, other in enumerate(table.shapes) if other == shape]
         return [index for index in found if len(set(table.cells(index))) > 1] or found
@@ -79,7 +79,7 @@ def _choose(table: Table, options: LogOptions) -> tuple[int, ...]:
 
 class Timeline:
     def __init__(
-        self, table: Table, options: LogOptions, every_row: Iterable[list[Row]], notes: list[str]
+        self, table: LogTable, options: LogOptions, every_row: Iterable[list[Row]], notes: list[str]
     ) -> None:
         """`every_row` is read only as far as it takes to tell the day from the month."""
         self.indices = _choose(table, options)
@@ -110,7 +110,7 @@ class Timeline:
             return [row[first] for row in rows]
         return [f"{row[first]} {row[last]}" for row in rows]
 
-    def _order(self, table: Table, every_row: Iterable[list[Row]], notes: list[str]) -> bool:
+    def _order(self, table: LogTable, every_row: Iterable[list[Row]], notes: list[str]) -> bool:
         spell = speller(self._cells(table.sample))
 
         def cells() -> Iterator[str]:
@@ -130,7 +130,7 @@ class Timeline:
         )
 
     def _from_numbers(
-        self, table: Table, notes: list[str]
+        self, table: LogTable, notes: list[str]
     ) -> Callable[[Sequence[str]], list[float]]:
         index = self.indices[0]
         mark = self._options.decimal or find_mark(cell for row in table.sample for cell in row)

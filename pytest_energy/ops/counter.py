@@ -13,7 +13,7 @@ import torch
 from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .rules import Work, count_call, is_plain, plain_name
+from .rules import Arithmetic, count_call, is_plain, plain_name
 from .scopes import Scopes
 from .tally import Counts, Tally
 
@@ -116,7 +116,9 @@ class _Counter(TorchDispatchMode):
             self._record(name, work, inputs, out)
         return out
 
-    def _record(self, name: str, work: Work | None, inputs: list[torch.Tensor], out: Any) -> None:
+    def _record(
+        self, name: str, work: Arithmetic | None, inputs: list[torch.Tensor], out: Any
+    ) -> None:
         counts = self._counts
         tallies = [counts, _tally(counts.by_operator, name)]
         tallies += [_tally(counts.by_module, scope) for scope in self._scopes.current()]

@@ -15,7 +15,9 @@ Arguments = Mapping[str, Any]
 """By their names in the operator's schema, without those left at their defaults."""
 
 
-class Work(NamedTuple):
+class Arithmetic(NamedTuple):
+    """What one call of an operator computes."""
+
     macs: int
     kernels: Counter[str]
 
@@ -39,9 +41,9 @@ def _first(arguments: Arguments) -> Any:
     return next(iter(arguments.values()))
 
 
-def _products(macs: int, sums: int, more: Counter[str] | None = None) -> Work:
+def _products(macs: int, sums: int, more: Counter[str] | None = None) -> Arithmetic:
     """A sum of k products takes k − 1 additions. `sums` counts those that start from nothing."""
-    return Work(macs, Counter(mul=macs, add=max(0, macs - sums)) + (more or Counter()))
+    return Arithmetic(macs, Counter(mul=macs, add=max(0, macs - sums)) + (more or Counter()))
 
 
 def _pointwise(name: str, given: Arguments, size: int) -> Counter[str]:
@@ -57,14 +59,14 @@ def _pointwise(name: str, given: Arguments, size: int) -> Counter[str]:
     return _times(kernels, size)
 
 
-def _matrix_product(given: Arguments, out: Any, macs: int) -> Work:
+def _matrix_product(given: Arguments, out: Any, macs: int) -> Arithmetic:
     adds = "self" in given and not given.keys().isdisjoint(("mat1", "batch1", "mat", "vec1"))
     scaled = sum(given.get(name, 1) not in (0, 1) for name in ("alpha", "beta"))
     started = given.get("bias") is not None or (adds and given.get("beta", 1) != 0)
     return _products(macs, 0 if started else _size(out), _times("mul", scaled * _size(out)))
 
 
-def _convolution_backward(given: Arguments, out: Any) -> Work:
+def _convolution_backward(given: Arguments, out: Any) -> Arithmetic:
     # torch's own formula overstates the weight gradient of a grouped convolution.
     swept = given["input"] if given["transposed"] else given["grad_output"]
     forward = swept.numel() * math.prod(given["weight"].shape[1:])
@@ -73,7 +75,7 @@ def _convolution_backward(given: Arguments, out: Any) -> Work:
     return _products(forward * len(wanted), sum(wanted), _times("add", bias))
 
 
-def _attention(given: Arguments, out: Any, backward: bool = False) -> Work:
+def _attention(given: Arguments, out: Any, backward: bool = False) -> Arithmetic:
     query, key, value = given["query"], given["key"], given["value"]
     scores = math.prod(query.shape[:-1]) * key.shape[-2]
     depth, width = query.shape[-1], value.shape[-1]
@@ -86,7 +88,7 @@ def _attention(given: Arguments, out: Any, backward: bool = False) -> Work:
     return _products(scores * (3 * depth + 2 * width), sums, more)
 
 
-def _multi_head(query: Tensor, key: Tensor, heads: int) -> Work:
+def _multi_head(query: Tensor, key: Tensor, heads: int) -> Arithmetic:
     width = query.shape[-1]
     scores = query.numel() // width * key.shape[-2]
     projections = 2 * (query.numel() + key.numel()) * width
@@ -94,11 +96,13 @@ def _multi_head(query: Tensor, key: Tensor, heads: int) -> Work:
     return _products(projections + 2 * scores * width, scores * heads + query.numel(), softmax)
 
 
-def _total(parts: list[Work]) -> Work:
-    return Work(sum(part.macs for part in parts), sum((part.kernels for part in parts), Counter()))
+def _total(parts: list[Arithmetic]) -> Arithmetic:
+    return Arithmetic(
+        sum(part.macs for part in parts), sum((part.kernels for part in parts), Counter())
+    )
 
 
-def _encoder_layer(given: Arguments, out: Any) -> Work:
+def _encoder_layer(given: Arguments, out: Any) -> Arithmetic:
     source, hidden = given["src"], given["ffn_weight_1"].shape[0]
     if source.is_nested:  # what nn.TransformerEncoder makes of a batch with a padding mask
         return _total([_encoder_layer({**given, "src": each}, out) for each in source.unbind()])
@@ -107,17 +111,17 @@ def _encoder_layer(given: Arguments, out: Any) -> Work:
     rest = _times(f"add {recipes.NORMALIZE}", 2 * source.numel())
     rest += _times(recipes.GELU if given["use_gelu"] else "compare", tokens * hidden)
     forward = _products(2 * source.numel() * hidden, 0, rest + attention.kernels)
-    return Work(forward.macs + attention.macs, forward.kernels)
+    return Arithmetic(forward.macs + attention.macs, forward.kernels)
 
 
-def _lstm_layer(given: Arguments, out: Any) -> Work:
+def _lstm_layer(given: Arguments, out: Any) -> Arithmetic:
     steps = given["input"].numel() // given["input"].shape[-1]
     macs = steps * (given["weight0"].numel() + given["weight1"].numel())
     cell = _times(recipes.PER_OUTPUT["sigmoid"], 3) + recipe("trig trig mul mul mul add")
     return _products(macs, 0, _times(cell, steps * given["hidden_size"]))
 
 
-def _lstm_layer_backward(given: Arguments, out: Any) -> Work:
+def _lstm_layer_backward(given: Arguments, out: Any) -> Arithmetic:
     # oneDNN computes the gradients of the input and of the first state, wanted or not.
     steps = given["input"].numel() // given["input"].shape[-1]
     macs = 2 * steps * (given["weight1"].numel() + given["weight2"].numel())
@@ -125,46 +129,46 @@ def _lstm_layer_backward(given: Arguments, out: Any) -> Work:
     return _products(macs, 0, _times(cell, steps * given["hidden_size"]))
 
 
-def _batch_norm(given: Arguments, out: Any) -> Work:
+def _batch_norm(given: Arguments, out: Any) -> Arithmetic:
     kernels = recipes.NORMALIZE if given.get("training") else "mul add"
-    return Work(0, _times(kernels, _size(out)))
+    return Arithmetic(0, _times(kernels, _size(out)))
 
 
-def _pool(kernel: str, finish: str = "") -> Callable[[Arguments, Any], Work]:
-    def rule(given: Arguments, out: Any) -> Work:
+def _pool(kernel: str, finish: str = "") -> Callable[[Arguments, Any], Arithmetic]:
+    def rule(given: Arguments, out: Any) -> Arithmetic:
         window = given["kernel_size"][0] * given["kernel_size"][-1]
-        return Work(0, _times(kernel, _size(out) * (window - 1)) + _times(finish, _size(out)))
+        return Arithmetic(0, _times(kernel, _size(out) * (window - 1)) + _times(finish, _size(out)))
 
     return rule
 
 
-def _norm(given: Arguments, out: Any) -> Work:
+def _norm(given: Arguments, out: Any) -> Arithmetic:
     order, size, results = given.get("ord", 2), _size(given["self"]), _size(out)
     if order == 2:
         each, last = "mul", "sqrt"
     else:
         each, last = ("compare", "") if abs(order) in (0, 1, math.inf) else ("pow", "pow")
     joins = _times("compare" if math.isinf(order) else "add", size - results)
-    return Work(0, _times(each, size) + joins + _times(last, results))
+    return Arithmetic(0, _times(each, size) + joins + _times(last, results))
 
 
-def _norms(given: Arguments, out: Any) -> Work:
+def _norms(given: Arguments, out: Any) -> Arithmetic:
     return _total([_norm({**given, "self": each}, out) for each in given["self"]])
 
 
-def _per(argument: str, kernels: str) -> Callable[[Arguments, Any], Work]:
-    return lambda given, out: Work(0, _times(kernels, _size(given[argument])))
+def _per(argument: str, kernels: str) -> Callable[[Arguments, Any], Arithmetic]:
+    return lambda given, out: Arithmetic(0, _times(kernels, _size(given[argument])))
 
 
-def _rows_of(argument: str) -> Callable[[Arguments, Any], Work]:
+def _rows_of(argument: str) -> Callable[[Arguments, Any], Arithmetic]:
     return lambda given, out: _matrix_product(given, out, _size(given[argument]))
 
 
-def _columns_of(argument: str) -> Callable[[Arguments, Any], Work]:
+def _columns_of(argument: str) -> Callable[[Arguments, Any], Arithmetic]:
     return lambda given, out: _matrix_product(given, out, _size(given[argument]) * out.shape[-1])
 
 
-_SPECIAL: dict[str, Callable[[Arguments, Any], Work]] = {
+_SPECIAL: dict[str, Callable[[Arguments, Any], Arithmetic]] = {
     "mv": _rows_of("self"),
     "dot": _rows_of("self"),
     "vdot": _rows_of("self"),
@@ -197,14 +201,14 @@ _SPECIAL: dict[str, Callable[[Arguments, Any], Work]] = {
 
 def count_call(
     func: Any, args: tuple[Any, ...], kwargs: Arguments, out: Any, *, plain: bool
-) -> Work | None:
+) -> Arithmetic | None:
     """None where there is no rule. `plain` says that no argument is sparse or nested."""
     packet = func.overloadpacket
     name = plain_name(func)
     if not plain and name != "_transformer_encoder_layer_fwd":
         return None  # the shapes do not tell how much work it is
     if func.is_view or name in recipes.NO_ARITHMETIC:
-        return Work(0, Counter())
+        return Arithmetic(0, Counter())
     given = dict(zip((a.name for a in func._schema.arguments), args, strict=False)) | dict(kwargs)
     if name in _SPECIAL:
         return _SPECIAL[name](given, out)
@@ -215,18 +219,20 @@ def count_call(
         options = {key: value for key, value in kwargs.items() if key != "out"}
         return _matrix_product(given, out, int(formula(*args, **options, out_val=out)) // 2)
     if name in recipes.PER_OUTPUT:
-        return Work(0, _pointwise(name, given, _size(out)))
+        return Arithmetic(0, _pointwise(name, given, _size(out)))
     if (
         name.startswith("_foreach_")
         and (each := name.removeprefix("_foreach_")) in recipes.PER_OUTPUT
     ):
         tensors = next(value for value in given.values() if isinstance(value, list | tuple))
-        return Work(0, _pointwise(each, given, sum(map(_size, tensors))))
+        return Arithmetic(0, _pointwise(each, given, sum(map(_size, tensors))))
     if name in recipes.PER_INPUT:
-        return Work(0, _times(recipes.PER_INPUT[name], _size(_first(given))))
+        return Arithmetic(0, _times(recipes.PER_INPUT[name], _size(_first(given))))
     if name in recipes.REDUCTIONS:
         kernels = _times(recipes.REDUCTIONS[name], max(0, _size(_first(given)) - _size(out)))
-        return Work(0, kernels + _times("div", _size(out) * ("mean" in name or "avg" in name)))
+        return Arithmetic(
+            0, kernels + _times("div", _size(out) * ("mean" in name or "avg" in name))
+        )
     return None
 
 
