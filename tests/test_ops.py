@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 torch = pytest.importorskip("torch")
 
 from torch import nn
+from torch.ao.nn import quantized
 from torch.utils.flop_counter import FlopCounterMode
 
 from pytest_energy.ops import count_ops, fit_growth, measure_weights
@@ -170,6 +171,125 @@ def test_counters_of_two_threads_may_end_in_any_order():
         assert not gc.isenabled()
     assert gc.isenabled()
     assert ops.macs == 0
+
+
+quantization = pytest.mark.filterwarnings("ignore:.*(deprecated|reduce_range|poor numerical)")
+
+
+@pytest.fixture
+def engine(request, monkeypatch):
+    monkeypatch.setattr(torch.backends.quantized, "engine", request.param)
+
+
+engines = pytest.mark.parametrize(
+    "engine", sorted(set(torch.backends.quantized.supported_engines) - {"none"}), indirect=True
+)
+needs_fbgemm = pytest.mark.skipif(
+    "fbgemm" not in torch.backends.quantized.supported_engines, reason="needs FBGEMM"
+)
+
+
+@quantization
+@engines
+def test_an_int8_linear_layer_counts_as_the_float_one(engine):
+    model, x = nn.Sequential(nn.Linear(1024, 1024)), torch.ones(1024, 1024)
+    int8 = torch.ao.quantization.quantize_dynamic(model)
+    ops = counted(lambda: int8(x))
+    assert (ops.macs, ops.by_module["Sequential.0"].macs, ops.uncounted) == (2**30, 2**30, {})
+    assert ops.kernels == counted(lambda: model(x)).kernels
+
+
+@quantization
+@engines
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize(
+    ("name", "arguments", "shape"),
+    [
+        ("Linear", (8, 5), (2, 3, 8)),
+        ("Conv1d", (4, 6, 3, 2), (2, 4, 9)),
+        ("Conv2d", (4, 6, (3, 2), 2, 1, 1, 2), (2, 4, 7, 7)),
+        ("Conv3d", (2, 4, 2), (1, 2, 3, 4, 5)),
+        ("ConvTranspose2d", (4, 6, 3, 2), (2, 4, 5, 5)),
+    ],
+)
+def test_static_and_dynamic_layers_count_as_float_ones(engine, mode, name, arguments, shape):
+    x = torch.rand(shape)
+    plain, static, dynamic = (
+        getattr(kind, name)(*arguments) for kind in (nn, quantized, quantized.dynamic)
+    )
+    int8 = torch.quantize_per_tensor(x, 0.1, 0, torch.quint8)
+    with mode():
+        expected = counted(lambda: plain(x))
+        for ops in (counted(lambda: static(int8)), counted(lambda: dynamic(x))):
+            if ops.uncounted:
+                assert (torch.backends.quantized.engine, name) == ("qnnpack", "Conv3d")
+            else:
+                assert (ops.macs, ops.kernels) == (expected.macs, expected.kernels)
+
+
+@quantization
+@engines
+def test_a_whole_quantized_network_with_fused_layers(engine):
+    tools, x = torch.ao.quantization, torch.rand(2, 3, 8, 8)
+    model = nn.Sequential(
+        tools.QuantStub(), nn.Conv2d(3, 4, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(),
+        nn.Linear(36, 5), nn.ReLU(), tools.DeQuantStub(),
+    ).eval()  # fmt: skip
+    model.qconfig = tools.default_qconfig
+    observed = tools.prepare(tools.fuse_modules(model, [["1", "2"], ["5", "6"]]))
+    observed(x)
+    int8 = tools.convert(observed)
+    ops = counted(lambda: int8(x))
+    assert (ops.macs, ops.uncounted) == (2 * (4 * 36 * 27 + 36 * 5), {})
+    assert ops.by_operator["quantized.conv2d_relu"].kernels["compare"] == 2 * 4 * 36
+    assert ops.by_operator["quantized.linear_relu"].kernels["compare"] == 2 * 5
+
+
+@quantization
+@needs_fbgemm
+def test_a_linear_layer_with_weights_of_16_bits():
+    layer = quantized.dynamic.Linear(5, 3, dtype=torch.float16)
+    ops = counted(lambda: layer(A))
+    assert (ops.macs, ops.uncounted) == (60, {})
+
+
+@quantization
+@needs_fbgemm
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_a_product_that_calls_no_operator_is_seen(mode):
+    packed, bias = torch.fbgemm_pack_gemm_matrix_fp16(B.T.contiguous()), torch.ones(3)
+    with mode(), count_ops() as ops:
+        found = torch.fbgemm_linear_fp16_weight(A, packed, bias)
+    assert (ops.macs, ops.uncounted) == (60, {})
+    assert found.equal(A @ B + 1)
+    assert found.equal(torch.fbgemm_linear_fp16_weight(A, packed, bias))
+
+
+@pytest.mark.parametrize("kind", ["int8", "int4", "float8"])
+def test_products_with_narrow_weights(kind):
+    x, weight, one = torch.ones(2, 64), torch.ones(16, 64), torch.tensor(1.0)
+    if kind == "int8":
+        product, arguments = torch._weight_int8pack_mm, (x, weight.char(), torch.ones(16))
+    elif kind == "int4":
+        packed = torch._convert_weight_to_int4pack_for_cpu(weight.int(), 1)
+        product, arguments = (
+            torch._weight_int4pack_mm_for_cpu,
+            (x, packed, 32, torch.ones(2, 16, 2)),
+        )
+    else:
+        narrow = torch.float8_e4m3fn
+        product, arguments = torch._scaled_mm, (x.to(narrow), weight.to(narrow).T, one, one)
+    ops = counted(lambda: product(*arguments))
+    assert (ops.macs, nonzero(ops), ops.uncounted) == (2048, {"mul": 2048, "add": 2016}, {})
+
+
+@quantization
+@pytest.mark.parametrize("name", ["LSTM", "GRU", "LSTMCell", "GRUCell", "RNNCell"])
+def test_a_quantized_layer_without_a_rule_is_listed(name):
+    layer = getattr(quantized.dynamic, name)(5, 3)
+    ops = counted(lambda: layer(A if "Cell" in name else A[None]))
+    assert ops.macs == 0
+    assert any("quantized" in operator for operator in ops.uncounted)
 
 
 def test_operators_without_a_rule_are_listed():

@@ -13,6 +13,7 @@ import torch
 from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from .quantized import HIDDEN_PRODUCTS
 from .rules import Arithmetic, count_call, is_plain, plain_name
 from .scopes import Scopes
 from .tally import Counts, Tally
@@ -26,6 +27,16 @@ def count_ops() -> Iterator[Counts]:
     counts, scopes = Counts(), Scopes()
     with _SETTINGS, scopes.watching(), _Counter(counts, scopes):
         yield counts
+
+
+@contextlib.contextmanager
+def _hidden_products_shown() -> Iterator[None]:
+    """Autograd would run them before a counter is asked. They need none, so it is skipped."""
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        for name in HIDDEN_PRODUCTS:
+            if hasattr(torch.ops.aten, name):
+                library.impl(name, torch.library.fallthrough_kernel, "AutogradCPU")
+        yield
 
 
 class _Settings:
@@ -43,6 +54,8 @@ class _Settings:
             if gc.isenabled():
                 gc.disable()
                 self._undo.callback(gc.enable)
+            if not self._users:
+                self._undo.enter_context(_hidden_products_shown())
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -68,6 +81,7 @@ def _arrives_whole(func: Any, inputs: list[torch.Tensor]) -> bool:
     return (
         (torch.is_inference_mode_enabled() or any(map(torch.is_inference, inputs)))
         and all(map(is_plain, inputs))
+        and plain_name(func) not in HIDDEN_PRODUCTS
         and torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE)
     )
 

@@ -63,6 +63,11 @@ PER_OUTPUT = _table(
     ("mse_loss_backward", "sub mul mul"),
     ("native_layer_norm native_group_norm", NORMALIZE),
     ("upsample_bilinear2d", "mul mul mul mul add add add"),
+    ("quantize_per_tensor quantize_per_channel", "div round add compare compare"),
+    ("dequantize", "sub mul"),
+    ("quantized.add", "add"),
+    ("quantized.add_relu", "add compare"),
+    ("quantized.mul", "mul"),
 )
 PER_INPUT = _table(
     ("mse_loss", "sub mul add"),
@@ -89,6 +94,7 @@ NO_ARITHMETIC = frozenset(
     diag_embed im2col pixel_shuffle upsample_nearest2d t transpose squeeze unsqueeze as_strided
     detach record_stream is_same_size _record_function_enter_new _record_function_exit
     _nested_tensor_from_mask_left_aligned sym_size sym_numel sym_stride sym_storage_offset
-    _foreach_zero _foreach_copy _efficientzerotensor
+    _foreach_zero _foreach_copy _efficientzerotensor _empty_affine_quantized int_repr q_scale
+    q_zero_point qscheme
     """.split()  # noqa: SIM905
 )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, strided
 from torch.utils import flop_counter
 
-from . import recipes
+from . import quantized, recipes
 from .recipes import recipe
 
 Arguments = Mapping[str, Any]
@@ -129,6 +129,13 @@ def _lstm_layer_backward(given: Arguments, out: Any) -> Arithmetic:
     return _products(macs, 0, _times(cell, steps * given["hidden_size"]))
 
 
+def _quantized_product(name: str, given: Arguments, out: Any, macs: int) -> Arithmetic:
+    # Packed weights always count a bias, since some engines add one of zeros and others do not.
+    unbiased = name in quantized.WITHOUT_BIAS and given.get("bias") is None
+    fused = _times(quantized.fused_kernels(name), _size(out))
+    return _products(macs, _size(out) if unbiased else 0, fused)
+
+
 def _batch_norm(given: Arguments, out: Any) -> Arithmetic:
     kernels = recipes.NORMALIZE if given.get("training") else "mul add"
     return Arithmetic(0, _times(kernels, _size(out)))
@@ -189,6 +196,7 @@ _SPECIAL: dict[str, Callable[[Arguments, Any], Arithmetic]] = {
     "_native_batch_norm_legit": _batch_norm,
     "_native_batch_norm_legit_no_training": _batch_norm,
     "max_pool2d_with_indices": _pool("compare"),
+    "quantized_max_pool2d": _pool("compare"),
     "avg_pool2d": _pool("add", "div"),
     "linalg_vector_norm": _norm,
     "_foreach_norm": _norms,
@@ -218,6 +226,8 @@ def count_call(
     if formula := flop_counter.flop_registry.get(packet) or _FORMULAS.get(name):
         options = {key: value for key, value in kwargs.items() if key != "out"}
         return _matrix_product(given, out, int(formula(*args, **options, out_val=out)) // 2)
+    if (macs := quantized.quantized_macs(name, given, out)) is not None:
+        return _quantized_product(name, given, out, macs)
     if name in recipes.PER_OUTPUT:
         return Arithmetic(0, _pointwise(name, given, _size(out)))
     if (
