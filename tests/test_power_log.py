@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pytest_energy import PowerLogError, read_power_log
+from pytest_energy.logs.windows import read_runs
 from pytest_energy.reports.join import average_runs, join, read_windows
 
 DATA = Path(__file__).parents[2] / "shared/data"
@@ -367,6 +368,47 @@ def test_a_decimal_comma_that_only_the_semicolons_suggest_is_noted(read):
     assert "1,200 is read with a decimal comma" in read(text).warnings[0]
     assert read(text, decimal=".").joules() == pytest.approx(4800)
     assert not read(text, decimal=".").warnings
+
+
+def counter(*values):
+    return "time,Total Wh\n" + rows("{t},{w}", values, step=900)
+
+
+@pytest.mark.parametrize(
+    ("text", "codes"),
+    [
+        (PLAIN, ""),
+        (FORMS["no header"], "unit-assumed"),
+        (FORMS["lines around"], "lines-skipped"),
+        ("time;W\n" + rows("{t};1,200"), "decimal-assumed"),
+        ("time,W\n" + rows("01.06.2024 {t:%T},{w}"), "date-order-assumed"),
+        ("Elapsed,W\n00:01,5\n00:02,5\n", "time-format-assumed"),
+        ("time (s),W\n" + "".join(f"{t},5\n" for t in (*range(20), 21, 20, 22)), "rows-sorted"),
+        ("time,W\n" + rows("{t:%F %H:%M},{w}", [10] * 121), "rows-spread"),
+        ("time,Wh\n" + rows("{t},{w}", [3, 2, 4, 3, 2]), "kind-assumed interval-edge-assumed"),
+        (counter(100, 101, 102, 0, 1, 2), "counter-reset"),
+        (counter(9001, 9002, 9003, 4000, 4001), "counter-jump"),
+        (counter(100, 101, 102, 9999, 104, 105), "counter-outliers"),
+    ],
+)
+def test_warnings_have_codes(read, text, codes):
+    assert [warning.code for warning in read(text).warnings] == codes.split()
+
+
+@pytest.mark.parametrize(
+    ("messages", "starts", "ends"),
+    [
+        (["start a", "end a"], 0, 0),
+        (["start a", "start a", "end a", "start b"], 2, 0),
+        (["start a", "end b", "an idle line"], 1, 1),
+    ],
+)
+def test_marks_without_a_partner_are_counted(tmp_path, messages, starts, ends):
+    (tmp_path / "runs.log").write_text(
+        "".join(f"2024-06-13 12:0{i}:00 - INFO - {text}\n" for i, text in enumerate(messages))
+    )
+    found = read_runs(tmp_path / "runs.log", timezone.utc)
+    assert (found.starts_without_end, found.ends_without_start) == (starts, ends)
 
 
 def test_a_date_that_could_have_its_year_first_is_noted(read):

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from ..errors import PowerLogError
 from ..units import JOULES, WATTS
+from ..warning import CodedWarning
 from .numbers import Numbers, find_mark, split_number
 from .options import LogOptions
 from .table import LogTable
@@ -103,7 +104,7 @@ def _candidates(table: LogTable, numeric: list[int], options: LogOptions) -> lis
 
 
 def find_column(
-    table: LogTable, taken: tuple[int, ...], options: LogOptions, notes: list[str]
+    table: LogTable, taken: tuple[int, ...], options: LogOptions, notes: list[CodedWarning]
 ) -> Column:
     numeric = [i for i, shape in enumerate(table.shapes) if shape == "number" and i not in taken]
     if options.column is not None:
@@ -129,9 +130,8 @@ def find_column(
             f"the unit of column {table.label(index)} is unclear: give unit= (--unit)"
         )
     if unit is None:
-        notes.append(
-            f"column {table.label(index)} names no unit and is read as W; unit= changes that"
-        )
+        text = f"column {table.label(index)} names no unit and is read as W; unit= changes that"
+        notes.append(CodedWarning(text, "unit-assumed"))
     unit = unit or "W"
     family = WATTS if unit in WATTS else JOULES
     scales = {other: factor / family[unit] for other, factor in family.items()} | {suffix: 1.0}

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from .. import stats
 from ..errors import PowerLogError
 from ..units import format_seconds
+from ..warning import CodedWarning
 from .options import Kind
 from .timeline import Anchor
 from .zones import DAY, YEARS, to_datetime, to_epoch, to_wall
@@ -62,7 +63,7 @@ class PowerLog:
     interval: float
     max_gap: float
     gaps: list[Gap] = field(repr=False)
-    warnings: list[str]
+    warnings: list[CodedWarning]
     times: "array[float]" = field(repr=False)
     """Seconds since the epoch; in a log without dates, since its first midnight or its zero."""
     cumulative: "array[float]" = field(repr=False)

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..errors import PowerLogError
+from ..warning import CodedWarning
 
 _CELL = re.compile(
     r"\s*([-+−]?[.,]?\d(?:[\d.,'’]|\s(?=\d{3}))*(?:[eE][-+]?\d+)?)\s*([^\W\d]+|%)?\s*"
@@ -49,7 +50,7 @@ class Numbers:
         """`scales` has the factor for each unit that a cell may carry, the usual one `suffix`."""
         self._mark, self._delimiter, self._scales = mark, delimiter, scales
         self._suffix = suffix
-        self.assumed: list[str] = []
+        self.assumed: list[CodedWarning] = []
 
     def __call__(self, cells: Sequence[str]) -> list[float]:
         text = "\n".join(cells) + "\n"
@@ -74,7 +75,8 @@ class Numbers:
             return None
         # A spreadsheet writes semicolons just where the comma is its decimal mark.
         if (self._delimiter, digits[-4]) == (";", ","):
-            self.assumed.append(f"{digits} is read with a decimal comma; decimal= changes that")
+            text = f"{digits} is read with a decimal comma; decimal= changes that"
+            self.assumed.append(CodedWarning(text, "decimal-assumed"))
             return ","
         if (self._delimiter, digits[-4]) == (",", "."):
             return "."

@@ -9,6 +9,7 @@ from typing import TextIO
 
 from ..errors import PowerLogError
 from ..units import JOULES, WATTS
+from ..warning import CodedWarning
 from .columns import check_one_device, find_column
 from .options import Kind, LogOptions
 from .series import kind_of_energy
@@ -33,7 +34,7 @@ def opened(path: Path) -> Iterator[TextIO]:
 
 class Parser:
     def __init__(self, file: TextIO, options: LogOptions) -> None:
-        self.notes: list[str] = []
+        self.notes: list[CodedWarning] = []
         self.skipped = 0
         self.table = table = find_table(file)
         self._options = options

@@ -9,6 +9,7 @@ from itertools import compress, count
 from pathlib import Path
 
 from ..errors import PowerLogError
+from ..warning import CodedWarning
 from . import series
 from .log import Gap, PowerLog, show_time
 from .options import Kind, LogOptions, parse_log_options
@@ -74,9 +75,8 @@ def read_log(path: Path, options: LogOptions) -> PowerLog:
         times, cumulative = series.from_counter(times, values, notes)
     else:
         at_start = bool(re.search("start|from|begin", timeline.name, re.IGNORECASE))
-        notes.append(
-            f"each row's time is read as the {'start' if at_start else 'end'} of its interval"
-        )
+        text = f"each row's time is read as the {'start' if at_start else 'end'} of its interval"
+        notes.append(CodedWarning(text, "interval-edge-assumed"))
         times, cumulative = series.from_intervals(times, values, interval, at_start)
     if kind != "power":
         steps = series.steps_of(times)
@@ -88,7 +88,8 @@ def read_log(path: Path, options: LogOptions) -> PowerLog:
     ]
     notes += parser.column.read.assumed
     if parser.skipped:
-        notes.append(f"{parser.skipped:,} lines below the header hold no valid sample")
+        text = f"{parser.skipped:,} lines below the header hold no valid sample"
+        notes.append(CodedWarning(text, "lines-skipped"))
     return PowerLog(
         path, parser.column.name, timeline.name, parser.column.unit, kind, anchor, timeline.zone,
         rows, parser.skipped, interval, max_gap, gaps, notes, times, cumulative,

@@ -7,6 +7,7 @@ from itertools import accumulate, compress, count, groupby, islice, pairwise, re
 
 from .. import stats
 from ..errors import PowerLogError
+from ..warning import CodedWarning
 from .options import Kind
 
 LATE = 1.5
@@ -28,7 +29,10 @@ def usual_interval(steps: "array[float]") -> float:
 
 
 def put_in_order(
-    times: "array[float]", values: "array[float]", show: Callable[[float], str], notes: list[str]
+    times: "array[float]",
+    values: "array[float]",
+    show: Callable[[float], str],
+    notes: list[CodedWarning],
 ) -> "array[float]":
     """Sort in place, and give the intervals."""
     if min(steps := steps_of(times)) < 0:
@@ -42,13 +46,15 @@ def put_in_order(
             order = array("q", sorted(range(len(times)), key=times.__getitem__))
             times[:] = array("d", map(times.__getitem__, order))
             values[:] = array("d", map(values.__getitem__, order))
-            notes.append("rows that were out of order have been sorted")
+            text = "rows that were out of order have been sorted"
+            notes.append(CodedWarning(text, "rows-sorted"))
             steps = steps_of(times)
     if times[0] == times[-1]:
         raise PowerLogError("all its rows have the same time")
     if (some := steps[:100_000]).count(0) > 0.6 * len(some) and any(some):
         _spread(times, min(step for step in steps if step))
-        notes.append("rows that share a time are spread evenly up to the next")
+        text = "rows that share a time are spread evenly up to the next"
+        notes.append(CodedWarning(text, "rows-spread"))
         steps = steps_of(times)
     return steps
 
@@ -83,7 +89,7 @@ def _spread(times: "array[float]", tick: float) -> None:
         row += size
 
 
-def kind_of_energy(values: "array[float]", name: str, notes: list[str]) -> Kind:
+def kind_of_energy(values: "array[float]", name: str, notes: list[CodedWarning]) -> Kind:
     pairs = [(a, b) for a, b in pairwise(values[:20_000]) if a != b]
     falls = [b / a for a, b in pairs if b < a]
     # A counter falls only by a rounding error, or most of the way to zero.
@@ -100,7 +106,8 @@ def kind_of_energy(values: "array[float]", name: str, notes: list[str]) -> Kind:
             f"column {name!r} may be a cumulative counter, or the energy of each interval: "
             "give kind='counter' or kind='interval' (--kind)"
         )
-    notes.append(f"column {name!r} is read as {reading}; kind= changes that")
+    text = f"column {name!r} is read as {reading}; kind= changes that"
+    notes.append(CodedWarning(text, "kind-assumed"))
     return kind
 
 
@@ -111,7 +118,7 @@ def from_power(steps: "array[float]", watts: "array[float]") -> "array[float]":
 
 
 def from_counter(
-    times: "array[float]", readings: "array[float]", notes: list[str]
+    times: "array[float]", readings: "array[float]", notes: list[CodedWarning]
 ) -> tuple["array[float]", "array[float]"]:
     """The times of the sound readings, and the joules since the first."""
     pairs = list(zip(pairwise(readings[:20_000]), pairwise(times), strict=False))
@@ -149,13 +156,14 @@ def from_counter(
         joules.append(joules[-1] + reading - level)
         before, level = level, reading
     if resets:
-        notes.append(
-            f"the counter fell back to zero {resets:,} times, and is counted on from there"
-        )
+        text = f"the counter fell back to zero {resets:,} times, and is counted on from there"
+        notes.append(CodedWarning(text, "counter-reset"))
     if jumps:
-        notes.append(f"the counter fell to another level {jumps:,} times; those steps count as 0 J")
+        text = f"the counter fell to another level {jumps:,} times; those steps count as 0 J"
+        notes.append(CodedWarning(text, "counter-jump"))
     if len(kept) < len(times):
-        notes.append(f"{len(times) - len(kept):,} readings off the counter's level are left out")
+        text = f"{len(times) - len(kept):,} readings off the counter's level are left out"
+        notes.append(CodedWarning(text, "counter-outliers"))
     return kept, joules
 
 

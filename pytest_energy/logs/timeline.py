@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Literal
 
 from ..errors import PowerLogError
+from ..warning import CodedWarning
 from .columns import words_of
 from .numbers import Numbers, find_mark
 from .options import LogOptions
@@ -79,7 +80,11 @@ def _choose(table: LogTable, options: LogOptions) -> tuple[int, ...]:
 
 class Timeline:
     def __init__(
-        self, table: LogTable, options: LogOptions, every_row: Iterable[list[Row]], notes: list[str]
+        self,
+        table: LogTable,
+        options: LogOptions,
+        every_row: Iterable[list[Row]],
+        notes: list[CodedWarning],
     ) -> None:
         """`every_row` is read only as far as it takes to tell the day from the month."""
         self.indices = _choose(table, options)
@@ -100,9 +105,11 @@ class Timeline:
         if not self._stamps.dated:
             self.anchor = "time of day"
             if all(cell.count(":") == 1 for cell in self._cells(table.sample)):
-                notes.append(f"column {self.name!r} is read as hours and minutes")
+                text = f"column {self.name!r} is read as hours and minutes"
+                notes.append(CodedWarning(text, "time-format-assumed"))
         elif short := _SHORT_YEAR.match(self._cells(table.sample)[0]):
-            notes.append(f"{short[1]} is read with the year last, as 20{short[2]}")
+            text = f"{short[1]} is read with the year last, as 20{short[2]}"
+            notes.append(CodedWarning(text, "date-order-assumed"))
 
     def _cells(self, rows: list[Row]) -> list[str]:
         first, last = self.indices[0], self.indices[-1]
@@ -110,7 +117,9 @@ class Timeline:
             return [row[first] for row in rows]
         return [f"{row[first]} {row[last]}" for row in rows]
 
-    def _order(self, table: LogTable, every_row: Iterable[list[Row]], notes: list[str]) -> bool:
+    def _order(
+        self, table: LogTable, every_row: Iterable[list[Row]], notes: list[CodedWarning]
+    ) -> bool:
         spell = speller(self._cells(table.sample))
 
         def cells() -> Iterator[str]:
@@ -122,7 +131,8 @@ class Timeline:
         if table.keyed and "Watts" in table.names and "-" in found:
             return False  # PTDaemon's own format
         if "." in found:
-            notes.append(f"{found} is read with the day first, as dates with dots have it")
+            text = f"{found} is read with the day first, as dates with dots have it"
+            notes.append(CodedWarning(text, "date-order-assumed"))
             return True
         raise PowerLogError(
             f"the date {found} may have the day or the month first, and no row tells which: "
@@ -130,7 +140,7 @@ class Timeline:
         )
 
     def _from_numbers(
-        self, table: LogTable, notes: list[str]
+        self, table: LogTable, notes: list[CodedWarning]
     ) -> Callable[[Sequence[str]], list[float]]:
         index = self.indices[0]
         mark = self._options.decimal or find_mark(cell for row in table.sample for cell in row)
@@ -147,7 +157,8 @@ class Timeline:
             and unit in (None, DAY)
             and ("dat" in name or any(len(cell) > 9 for cell in cells))
         ):
-            notes.append(f"column {table.label(index)} is read as a spreadsheet's day numbers")
+            text = f"column {table.label(index)} is read as a spreadsheet's day numbers"
+            notes.append(CodedWarning(text, "time-format-assumed"))
             return lambda cells: [
                 round((day - _SERIAL_OF_EPOCH) * DAY, 2) if 3e4 < day < 8e4 else math.nan
                 for day in numbers(cells)
@@ -156,7 +167,8 @@ class Timeline:
             if len(set(values)) < 2 or sum(a > b for a, b in pairwise(values)) > len(values) / 10:
                 raise PowerLogError(f"column {table.label(index)} does not rise, as times would")
             if not unit:
-                notes.append(f"column {table.label(index)} is read as elapsed seconds")
+                text = f"column {table.label(index)} is read as elapsed seconds"
+                notes.append(CodedWarning(text, "time-format-assumed"))
             self.anchor, self._wall, scale, low, high = "elapsed", False, unit or 1.0, -1e9, 1e9
         return lambda cells: [
             seconds if low < (seconds := value * scale) < high else math.nan

@@ -35,6 +35,8 @@ class Runs:
     runs: list[Run]
     unmatched: list[str]
     """Each line that is in no run, with its number and the reason."""
+    starts_without_end: int
+    ends_without_start: int
 
 
 def _find_mark(message: str) -> re.Match[str] | None:
@@ -87,4 +89,6 @@ def read_runs(path: Path, zone: tzinfo | None, renames: Sequence[tuple[str, str]
         else:
             unmatched[number] = f"an end without a start: {name}"
     unmatched |= {line: f"a start without an end: {name}" for name, (line, _) in started.items()}
-    return Runs(runs, [f"line {number}: {text}" for number, text in sorted(unmatched.items())])
+    lines = [f"line {number}: {text}" for number, text in sorted(unmatched.items())]
+    is_start = [mark[2] for mark, wall in zip(marks, seconds, strict=True) if math.isfinite(wall)]
+    return Runs(runs, lines, is_start.count(True) - len(runs), is_start.count(False) - len(runs))
