@@ -49,6 +49,15 @@ def show_time(seconds: float, anchor: Anchor, zone: tzinfo | None) -> str:
 
 @dataclass(frozen=True, eq=False)
 class PowerLog:
+    """A meter's log, as `read_power_log` gives it. Ask it for the energy of any stretch::
+
+        log = read_power_log("meter.csv", timezone="Europe/Amsterdam")
+        print(log.joules("2024-06-03 11:36", "2024-06-03 11:42"), log.warnings)
+
+    `column`, `unit` and `kind` say how it was read, and `warnings` what had to be assumed.
+    `interval` is the usual seconds between rows. Its axis is the seconds that `times` holds.
+    """
+
     path: Path
     column: str
     time_column: str
@@ -73,10 +82,12 @@ class PowerLog:
 
     @property
     def start(self) -> datetime | None:
+        """When it begins; None in a log without dates."""
         return to_datetime(self.times[0], self.zone) if self.anchor == "date" else None
 
     @property
     def end(self) -> datetime | None:
+        """When it ends; None in a log without dates."""
         return to_datetime(self.times[-1], self.zone) if self.anchor == "date" else None
 
     def joules(
@@ -90,6 +101,10 @@ class PowerLog:
 
         It is None where a part lies in a gap or beyond the log; `stretch` tells which. A window
         wholly beyond the log is a `PowerLogError`.
+
+        Args:
+            start, end: Datetimes, ISO text or seconds on its axis. Naive ones are in its zone.
+            method: "trapezoid" integrates the power. "median" is its median times the duration.
         """
         first, last = self.window(start, end)
         if last < self.times[0] or first > self.times[-1]:
@@ -103,12 +118,15 @@ class PowerLog:
         *,
         method: Method = "trapezoid",
     ) -> Stretch:
+        """As `joules`, but gives the `joules` with the `cause` where they are unknown."""
         return self.between(*self.window(start, end), method)
 
     def show(self, seconds: float) -> str:
+        """A moment on the log's axis, as text."""
         return show_time(seconds, self.anchor, self.zone)
 
     def no_overlap(self, first: float, last: float) -> str:
+        """The message for a window, on the log's axis, that lies wholly beyond the log."""
         return (
             f"{self.path} runs from {self.show(self.times[0])} to {self.show(self.times[-1])}, but "
             f"what was asked for from {self.show(first)} to {self.show(last)}. If the meter's "
@@ -116,7 +134,7 @@ class PowerLog:
         )
 
     def place(self, epoch: float) -> float:
-        """A moment on this log's axis."""
+        """Seconds since the epoch, as a moment on the log's axis."""
         return epoch if self.anchor == "date" else self._at_time_of_day(to_wall(epoch, self.zone))
 
     def _at_time_of_day(self, wall: float) -> float:
@@ -148,7 +166,7 @@ class PowerLog:
         return self.place(to_epoch(moment, self.zone))
 
     def window(self, start: Moment | None, end: Moment | None) -> tuple[float, float]:
-        """Two moments on the log's axis."""
+        """Two moments as `joules` takes them, on the log's axis."""
         first = self.times[0] if start is None else self._seconds(start)
         last = self.times[-1] if end is None else self._seconds(end)
         if start is not None and end is not None and not first <= last:

@@ -16,6 +16,13 @@ _FEWEST = 6
 
 @dataclass(frozen=True)
 class Fit:
+    """A fitted `model`, and how well it does.
+
+    `r2` and `adjusted_r2` are on the results that it was fitted to. `held_out_r2` is on layers that
+    were left out, so judge by that. `actual`, `held_out` and `methods` have an entry for each
+    result, and `groups` is the number of layer shapes among them.
+    """
+
     model: Model
     r2: float
     adjusted_r2: float
@@ -34,7 +41,19 @@ class Fit:
 
 
 def fit_models(records: Sequence[Record]) -> dict[str, Fit]:
-    """Every model that the results of one machine and device have the figures for."""
+    """Fit each kind of model that the results have the figures for, and give them by kind.
+
+    Where results have a reference, such as the first candidate of a comparison, the models predict
+    the joules saved beside it. Otherwise they predict the joules spent.
+
+    Args:
+        records: Six or more counted results of one machine and device, of two or more layers.
+
+    Example::
+
+        fits = fit_models(read_results("study.json").records)
+        max(fits.values(), key=lambda fit: fit.held_out_r2).model.save("model.json")
+    """
     found = observe(records)
     groups = list(dict.fromkeys(each.group for each in found))
     if len(found) < _FEWEST or len(groups) < 2 or len({each.joules for each in found}) < 2:

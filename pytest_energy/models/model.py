@@ -17,6 +17,14 @@ _LARGEST_BYTES = 2**20
 
 @dataclass(frozen=True)
 class Model:
+    """Predicts the joules of a call from its counts, on the machine that it was fitted on.
+
+    It comes from `fit_models`, or from a file that ``pytest-energy model -o`` wrote::
+
+        model = Model.load("model.json")
+        saved = model.predict(Work(1e8, 2e6, method="cp"), reference=Work(4e8))
+    """
+
     kind: str
     predicts_saving: bool
     """Beside a reference. Otherwise it predicts the energy spent."""
@@ -28,7 +36,12 @@ class Model:
     provenance: str
 
     def predict(self, work: Work, reference: Work | None = None) -> float:
-        """Joules for one call."""
+        """The joules that one call takes, or saves if the model `predicts_saving`.
+
+        Args:
+            work: What the call does. An `EnergyError` names a figure that it lacks.
+            reference: What the call that it replaces does. Only a saving needs it.
+        """
         if self.predicts_saving and reference is None:
             raise EnergyError("this model predicts a saving, so it needs the reference's work too")
         terms = MODELS[self.kind](reference if self.predicts_saving else None, work)
@@ -43,12 +56,14 @@ class Model:
         return sum(self.coefficients[name] * value for name, value in terms.items())
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `load`."""
         write_atomically(
             Path(path), json.dumps({"model_format": _FORMAT, **asdict(self)}, indent=1) + "\n"
         )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
+        """Read a saved model. A file that holds none is an `EnergyError`."""
         try:
             with open(path, "rb") as file:
                 data = json.loads(file.read(_LARGEST_BYTES))

@@ -10,13 +10,20 @@ from ..results.record import Record
 
 @dataclass(frozen=True)
 class Work:
-    """What a call does, counted or calculated."""
+    """What one call does, for `Model.predict`. Take the figures from `count_ops` or `layer_cost`.
+
+    Args:
+        macs: Multiply-accumulates.
+        intermediate_bytes: Of the tensors that one operator makes and another reads.
+        parameters: The number of weights, for a "by-method" model.
+        peak_memory: Measured bytes, for a model whose kind ends in "-measured".
+        method: Such as "cp", for a "by-method" model.
+    """
 
     macs: float
     intermediate_bytes: float = 0
     parameters: float | None = None
     peak_memory: float | None = None
-    """Measured."""
     method: str = ""
 
 

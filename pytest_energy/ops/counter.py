@@ -23,7 +23,18 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 @contextlib.contextmanager
 def count_ops() -> Iterator[Counts]:
-    """Count what torch executes for this thread in the block, forward and backward."""
+    """Count what torch executes for this thread in the block, forward and backward.
+
+    The counts fill as the block runs. They are the same on every machine. An operator without a
+    rule is listed in `uncounted`, and its arithmetic is missing from the other figures.
+
+    Example:
+        >>> layer, batch = torch.nn.Linear(64, 10), torch.ones(32, 64)
+        >>> with count_ops() as ops:
+        ...     output = layer(batch)
+        >>> ops.macs, ops.uncounted
+        (20480, {})
+    """
     counts, scopes = Counts(), Scopes()
     with _SETTINGS, scopes.watching(), _Counter(counts, scopes):
         yield counts

@@ -15,7 +15,10 @@ _SLACK = 0.1
 
 @dataclass(frozen=True)
 class Growth:
-    """The cost is about ``coefficient × size ** exponent`` at the larger sizes."""
+    """What `fit_growth` found: at the larger sizes, about ``coefficient × size ** exponent``.
+
+    `costs` has the cost that was found at each size.
+    """
 
     exponent: float
     coefficient: float
@@ -24,7 +27,11 @@ class Growth:
     costs: dict[float, float]
 
     def at_most(self, exponent: float) -> bool:
-        """By the degree if there is one, which sees a cubic term however small it still is."""
+        """Whether the cost grows no faster than ``size ** exponent``.
+
+        The degree decides if there is one, since it sees a cubic term however small that still is.
+        Otherwise the fitted exponent does, with 0.1 to spare.
+        """
         return (
             self.exponent <= exponent + _SLACK if self.degree is None else self.degree <= exponent
         )
@@ -35,7 +42,18 @@ class Growth:
 
 
 def fit_growth(cost: Callable[[int], float | Tally], sizes: Iterable[int]) -> Growth:
-    """Call `cost` at each size. It gives a number, or counts, of which the operations are taken."""
+    """Find how a cost grows with a size, so that a test can assert its complexity.
+
+    Args:
+        cost: Called once with each size. It gives a number above zero, or the counts from
+            `count_ops`, of which the operations are taken.
+        sizes: Three or more. Proving a polynomial of degree d takes d + 2.
+
+    Example:
+        >>> growth = fit_growth(lambda n: 3 * n * n + n, [8, 16, 32, 64])
+        >>> growth.degree, growth.at_most(2), growth.at_most(1)
+        (2, True, False)
+    """
     ordered = sorted({_builtin(size) for size in sizes})
     if len(ordered) < 3 or ordered[0] <= 0:
         raise ValueError(f"fit_growth needs three or more sizes above zero, not {ordered}")

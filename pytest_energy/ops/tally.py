@@ -17,7 +17,11 @@ _CHEAPER_BY = 0.25
 
 
 class Cost(float):
-    """The weighted sum of the kernels, and its parts."""
+    """What `Tally.cost` gives: the weighted sum of the kernels, as a float that knows its parts.
+
+    `parts` has each kernel's cost and `shares` its share of the `total`, the largest first.
+    Printing it gives a table.
+    """
 
     def __new__(cls, parts: Mapping[str, float], unweighted: Mapping[str, int]) -> "Cost":
         return super().__new__(cls, math.fsum(parts.values()))
@@ -52,6 +56,8 @@ def _listed(counts: Mapping[str, int]) -> str:
 
 @dataclass
 class Tally:
+    """The counts of a block, or of one operator or module in it."""
+
     macs: int = 0
     """Multiply-accumulates of matrix products, convolutions and attention."""
     kernels: dict[str, int] = field(default_factory=lambda: dict.fromkeys(PAPER_WEIGHTS, 0))
@@ -68,9 +74,20 @@ class Tally:
 
     @property
     def operations(self) -> int:
+        """Scalar operations of all kinds together."""
         return sum(self.kernels.values())
 
     def cost(self, weights: Mapping[str, float] | None = None) -> Cost:
+        """Weigh each kind of operation by what it costs, and add them up.
+
+        Args:
+            weights: The cost of one operation of each kind, as from `measure_weights`;
+                `PAPER_WEIGHTS` by default. Kinds that it lacks go to the result's `unweighted`.
+
+        Example:
+            >>> Tally(kernels={"mul": 4, "add": 3}).cost({"mul": 10, "add": 1}).total
+            43.0
+        """
         weights = PAPER_WEIGHTS if weights is None else weights
         for name, weight in weights.items():
             if not 0 <= weight < math.inf:
@@ -81,6 +98,11 @@ class Tally:
 
 @dataclass
 class Counts(Tally):
+    """What `count_ops` gives: the `Tally` of the whole block, and one for each part of it.
+
+    ``by_operator["addmm"]`` is that of one torch operator. Printing it ranks the operators.
+    """
+
     by_operator: dict[str, Tally] = field(default_factory=dict, repr=False)
     by_module: dict[str, Tally] = field(default_factory=dict, repr=False)
     """By names such as ``ResNet.layer1.0``. A module's tally includes those inside it."""

@@ -26,7 +26,11 @@ _PASSES = 3
 
 
 class Weights(dict[str, float]):
-    """Each kernel's energy relative to an addition's, for `Tally.cost`."""
+    """Each kernel's energy relative to an addition's, for `Tally.cost`.
+
+    `measure_weights` gives it. `joules` has the absolute figures, and `provenance` says whether
+    they were measured or estimated.
+    """
 
     def __init__(self, joules: dict[str, float], provenance: Provenance) -> None:
         super().__init__({name: each / joules["add"] for name, each in joules.items()})
@@ -49,9 +53,18 @@ def measure_weights(
     min_time: float = 0.1,
     sources: Sources = None,
 ) -> Weights:
-    """Benchmark each kernel on a vector, with its loads and stores, in three interleaved passes.
+    """Find what each kind of operation costs here: ``ops.cost(measure_weights())``.
 
-    By default the vector stays in a CPU's cache and on one thread, or fills a GPU.
+    Each kernel is benchmarked on a vector, with its loads and stores, in three interleaved passes.
+
+    Args:
+        kernels: Names such as "mul" and "exp"; by default all that can be measured. "add" is
+            always among them, since it has the weight 1.
+        size: The vector's length. By default it stays in a CPU's cache, or fills a GPU.
+        device: Where the kernels run. On a CPU they get one thread.
+        dtype: The vector's type.
+        min_time: Seconds for each kernel in each pass.
+        sources: As in `measure`.
     """
     known = {**_BINARY, **_UNARY}
     names = list(dict.fromkeys(["add", *(known if kernels is None else kernels)]))

@@ -14,7 +14,14 @@ _REACH = 10
 
 
 def kernel_counts(inputs: int, hidden: int, outputs: int) -> dict[str, int]:
-    """The paper's equations 3 to 7 for one iteration, with equation 3 as its table 3 sums."""
+    """The scalar operations of one `Network.step`, by kind, for layers of these sizes.
+
+    They are the paper's equations 3 to 7, with equation 3 as its table 3 sums.
+
+    Example:
+        >>> kernel_counts(2, 3, 2)
+        {'mul': 49, 'add': 35, 'sub': 5, 'div': 3, 'exp': 3}
+    """
     first, second = inputs * hidden, hidden * outputs
     return {
         "mul": 2 * first + 3 * second + 5 * hidden + inputs + outputs,
@@ -49,7 +56,14 @@ def table_exp(x: Tensor) -> Tensor:
 
 
 class Network:
-    """One layer of sigmoids and a linear output, trained on one tuple at a time."""
+    """One layer of sigmoids and a linear output, trained on one tuple at a time.
+
+    Args:
+        inputs, hidden, outputs: The neurons of each layer.
+        rate: The learning rate.
+        exp: The exponential inside the sigmoid, such as `table_exp`.
+        seed: Of the first weights, which lie between −1 and 1.
+    """
 
     def __init__(
         self,
@@ -78,7 +92,7 @@ class Network:
         return self._hidden(x) @ self.w2 + self.b2
 
     def step(self, x: Tensor, desired: Tensor) -> Tensor:
-        """One iteration, line by line as in table 3. Gives the error before it."""
+        """Learn from one tuple, line by line as in table 3. Gives the error before it."""
         x = x.reshape(1, -1)
         y = self._hidden(x)
         error = desired - (y @ self.w2 + self.b2)
@@ -90,6 +104,7 @@ class Network:
         return error
 
     def mse(self, x: Tensor, desired: Tensor) -> float:
+        """The mean squared error over tuples, which are the rows of `x` and `desired`."""
         return float((self(x) - desired).square().mean())
 
 
@@ -101,7 +116,10 @@ def min_max(x: Tensor) -> Tensor:
 
 
 def sample_task(top: float = 20.0, tuples: int = 400, seed: int = 0) -> tuple[Tensor, Tensor]:
-    """Two attributes from 0 to `top`, and two smooth targets. The paper does not give its data."""
+    """Two attributes from 0 to `top`, and two smooth targets. The paper does not give its data.
+
+    Gives `x` and `desired` for `train`, each with `tuples` rows, drawn from `seed`.
+    """
     unit = torch.rand(tuples, 2, generator=torch.Generator().manual_seed(seed))
     a, b = unit.T
     return unit * top, torch.stack([4 * torch.sin(2 * a) - 3 * b, 3 * a * a + 4 * b], dim=1)
@@ -109,6 +127,8 @@ def sample_task(top: float = 20.0, tuples: int = 400, seed: int = 0) -> tuple[Te
 
 @dataclass(frozen=True)
 class Training:
+    """What `train` gives: the last `mse`, whether it `reached` the threshold, and the costs."""
+
     iterations: int
     mse: float
     reached: bool
@@ -118,6 +138,7 @@ class Training:
 
     @property
     def cost(self) -> float:
+        """Of training and normalising together, in the units of the weights."""
         return self.training_cost + self.normalising_cost
 
 
@@ -134,7 +155,18 @@ def train(
 ) -> Training:
     """Go round the tuples until the mean squared error over all of them is below `threshold`.
 
-    After ``normalise=True`` the network expects inputs that are scaled as ``min_max(x)`` is.
+    Args:
+        network: It is trained in place.
+        x: A row of inputs for each tuple.
+        desired: A row of outputs for each tuple.
+        normalise: Scale `x` first. The network then expects inputs scaled as ``min_max(x)`` is.
+        max_iterations: The most steps, of one tuple each.
+        check_every: The steps between two checks of the error.
+        weights: What each kind of operation costs, as in `Tally.cost`.
+
+    Example:
+        >>> train(Network(), *sample_task(), normalise=True).reached
+        True
     """
     expected = (len(x), len(network.w1)), (len(x), network.w2.shape[1])
     if not len(x) or (x.shape, desired.shape) != expected:

@@ -31,6 +31,8 @@ class _Block(nn.Module):
 
 
 class ResNet18(nn.Module):
+    """The network for ImageNet's 1,000 classes, untrained. `resnet18` gives it with weights."""
+
     def __init__(self) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False)
@@ -49,8 +51,11 @@ class ResNet18(nn.Module):
 
 
 def resnet18(weights: str | os.PathLike[str] | None = PRETRAINED) -> ResNet18:
-    """In evaluation mode. `weights` is a model on the Hugging Face hub, a folder that holds
-    ``model.safetensors``, such a file, or None for seeded random weights.
+    """ResNet-18 in evaluation mode, as a real network to factorize or to advise on.
+
+    Args:
+        weights: A model on the Hugging Face hub, which is downloaded; a folder that holds
+            ``model.safetensors``; such a file; or None for seeded random weights.
     """
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)

@@ -41,12 +41,24 @@ def advise(
 ) -> Advice:
     """A copy of `model` for inference that takes less energy, and the table of what was chosen.
 
+    Each convolution is factorized or left dense, by what is measured on the model's own device.
+
     Args:
+        model: It is left as it is.
         example_input: Real data: a batch, a tuple of arguments, or a dict of keyword arguments.
         max_error: The limit on the output's relative error; 0.05 unless `quality` is given.
-        quality: Scores a model, the higher the better. The score must reach `min_quality`.
+        quality: Scores a model, the higher the better.
+        min_quality: The score to keep.
+        methods: The factorizations to try, as in `factorize`.
+        ratios: The shares of a kernel's entries to try keeping.
+        sources: As in `measure`.
         cache: A folder that keeps decompositions, which makes another limit quick to try.
         progress: Whether to show a bar; by default on a terminal.
+
+    Example::
+
+        lean, table = advise(model, images, max_error=0.05)
+        print(table)
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")

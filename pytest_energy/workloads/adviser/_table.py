@@ -11,7 +11,7 @@ from pytest_energy.units import format_joules
 
 @dataclass(frozen=True)
 class Saving:
-    """A share of the original's energy, with its 95% interval."""
+    """Energy saved, as a share `value` of the original's, with its 95% interval `low` to `high`."""
 
     value: float
     low: float
@@ -20,6 +20,7 @@ class Saving:
 
     @property
     def joules(self) -> float:
+        """The saving in one run of the example."""
         return self.value * self.original_joules
 
     def __str__(self) -> str:
@@ -28,6 +29,8 @@ class Saving:
 
 @dataclass(frozen=True)
 class Row:
+    """What was chosen for one convolution: a `method` and `ratio` as in `factorize`, or "dense"."""
+
     layer: str
     method: str = "dense"
     ratio: float = 1.0
@@ -41,6 +44,12 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
+    """What `advise` chose and why, with a row for each convolution. Print it to read it.
+
+    `error` is the relative error of the new model's output on the example, `quality` its score if
+    one was asked for, and `provenance` says whether the energy was measured or estimated.
+    """
+
     rows: list[Row]
     provenance: str
     error: float = 0.0
@@ -74,6 +83,8 @@ class Table:
 
 
 class Advice(NamedTuple):
+    """What `advise` returns: the new `model` and its `table`. It unpacks as a pair."""
+
     model: nn.Module
     table: Table
 

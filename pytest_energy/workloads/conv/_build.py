@@ -71,6 +71,7 @@ def factorize(
     """A layer that does what `conv` does, with its kernel in factors. `conv` is left as it is.
 
     Args:
+        conv: With any stride, padding, dilation and bias, but no groups or hooks.
         method: "cp", "tucker" or "tt".
         ratio: The share of the kernel's entries to keep.
         ranks: "exact" keeps between `ratio` − 0.02 and `ratio`, with the ranks that lose least.
@@ -79,6 +80,11 @@ def factorize(
         input_size: The height and width that the lean engine plans for; any size still runs.
         iterations: Of the decomposition. By default they follow from the kernel's size.
         cache: A folder that keeps decompositions between processes.
+
+    Example:
+        >>> layer = factorize(nn.Conv2d(32, 64, 3, padding=1), "tt", 0.25)
+        >>> layer.kept <= 0.25, layer(torch.ones(1, 32, 8, 8)).shape
+        (True, torch.Size([1, 64, 8, 8]))
     """
     training = getattr(conv, "training", False)
     if nn.utils.parametrize.is_parametrized(conv):
@@ -105,11 +111,22 @@ def random_layer(
     input_size: int | Pair | None = None,
     padding: int | None = None,
 ) -> ConvLayer:
-    """Build a convolution with stride 1 and no bias, padded by `kernel_size // 2` by default.
+    """A convolution with random weights, stride 1 and no bias, to benchmark a shape quickly.
 
-    `method` is "dense", "cp", "tucker" or "tt". A factorized layer has the ranks that
-    TensorLy-Torch's `from_conv(conv, rank=ratio)` ends with, and so does the same work, but its
-    factors are random: nothing is decomposed. torch's global random state is left alone.
+    A factorized layer has the ranks that TensorLy-Torch's `from_conv(conv, rank=ratio)` ends with,
+    and so does the same work, but nothing is decomposed.
+
+    Args:
+        method: "dense", "cp", "tucker" or "tt".
+        ratio: The share of the kernel's entries to ask for. The layer's `kept` is what it got.
+        seed: Of the weights. torch's global random state is left alone.
+        engine: As in `factorize`.
+        input_size: As in `factorize`.
+        padding: By default `kernel_size // 2`.
+
+    Example:
+        >>> random_layer("cp", 0.25, in_channels=64, out_channels=64).ranks
+        (69,)
     """
     shape = (out_channels, in_channels, kernel_size, kernel_size)
     if min(shape) < 1:

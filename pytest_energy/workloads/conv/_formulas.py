@@ -10,6 +10,8 @@ from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 
 @dataclass(frozen=True)
 class LayerCost:
+    """What `layer_cost` gives: the counts of one forward pass, and the number of weights."""
+
     macs: int
     intermediate_bytes: int
     parameters: int
@@ -29,7 +31,21 @@ def layer_cost(
     dilation: int | Pair = 1,
     item_bytes: int = 4,
 ) -> LayerCost:
-    """Of a dense layer, or of TensorLy-Torch's."""
+    """What `count_ops` would count for a dense or TensorLy-Torch layer, without building it.
+
+    The arguments that are not listed are those of `Conv2d`.
+
+    Args:
+        method: "dense", "cp", "tucker" or "tt".
+        ranks: As from `tensorly_ranks`; none for a dense layer.
+        input_size: The height and width of an image, or one number for both.
+        batch: The number of images.
+        item_bytes: Of one number: 4 for float32.
+
+    Example:
+        >>> layer_cost("dense", in_channels=8, out_channels=16, kernel_size=3, input_size=12)
+        LayerCost(macs=115200, intermediate_bytes=0, parameters=1152)
+    """
     taps, size = pair(kernel_size), pair(input_size)
     shape = (out_channels, in_channels, *taps)
     if min(*shape, *size, *pair(stride), *pair(dilation), batch) < 1 or min(pair(padding)) < 0:

@@ -11,7 +11,11 @@ from pytest_energy.workloads.conv._geometry import Geometry
 
 
 class ConvLayer(nn.Module):
-    """A convolution, as `factorize` and `random_layer` return it."""
+    """A convolution, as `factorize` and `random_layer` return it. Call it as you would a `Conv2d`.
+
+    `method` is "dense", "cp", "tucker" or "tt". `ranks` has one number for CP, four for Tucker
+    (out, in, height, width), and three for TT, from the input side.
+    """
 
     method = "dense"
     ranks: tuple[int, ...] = ()
@@ -29,6 +33,7 @@ class ConvLayer(nn.Module):
         raise NotImplementedError
 
     def convolve(self, batch: Tensor) -> Tensor:
+        """For subclasses: the output for a batch that already has any border that it needs."""
         raise NotImplementedError
 
     def forward(self, input: Tensor) -> Tensor:  # named as in Conv2d, for a call by keyword

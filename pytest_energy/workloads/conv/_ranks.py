@@ -9,7 +9,17 @@ def check_ratio(ratio: float) -> None:
 
 
 def tensorly_ranks(method: str, ratio: float, kernel_shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Ranks for a kernel of shape (out, in, height, width): one for CP, four Tucker, three TT."""
+    """The ranks that TensorLy-Torch gives a kernel: one for CP, four for Tucker, three for TT.
+
+    Args:
+        method: "cp", "tucker" or "tt".
+        ratio: The share of the kernel's entries to ask for. The ranks may keep quite another.
+        kernel_shape: (out, in, height, width).
+
+    Example:
+        >>> tensorly_ranks("tt", 0.25, (512, 384, 3, 3))
+        (384, 6, 18)
+    """
     from tensorly.cp_tensor import validate_cp_rank
     from tensorly.tucker_tensor import validate_tucker_rank
 

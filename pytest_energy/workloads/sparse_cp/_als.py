@@ -13,11 +13,19 @@ def cp_als(
     tensor: SparseTensor, rank: int, *, init: Any = None, max_iter: int = 100, tol: float = 1e-4,
     seed: int = 0, variant: str = "fused",
 ) -> CP:  # fmt: skip
-    """Minimise the squared error, until an iteration changes the fit by less than `tol`.
+    """Write a sparse tensor as a sum of `rank` outer products, with the least squared error.
 
     Args:
+        rank: The number of terms, up to 256.
         init: A matrix for each mode, or an earlier result. By default it is random, from `seed`.
+        max_iter: The most iterations.
+        tol: Stop when an iteration changes the fit by less than this.
         variant: "plain" does without the paper's techniques, to show what they save.
+
+    Example:
+        >>> result = cp_als(SparseTensor([[0, 0, 0], [1, 1, 1]], [3, 4]), rank=2)
+        >>> result.weights.round(2).tolist()
+        [4.0, 3.0]
     """
     engine = start(tensor, rank, init, seed, variant, max_iter, tol, non_negative=False)
     return _alternate(tensor, engine, max_iter, tol, multiplicative=False)
@@ -27,7 +35,10 @@ def cp_als_nn(
     tensor: SparseTensor, rank: int, *, init: Any = None, max_iter: int = 100, tol: float = 1e-4,
     seed: int = 0, variant: str = "fused",
 ) -> CP:  # fmt: skip
-    """As `cp_als`, with multiplicative updates that keep the factors non-negative."""
+    """As `cp_als`, with multiplicative updates that keep the factors non-negative.
+
+    It takes the same arguments. The tensor and `init` must have no negative values.
+    """
     engine = start(tensor, rank, init, seed, variant, max_iter, tol, non_negative=True)
     return _alternate(tensor, engine, max_iter, tol, multiplicative=True)
 

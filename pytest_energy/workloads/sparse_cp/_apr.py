@@ -19,15 +19,17 @@ def cp_apr(
     inner_steps: int = 10, nudge_above: float = 0.0, epsilon: float = 1e-10,
     seed: int = 0, variant: str = "fused",
 ) -> CP:  # fmt: skip
-    """Maximise the Poisson likelihood of counts, until the KKT conditions hold to `tol`.
+    """Write a tensor of counts as a sum of `rank` outer products, by their Poisson likelihood.
 
-    Each mode takes up to `inner_steps` steps an iteration. The other options are `cp_als`'s.
+    The arguments that are not listed are those of `cp_als`.
 
-    A zero in a factor is nudged up if its Φ is over `nudge_above`. The default is pyttb's, which
-    nudges rightful zeros too and so may never converge; Chi and Kolda have 1.
-
-    `epsilon` is the least model value that a count is divided by. The default is pyttb's too; a
-    very sparse tensor has smaller model values, and needs less.
+    Args:
+        tol: Stop when the KKT conditions hold to this.
+        inner_steps: The most steps of each mode in an iteration.
+        nudge_above: A zero in a factor is nudged up if its Φ is over this. The default is pyttb's,
+            which nudges rightful zeros too and so may never converge; Chi and Kolda have 1.
+        epsilon: The least model value that a count is divided by. The default is pyttb's too; a
+            very sparse tensor has smaller model values, and needs less.
     """
     check_count("inner_steps", inner_steps)
     if not epsilon > 0:

@@ -16,6 +16,12 @@ HIGHEST_RANK = 256
 
 @dataclass(frozen=True, eq=False)
 class CP:
+    """A decomposition, as `cp_als`, `cp_als_nn` and `cp_apr` return it.
+
+    Term r is ``weights[r]`` times the outer product of column r of each mode's factor. If it has
+    not `converged`, pass it as `init` to go on.
+    """
+
     weights: Floats
     """The largest first."""
     factors: list[Floats] = field(repr=False)
@@ -28,6 +34,7 @@ class CP:
     """From `cp_apr`, without the constant term."""
 
     def to_tensor(self) -> Floats:
+        """The sum of the terms, as a dense array of the tensor's whole shape."""
         rows = reduce(lambda a, b: a[..., None, :] * b, self.factors[:-1], self.weights)
         dense: Floats = rows @ self.factors[-1].T
         return dense

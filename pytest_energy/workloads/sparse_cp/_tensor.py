@@ -18,9 +18,18 @@ def check_count(name: str, value: int) -> None:
 
 
 class SparseTensor:
-    """`coordinates` has a row of indices from 0 for each value.
+    """A tensor of any order from 2, kept as its non-zero entries.
 
     Repeated coordinates are summed, and zeros dropped. The arrays are copies, and read-only.
+
+    Args:
+        coordinates: A row of indices from 0 for each value.
+        values: Finite real numbers.
+        shape: By default that of the largest indices.
+
+    Example:
+        >>> SparseTensor([[0, 0], [1, 2], [1, 2]], [1, 2, 3]).to_dense().tolist()
+        [[1.0, 0.0, 0.0], [0.0, 0.0, 5.0]]
     """
 
     def __init__(
@@ -70,9 +79,11 @@ class SparseTensor:
 
     @property
     def nnz(self) -> int:
+        """The number of non-zero entries."""
         return len(self.values)
 
     def to_dense(self) -> Floats:
+        """An array of the whole shape, which takes 8 bytes for each zero too."""
         dense = np.zeros(self.shape)
         dense[tuple(self.coordinates.T)] = self.values
         return dense
@@ -82,7 +93,13 @@ class SparseTensor:
 
 
 def skewed_counts(shape: Sequence[int], nnz: int, seed: int = 0) -> SparseTensor:
-    """Counts at exactly `nnz` places. As in real data, a few indices of each mode get most."""
+    """A random tensor of counts in which, as in real data, a few indices of each mode get most.
+
+    Args:
+        shape: The length of each mode.
+        nnz: The exact number of non-zero entries, up to a quarter of all.
+        seed: The same seed gives the same tensor.
+    """
     check_count("nnz", nnz)
     if nnz > prod(map(int, shape)) // 4:
         raise ValueError(f"nnz must be from 1 to a quarter of the entries, not {nnz}")

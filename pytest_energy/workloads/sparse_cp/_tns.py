@@ -35,9 +35,14 @@ def _has_data(line: str) -> bool:
 
 
 def read_tns(path: str | os.PathLike[str], shape: Sequence[int] | None = None) -> SparseTensor:
-    """Each line has indices from 1 and a value; ``#`` starts a comment. A ``.gz`` is unpacked.
+    """Read a tensor in FROSTT's text format. A `ValueError` names a bad line by its number.
 
-    Repeated coordinates are summed. The shape is by default that of the largest indices.
+    Each line has indices from 1 and a value, as in ``2 7 1 3.5``, and ``#`` starts a comment.
+    Repeated coordinates are summed.
+
+    Args:
+        path: It is unpacked if its name ends in ``.gz``.
+        shape: By default that of the largest indices.
     """
     opener = gzip.open if os.fspath(path).lower().endswith(".gz") else open
     places, values, before = [], [], 0

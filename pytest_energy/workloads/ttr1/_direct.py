@@ -36,7 +36,11 @@ def check_count(name: str, value: int | None) -> None:
 
 @dataclass(frozen=True, eq=False)
 class TTr1:
-    """Arrays if an array was decomposed, and otherwise tensors."""
+    """A sum of orthogonal rank-1 terms, as `ttr1` and `parallel_ttr1` return it.
+
+    Term r is ``sigmas[r]`` times the outer product of column r of each mode's factor. They are
+    arrays if an array was decomposed, and otherwise tensors.
+    """
 
     sigmas: Any
     """The weights of the terms, the largest first."""
@@ -48,9 +52,11 @@ class TTr1:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Of the tensor that was decomposed."""
         return tuple(len(factor) for factor in self.factors)
 
     def to_tensor(self) -> Any:
+        """The sum of the terms, as a dense array or tensor."""
         sigmas, (first, *middle, last) = as_tensor(self.sigmas), map(as_tensor, self.factors)
         # The terms of one branch share their first vector, so that product is needed only once.
         branches = sorted(set(self._branches.tolist()))
@@ -66,6 +72,7 @@ class TTr1:
         return whole if isinstance(self.sigmas, Tensor) else whole.numpy()
 
     def as_arrays(self) -> "TTr1":
+        """A result that holds tensors, as one that holds NumPy arrays."""
         sigmas, *factors = (part.cpu().numpy() for part in (self.sigmas, *self.factors))
         return replace(self, sigmas=sigmas, factors=factors, _branches=self._branches.cpu())
 
@@ -73,12 +80,18 @@ class TTr1:
 def ttr1(
     x: Any, rank: int | None = None, *, tol: float | None = None, terms: int | None = None
 ) -> TTr1:
-    """Decompose an array or a tensor of any order from 2, exactly unless a limit is given.
+    """Write an array or a tensor as a sum of orthogonal rank-1 terms, exactly unless limited.
 
     Args:
+        x: Of any order from 2, with finite real numbers.
         rank: The singular vectors kept at each branching. A tensor of CP rank R needs R.
         tol: Drop the smallest terms while the relative error stays within this.
         terms: Keep at most this many terms.
+
+    Example:
+        >>> result = ttr1(np.ones((2, 2, 4)), tol=0.01)
+        >>> result.sigmas.round(6).tolist(), result.shape
+        ([4.0], (2, 2, 4))
     """
     check_count("rank", rank)
     check_count("terms", terms)

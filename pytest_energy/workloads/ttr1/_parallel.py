@@ -66,6 +66,7 @@ def parallel_ttr1(
     Args:
         x: An array, a tensor, a memory map, the path of a ``.npy`` file, or a function that yields
             blocks: slabs along the first mode in order, or ``((i, j, k), block)`` in any order.
+        rank: The tensor's CP rank. A large `error` in the result usually means that it is too low.
         compression: "gaussian", or "sketch" for the higher-order count sketch.
         scheme: "modes" makes three replicas that each keep one mode whole. "cubes" makes the
             paper's, and is the default only if `replicas` is given.
@@ -73,7 +74,13 @@ def parallel_ttr1(
         size: Of a compressed mode.
         shape: Of the tensor, if `x` is a function.
         device: Where to work; by default where the blocks are.
+        seed: Of the compression.
         progress: Whether to show a bar; by default on a terminal, after a second.
+
+    Example, for a tensor that need not fit in memory::
+
+        result = parallel_ttr1("large.npy", rank=5)
+        print(result.sigmas[:5], result.error)
     """
     for name, count in (("rank", rank or 0), ("replicas", replicas), ("size", size)):
         check_count(name, count)
