@@ -22,6 +22,12 @@ METHODS = ["cp", "tucker", "tt"]
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
+@pytest.fixture(autouse=True)
+def _seeded():
+    """Or the numbers would depend on which tests the same xdist worker ran before."""
+    torch.manual_seed(0)
+
+
 def pairs(low, high):
     return st.tuples(st.integers(low, high), st.integers(low, high))
 

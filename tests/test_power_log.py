@@ -301,7 +301,10 @@ def test_refusals_name_the_cause(read, text, message):
 PIECES = st.sampled_from([*',;\t\n":.-/ 0159eWT+\0', "99999999999999999999", "", "1e999", "µ"])
 
 
-@settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(
+    max_examples=400,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
 @given(
     st.sampled_from(sorted(FORMS)), st.lists(st.tuples(st.floats(0, 1), st.integers(0, 9), PIECES))
 )

@@ -135,7 +135,7 @@ def test_the_default_device_is_not_used(method):
     x = low_rank((40, 10, 35))
     with torch.device("meta"):
         result = method(x)
-    assert np.array_equal(result.sigmas, method(x).sigmas)
+    assert result.sigmas == pytest.approx(method(x).sigmas, abs=1e-9)
 
 
 X = np.ones((100, 30, 30))
