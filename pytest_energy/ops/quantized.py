@@ -47,7 +47,7 @@ def quantized_macs(name: str, given: Mapping[str, Any], out: Any) -> int | None:
     batch, *others = given.values()
     if not layer or layer["kind"] == "linear":
         return int(out.numel() * batch.shape[-1])
-    packed = next(value for value in others if isinstance(value, torch.ScriptObject))
+    packed: Any = next(value for value in others if isinstance(value, torch.ScriptObject))
     try:
         weight, _ = packed.unpack()
     except RuntimeError:  # QNNPACK runs 3-D convolutions, but cannot give their weights back
