@@ -13,7 +13,8 @@ import torch
 from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .rules import Work, count_call, is_plain, plain_name
+from .quantized import HIDDEN_PRODUCTS
+from .rules import Arithmetic, count_call, is_plain, plain_name
 from .scopes import Scopes
 from .tally import Counts, Tally
 
@@ -22,10 +23,31 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 @contextlib.contextmanager
 def count_ops() -> Iterator[Counts]:
-    """Count what torch executes for this thread in the block, forward and backward."""
+    """Count what torch executes for this thread in the block, forward and backward.
+
+    The counts fill as the block runs. They are the same on every machine. An operator without a
+    rule is listed in `uncounted`, and its arithmetic is missing from the other figures.
+
+    Example:
+        >>> layer, batch = torch.nn.Linear(64, 10), torch.ones(32, 64)
+        >>> with count_ops() as ops:
+        ...     output = layer(batch)
+        >>> ops.macs, ops.uncounted
+        (20480, {})
+    """
     counts, scopes = Counts(), Scopes()
     with _SETTINGS, scopes.watching(), _Counter(counts, scopes):
         yield counts
+
+
+@contextlib.contextmanager
+def _hidden_products_shown() -> Iterator[None]:
+    """Autograd would run them before a counter is asked. They need none, so it is skipped."""
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        for name in HIDDEN_PRODUCTS:
+            if hasattr(torch.ops.aten, name):
+                library.impl(name, torch.library.fallthrough_kernel, "AutogradCPU")
+        yield
 
 
 class _Settings:
@@ -43,6 +65,8 @@ class _Settings:
             if gc.isenabled():
                 gc.disable()
                 self._undo.callback(gc.enable)
+            if not self._users:
+                self._undo.enter_context(_hidden_products_shown())
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -68,6 +92,7 @@ def _arrives_whole(func: Any, inputs: list[torch.Tensor]) -> bool:
     return (
         (torch.is_inference_mode_enabled() or any(map(torch.is_inference, inputs)))
         and all(map(is_plain, inputs))
+        and plain_name(func) not in HIDDEN_PRODUCTS
         and torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE)
     )
 
@@ -116,7 +141,9 @@ class _Counter(TorchDispatchMode):
             self._record(name, work, inputs, out)
         return out
 
-    def _record(self, name: str, work: Work | None, inputs: list[torch.Tensor], out: Any) -> None:
+    def _record(
+        self, name: str, work: Arithmetic | None, inputs: list[torch.Tensor], out: Any
+    ) -> None:
         counts = self._counts
         tallies = [counts, _tally(counts.by_operator, name)]
         tallies += [_tally(counts.by_module, scope) for scope in self._scopes.current()]
