@@ -73,7 +73,8 @@ class Frozen:
             state[name] = make()
         state.update(zip(self._fields, values, strict=False), **named)
         if state.keys() != self._fields.keys() or len(values) > len(state):
-            _real_dataclass(type(self))(*values, **named)  # raises the usual TypeError
+            kind: Any = type(self)
+            _real_dataclass(kind)(*values, **named)  # raises the usual TypeError
 
     def __setattr__(self, name: str, value: object = None) -> None:
         from dataclasses import FrozenInstanceError

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from simulators import Powercap, VirtualClock, nvml_driver
+from simulators import RANGE_JOULES, Powercap, VirtualClock, nvml_driver
 
 from pytest_energy import close_sources
-from pytest_energy.measuring.meter import Sensors
+from pytest_energy.sources.pool import SourcePool
 
 settings.register_profile(
     "seeded",
@@ -44,15 +44,15 @@ def clock():
 
 
 @pytest.fixture
-def gpu_meter(clock):
+def gpu_sensors(clock):
     """Opens a meter on simulated cards, in virtual time."""
     with contextlib.ExitStack() as stack:
 
-        def open_meter(*cards, sources="nvml"):
+        def open_sensors(*cards, sources="nvml"):
             stack.enter_context(nvml_driver(list(cards)))
-            return Sensors(clock).meter(sources)
+            return SourcePool(clock).sensors(sources)
 
-        yield open_meter
+        yield open_sensors
 
 
 class Project:
@@ -64,12 +64,13 @@ class Project:
         self.write(
             "load.py",
             f"""
-            import os
+            import posix  # which no fake file system replaces
+
+            counter = posix.open({str(powercap.root / "intel-rapl:0/energy_uj")!r}, posix.O_RDWR)
 
             def spend(joules):
-                with open({str(powercap.root / "intel-rapl:0/energy_uj")!r}, "r+b", 0) as file:
-                    value = int(file.read()) + round(joules * 1e6)
-                    os.pwrite(file.fileno(), b"%020d" % value, 0)
+                value = int(posix.pread(counter, 32, 0)) + round(joules * 1e6)
+                posix.pwrite(counter, b"%020d" % (value % {round(RANGE_JOULES * 1e6)}), 0)
 
             def hold(megabytes):
                 return len(b"x" * (megabytes * 10**6))

@@ -25,6 +25,18 @@ def burn(seconds):
         pass
 
 
+def codes(result):
+    return [warning.code for warning in result.warnings]
+
+
+def eventually(attempt, is_good=bool):
+    """Try until it is good: how long a simulator's thread takes is the machine's affair."""
+    deadline = time.monotonic() + 60
+    while not is_good(found := attempt()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return found
+
+
 class VirtualClock(Clock):
     """Time moves only in `sleep`, which runs the background tasks that fall due."""
 
@@ -50,6 +62,9 @@ class VirtualClock(Clock):
                 if delay is not None:
                     heapq.heappush(self._tasks, (self.time + delay, next(self._order), task))
         self.time = end
+
+    def has_tasks(self):
+        return bool(self._tasks)
 
     def spawn(self, task, delay=0.0):
         def own():

@@ -14,7 +14,7 @@ from torch.nn.utils import prune
 
 from pytest_energy import advise, compare
 from pytest_energy.cli import main
-from pytest_energy.measuring import plan
+from pytest_energy.measuring import schedules
 from pytest_energy.workloads.conv import ConvLayer, random_layer
 
 
@@ -30,7 +30,7 @@ def network():
 @pytest.fixture
 def charge(powercap, monkeypatch):
     powercap.zone("intel-rapl:0", "package-0")
-    monkeypatch.setattr(plan, "DEFAULT_SECONDS", 0.02)
+    monkeypatch.setattr(schedules, "DEFAULT_SECONDS", 0.02)
     prices = {"factorized": 1e-3}
 
     def spend(module, inputs, output):

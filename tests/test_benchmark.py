@@ -3,14 +3,15 @@ import itertools
 import random
 
 import pytest
+from simulators import codes
 
 from pytest_energy import benchmark, compare, stats
-from pytest_energy.measuring.meter import Sensors
+from pytest_energy.sources.pool import SourcePool
 
 
 @pytest.fixture
 def meter(powercap, clock):
-    return Sensors(clock).meter(powercap.zone("intel-rapl:0", "package-0").source)
+    return SourcePool(clock).sensors(powercap.zone("intel-rapl:0", "package-0").source)
 
 
 @pytest.fixture
@@ -77,8 +78,7 @@ def test_an_async_function_is_awaited():
 
 
 def test_a_generator_is_flagged():
-    warnings = benchmark(lambda: (x for x in ()), min_time=0).warnings
-    assert any("generator" in warning for warning in warnings)
+    assert "generator" in codes(benchmark(lambda: (x for x in ()), min_time=0))
 
 
 @pytest.mark.parametrize("options", [{"rounds": 0}, {"rounds": 1.5}, {"min_time": -1}])

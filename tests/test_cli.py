@@ -43,10 +43,10 @@ def test_run_exit_codes(arguments, code):
     assert "Traceback" not in done.stderr
 
 
-def test_doctor_lists_each_source(capsys, gpu_meter):
+def test_doctor_lists_each_source(capsys, gpu_sensors):
     from pytest_energy.clock import Clock
 
-    gpu_meter(Card(Clock()))
+    gpu_sensors(Card(Clock()))
     assert main(["doctor"]) == 0
     output = capsys.readouterr().out
     assert "nvml: usable, measured\n  gpu:0  resolution 100 ms  Simulated GPU" in output

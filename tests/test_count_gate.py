@@ -6,8 +6,10 @@ from importlib.util import find_spec
 
 import pytest
 
-from pytest_energy.gate.budgets import check_budgets
-from pytest_energy.gate.counts import judge_count, judge_counts
+from pytest_energy.gate.exact import judge_exact
+from pytest_energy.gate.stored import Baseline
+from pytest_energy.results.file import Results
+from pytest_energy.results.metrics import FORMAT_1
 from pytest_energy.results.record import Record
 
 pytestmark = pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")
@@ -102,6 +104,10 @@ def record(torch, count, **uncounted):
     return Record.from_dict(fields | dict.fromkeys(names, count) | {"uncounted": uncounted})
 
 
+def judge_counts(saved, new):
+    return Baseline(Results(records=tuple(saved))).judge_counts_alone(new)
+
+
 def test_after_a_torch_upgrade_only_macs_fail():
     checks = judge_counts([record("2.4.0", 10)], record("2.13.0", 11))
     assert [check.verdict for check in checks.values()] == ["regressed", *["inconclusive"] * 3]
@@ -133,13 +139,27 @@ def test_counting_nothing_is_not_green(before):
 
 
 def test_a_count_that_varies_is_inconclusive():
-    old, new = ([{"macs": count} for count in side] for side in ([5, 5, 5], [6, 7, 6]))
-    assert judge_count("macs", old, new).verdict == "inconclusive"
+    old, new = ([record("2.13.0", count) for count in side] for side in ([5, 5, 5], [6, 7, 6]))
+    assert judge_exact(FORMAT_1["macs"], old, new).verdict == "inconclusive"
 
 
-def test_a_budget_does_not_pass_when_nothing_was_counted():
-    assert check_budgets(record("2.13.0", 0), {"max_macs": 5})["max_macs"].verdict == "inconclusive"
-    assert check_budgets(record("2.13.0", 4), {"max_macs": 5})["max_macs"].verdict == "pass"
+def test_a_budget_does_not_pass_on_what_was_not_counted(project):
+    project.tests("""
+import torch
+from torch.ao.quantization import quantize_dynamic
+pytestmark = pytest.mark.energy(max_macs="1 M")
+X = torch.ones(64, 256)
+
+def test_counted(energy): energy(torch.mm, X[:1], X.T)
+def test_nothing(energy): energy(spend, 1)
+def test_without_a_rule(energy): energy(lambda: torch.fft.fft(X[:1] @ X.T))
+def test_int8(energy): energy(quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(256, 256))), X)
+""")
+    project.run("--energy-report=out.json").assert_outcomes(passed=3, failed=1)
+    assert {r["id"].partition("::test_")[2]: r["verdict"] for r in project.results()} == {
+        "counted": "pass", "nothing": "inconclusive", "without_a_rule": "inconclusive",
+        "int8": "regressed",
+    }  # fmt: skip
 
 
 def test_mistakes_in_counting_are_explained(project):

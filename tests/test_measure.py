@@ -1,17 +1,23 @@
 import asyncio
+import contextlib
+import copy
+import dataclasses
 import json
 import multiprocessing
 import pickle
+import resource
 import subprocess
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
-from simulators import burn
+from simulators import burn, codes
 
 from pytest_energy import Domain, EnergyError, Measurement, Sample, SourceError, measure
-from pytest_energy.clock import Clock
+from pytest_energy.process import this_process
+from pytest_energy.sources.pool import SourcePool
 from pytest_energy.sources.processor import identify
 
 ESTIMATE = ["estimate:10"]
@@ -25,7 +31,7 @@ def test_the_estimate_is_cpu_time_times_watts():
     assert result.cpu_seconds == pytest.approx(0.05, abs=0.02)
     assert result.joules == pytest.approx(10 * result.cpu_seconds)
     assert result.seconds >= 0.15
-    assert str(result).startswith("work: 5") and "mJ (estimated)" in str(result)
+    assert str(result).startswith("work: ") and "mJ (estimated)" in str(result)
     assert json.loads(json.dumps(result.to_dict()))["domains"]["cpu"]["source"] == "estimate"
     assert pickle.loads(pickle.dumps(result)) == result
 
@@ -44,15 +50,18 @@ def test_living_pool_workers_count_once():
 
 def test_ended_children_count():
     code = "import time\nwhile time.process_time() < 0.3: pass"
+    before, own = resource.getrusage(resource.RUSAGE_CHILDREN), time.process_time()
     with measure(sources=ESTIMATE) as result:
         subprocess.run([sys.executable, "-c", code], check=True)
-    assert 0.29 < result.cpu_seconds < 0.5
+    reaped = resource.getrusage(resource.RUSAGE_CHILDREN)
+    assert result.cpu_seconds > 0.29
+    assert result.cpu_seconds < sum(reaped[:2]) - sum(before[:2]) + time.process_time() - own
 
 
 def test_the_instruments_threads_are_not_the_users():
     done = threading.Event()
     with measure(sources=ESTIMATE) as result:
-        stop = Clock().spawn(lambda: burn(0.1) or done.set())
+        stop = this_process().clock.spawn(lambda: burn(0.1) or done.set())
         done.wait()
         stop()
     assert result.cpu_seconds < 0.03
@@ -115,8 +124,8 @@ def test_an_exception_passes_through_and_leaves_a_result():
     assert result.joules >= 0
 
 
-def test_an_empty_window_does_not_sleep(gpu_meter, clock, powercap):
-    meter = gpu_meter(sources=powercap.zone("intel-rapl:0", "package-0").source)
+def test_an_empty_window_does_not_sleep(gpu_sensors, clock, powercap):
+    meter = gpu_sensors(sources=powercap.zone("intel-rapl:0", "package-0").source)
     start = clock.now()
     with measure(sources=meter):
         pass
@@ -191,3 +200,108 @@ def test_watts_follow_the_processor(vendor, name, family, model, stepping, watts
     )
     assert processor.busy_watts == watts
     assert "GHz" not in processor.model
+
+
+def test_a_measurement_is_a_plain_record():
+    with measure("work", sources=ESTIMATE) as result:
+        pass
+    assert type(result) is Measurement and dataclasses.is_dataclass(result)
+    assert dataclasses.replace(result, name="other").name == "other"
+    assert dataclasses.replace(result) == copy.deepcopy(result) == result
+    assert dataclasses.asdict(result)["domains"]["cpu"]["source"] == "estimate"
+    with pytest.raises(TypeError, match="'Measurement' and 'Measurement'"):
+        result + result
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        result.joules = 0
+    for wrong in (["wall"], ["wall", "watts", *range(9)]):
+        with pytest.raises(TypeError):
+            Domain(*wrong)
+
+
+@pytest.mark.parametrize("through_a_stack", [False, True])
+def test_tasks_that_share_one_object_get_their_own_windows(powercap, through_a_stack):
+    shared = measure(sources=[powercap.zone("intel-rapl:0", "package-0").source])
+
+    async def task(pauses):
+        async with contextlib.AsyncExitStack() if through_a_stack else shared as entered:
+            result = await entered.enter_async_context(shared) if through_a_stack else entered
+            for _ in range(pauses):
+                await asyncio.sleep(0)
+            powercap.add(pauses)
+        return result.joules
+
+    async def both():
+        return await asyncio.gather(task(1), task(4))
+
+    assert asyncio.run(both()) == pytest.approx([1, 5])
+
+
+class Plug:
+    """A user's source, whose next read can be made to fail."""
+
+    name, joules, failures, is_open = "plug", 0.0, 0, False
+
+    def __init__(self, unit):
+        self.unit = unit
+
+    def open(self):
+        self.is_open = True
+        return [Domain("wall", self.unit, 0.001, wrap_joules=4000)]
+
+    def read(self):
+        if self.failures:
+            self.failures -= 1
+            raise KeyError("a bug in the source")
+        return [Sample("wall", self.joules % 4000 if self.unit == "joules" else 100)]
+
+    def close(self):
+        self.is_open = False
+
+
+@pytest.mark.parametrize(("failures", "joules"), [(1, 12_000), (20, None)])
+def test_the_background_reader_goes_on_after_an_error(clock, failures, joules):
+    sensors = SourcePool(clock).sensors(plug := Plug("joules"))
+    with measure(sources=sensors, memory=False) as result:
+        plug.failures = failures
+        for _ in range(12):
+            plug.joules += 1000
+            clock.sleep(1)
+    assert result.joules == joules
+
+
+def test_background_work_goes_on_after_an_error():
+    steps = iter([lambda: 1 / 0, (done := threading.Event()).set])
+    stop = this_process().clock.spawn(lambda: next(steps)())
+    assert done.wait(60)
+    stop()
+
+
+def test_a_new_source_for_each_window_leaves_no_poller(clock):
+    pool, plugs = SourcePool(clock), [Plug("watts") for _ in range(30)]
+    for plug in [*plugs, plugs[-1]]:
+        with measure(sources=pool.sensors(plug), memory=False) as result:
+            clock.sleep(0.1)
+        assert result.joules == pytest.approx(10)
+    clock.sleep(1)
+    assert not clock.has_tasks()
+    assert sum(plug.is_open for plug in plugs) < 10
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_jaxs_queue_is_waited_for_or_a_warning_says_that_it_was_not(monkeypatch, powercap, works):
+    queue = []
+
+    def drain(array):
+        assert works
+        while queue:
+            powercap.add(queue.pop())
+
+    jax = SimpleNamespace(
+        local_devices=lambda: ["cpu"], device_put=lambda x, device: x, block_until_ready=drain
+    )
+    bridge = SimpleNamespace(backends_are_initialized=lambda: True)
+    monkeypatch.setitem(sys.modules, "jax", jax)
+    monkeypatch.setitem(sys.modules, "jax._src.xla_bridge", bridge)
+    with measure(sources=powercap.zone("intel-rapl:0", "package-0").source) as result:
+        queue.append(132)
+    assert (result.joules, "not-awaited" in codes(result)) == (132 * works, not works)

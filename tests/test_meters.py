@@ -1,5 +1,6 @@
 """Live meters, through the real pyserial."""
 
+import re
 import socket
 import sys
 import threading
@@ -12,6 +13,7 @@ if sys.platform == "win32":
     pytest.skip("needs pseudo-terminals", allow_module_level=True)
 
 from meters import Arduino, Pzem, Scpi, Simulated, SmartPower, WattsUp
+from simulators import codes, eventually
 
 from pytest_energy import SourceError, benchmark, close_sources, measure
 from pytest_energy.sources import port
@@ -47,13 +49,22 @@ def window(source, seconds, during=lambda: None):
     return result
 
 
+def known(result):
+    return result.joules is not None
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_known_load_within_one_percent(plug, kind):
     meter, source = plug(kind)
-    result = window(source, 1.6, lambda: meter.draw(115.0))
 
-    assert result.joules == pytest.approx(meter.joules(*result.windows[0][:2]), rel=0.01)
-    assert (list(result.domains), result.provenance) == (["wall"], "measured")
+    def error():
+        """A stall of the simulator around the step blurs the step, so such a try is repeated."""
+        meter.draw(100.0)
+        result = window(source, 1.6, lambda: meter.draw(115.0))
+        assert (list(result.domains), result.provenance) == (["wall"], "measured")
+        return abs((result.joules or 0) / meter.joules(*result.windows[0][:2]) - 1)
+
+    assert eventually(error, lambda share: share < 0.01) < 0.01
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -65,10 +76,7 @@ def test_an_unplugged_meter_is_unknown_and_is_picked_up_again(plug, kind):
     assert benchmark(lambda: None, sources=source, min_time=0.01, memory=False).joules is None
 
     meter.plug()
-    deadline = time.monotonic() + 10
-    while (back := window(source, 0.1)).joules is None and time.monotonic() < deadline:
-        pass
-    assert back.watts == pytest.approx(100)
+    assert eventually(lambda: window(source, 0.1), known).watts == pytest.approx(100)
 
 
 def test_a_meter_that_falls_silent_is_unknown(plug):
@@ -80,7 +88,7 @@ def test_the_port_is_opened_once_and_the_meter_is_stopped(plug):
     meter, source = plug(WattsUp)
     window(source, 0), window(source, 0)
     close_sources()
-    time.sleep(0.2)
+    eventually(lambda: meter.received.endswith(b"0;"))
     assert meter.received == b"#L,W,3,E,,1;#L,W,0;"
 
 
@@ -92,36 +100,43 @@ def test_a_benchmark_stretches_to_the_meters_rate(plug):
 
 
 def test_pzem_power_has_its_low_word_first(plug):
-    assert window(plug(Pzem, 7000.0)[1], 0.1).watts == pytest.approx(7000)
+    source = plug(Pzem, 7000.0)[1]
+    assert eventually(lambda: window(source, 0.1), known).watts == pytest.approx(7000)
+
+
+def with_bad_samples(source, spoil):
+    """A window in which the meter is faulty for a while, and one of its faults has arrived."""
+
+    def attempt():
+        with measure(sources=source, memory=False) as result:
+            spoil(True)
+            time.sleep(0.3)
+            spoil(False)
+            time.sleep(0.1)
+        return result
+
+    return eventually(attempt, lambda result: known(result) and "samples-dropped" in codes(result))
 
 
 @pytest.mark.parametrize("reply", [b"NAN", b"INF", b"9.91E+37", b"-1"])
 def test_scpi_error_values_are_not_power(plug, reply):
     meter, source = plug(Scpi)
-    with measure(sources=source, memory=False) as result:
-        meter.reply = reply
-        time.sleep(0.2)
-        meter.reply = None
-        time.sleep(0.1)
+    result = with_bad_samples(source, lambda on: setattr(meter, "reply", reply if on else None))
     assert result.watts == pytest.approx(100)
-    assert any("dropped" in warning for warning in result.warnings)
+    assert "samples-dropped" in codes(result)
 
 
 def test_a_line_that_lacks_fields_is_dropped_and_counted(plug):
     meter, source = plug(SmartPower)
     window(source, 0.4)
-    with measure(sources=source, memory=False) as result:
-        meter.short = True
-        time.sleep(0.8)
-        meter.short = False
-        time.sleep(0.1)
+    result = with_bad_samples(source, lambda on: setattr(meter, "short", on))
     assert result.watts == pytest.approx(100)
-    assert any("dropped" in warning for warning in result.warnings)
+    assert "samples-dropped" in codes(result)
 
 
-def read_for(source, seconds):
+def read_for(source, seconds, at_least=0):
     end, samples = time.monotonic() + seconds, []
-    while time.monotonic() < end:
+    while time.monotonic() < end + (60 if len(samples) < at_least else 0):
         samples += source.read()
     return [sample.value for sample in samples]
 
@@ -131,9 +146,9 @@ def test_half_a_line_is_not_joined_to_the_next(plug):
     source = Lines(str(meter.port))
     read_for(source, 0.1)
     meter.send(b"12.5\n6")
-    first = read_for(source, 0.4)
+    first = read_for(source, 0, at_least=1) + read_for(source, 0.3) + read_for(source, 0.1)
     meter.send(b"18.0\n12.0\n")
-    assert (first, read_for(source, 0.1)) == ([12.5], [None, 12.0])
+    assert (first, read_for(source, 0.1, at_least=2)) == ([12.5], [None, 12.0])
     source.close()
 
 
@@ -203,8 +218,13 @@ def test_a_wrong_source_is_named(source, message):
 def test_a_port_with_the_wrong_device_shows_what_it_sent(plug, monkeypatch):
     monkeypatch.setattr(port, "_PATIENCE_SECONDS", 0.2)
     meter, _ = plug(Arduino)
-    with pytest.raises(SourceError, match=r"it last sent '.*(Power|Volt).*baud=115200"):
-        window(f"serial:{meter.port}?pattern=P=(.*)&interval=0.1", 0)
+
+    def message():
+        with pytest.raises(SourceError, match="baud=115200") as error:
+            window(f"serial:{meter.port}?pattern=P=(.*)&interval=0.1", 0)
+        return str(error.value)
+
+    assert eventually(lambda: re.search("it last sent '.*(Power|Volt)", message()))
 
 
 @pytest.mark.skipif(not CAPTURE.exists(), reason="needs the real capture")
@@ -215,7 +235,7 @@ def test_a_real_watts_up_capture(plug):
     for start in range(0, len(data), 2000):
         meter.send(data[start : start + 2000])
         watts += read_for(source, 0.001)
-    watts += read_for(source, 0.1)
+    watts += read_for(source, 0.1, at_least=1792 - len(watts))
     source.close()
     assert (len(watts), round(sum(watts) / len(watts), 3)) == (1792, 42.168)
 

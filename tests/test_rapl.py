@@ -4,11 +4,11 @@ import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from simulators import RANGE_JOULES, Powercap, VirtualClock
+from simulators import RANGE_JOULES, Powercap, VirtualClock, codes
 
-from pytest_energy import SourceError, measure
-from pytest_energy.measuring.meter import Sensors
+from pytest_energy import SourceError, measure, system
 from pytest_energy.sources import rapl
+from pytest_energy.sources.pool import SourcePool
 
 PACKAGE = "intel-rapl:0"
 
@@ -30,8 +30,8 @@ def test_a_wrap_does_not_disturb_the_next_window(powercap):
 @given(st.lists(st.floats(0, 2000), min_size=1, max_size=12))
 def test_a_window_of_any_length_sees_every_wrap(tmp_path_factory, watts):
     powercap = Powercap(tmp_path_factory.mktemp("cap")).zone(PACKAGE, "package-0", 0, wrap=4000)
-    sensors = Sensors(clock := VirtualClock())
-    with measure(sources=sensors.meter(powercap.source), memory=False) as result:
+    sensors = SourcePool(clock := VirtualClock())
+    with measure(sources=sensors.sensors(powercap.source), memory=False) as result:
         for each in watts:
             powercap.add(each)
             clock.sleep(1)
@@ -120,14 +120,15 @@ def test_a_counter_file_that_is_replaced(powercap, tmp_path):
 
 def test_an_unreadable_counter_names_the_fix(powercap, monkeypatch):
     powercap.zone(PACKAGE, "package-0")
-    real_open = os.open
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    real_open = system.os.open
 
     def refuse(path, *arguments, **options):  # root may read anything, so chmod would not do
         if str(path).endswith("energy_uj"):
             raise PermissionError(13, "Permission denied", str(path))
         return real_open(path, *arguments, **options)
 
-    monkeypatch.setattr(os, "open", refuse)
+    monkeypatch.setattr(system.os, "open", refuse)
     monkeypatch.setattr(rapl, "POWERCAP", str(powercap.root))
     with measure() as result:
         pass
@@ -140,9 +141,9 @@ def test_an_unreadable_counter_names_the_fix(powercap, monkeypatch):
 def test_auto_takes_rapl_only_if_it_moves(powercap, clock, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr(rapl, "POWERCAP", str(powercap.zone(PACKAGE, "package-0").root))
-    assert Sensors(clock).meter().counted == ["cpu"]
+    assert SourcePool(clock).sensors().counted == ["cpu"]
     clock.spawn(lambda: powercap.add(0.01) or 0.001)
-    assert Sensors(clock).meter().counted == ["cpu:0"]
+    assert SourcePool(clock).sensors().counted == ["cpu:0"]
 
 
 def test_the_estimate_is_not_added_to_a_sensor(powercap):
@@ -154,18 +155,18 @@ def test_the_estimate_is_not_added_to_a_sensor(powercap):
 
 
 def test_a_short_window_says_so(powercap, clock):
-    meter = Sensors(clock).meter(powercap.zone(PACKAGE, "package-0").source)
+    meter = SourcePool(clock).sensors(powercap.zone(PACKAGE, "package-0").source)
     with measure(sources=meter, memory=False) as short:
         pass
     with measure(sources=meter, memory=False) as long:
         powercap.add(3)
         clock.sleep(0.03)
-    assert "too short" in short.warnings[0]
+    assert "too-short" in codes(short)
     assert (long.warnings, long.uncertainty) == ([], pytest.approx(0.1))
 
 
 def test_idle_power_is_reported_beside_the_gross_figure(powercap, clock):
-    meter = Sensors(clock).meter(powercap.zone(PACKAGE, "package-0").source)
+    meter = SourcePool(clock).sensors(powercap.zone(PACKAGE, "package-0").source)
     clock.spawn(lambda: powercap.add(0.1) or 0.01, 0.005)
     with measure(sources=meter, idle=True) as result:
         powercap.add(30)

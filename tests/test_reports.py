@@ -8,7 +8,6 @@ from html.parser import HTMLParser
 
 import pytest
 
-from pytest_energy.measuring.measurement import Measurement, Window
 from pytest_energy.reports import csv as csv_report
 from pytest_energy.reports import html, markdown, terminal
 from pytest_energy.reports.domains import parts_of_total
@@ -17,6 +16,7 @@ from pytest_energy.reports.formats import SUFFIXES, write_report
 from pytest_energy.reports.totals import describe_totals, totals
 from pytest_energy.results.checks import Check
 from pytest_energy.results.file import Results
+from pytest_energy.results.measurement import Measurement, Window
 from pytest_energy.results.record import Record
 from pytest_energy.sources.protocol import Reading
 

@@ -8,9 +8,10 @@ import pytest
 from test_reports import record
 
 from pytest_energy import stats
-from pytest_energy.gate.drift import judge_energy
-from pytest_energy.gate.paired import NEW, OLD, Evidence
-from pytest_energy.measuring.pace import Pace
+from pytest_energy.gate.drift import judge_drifting
+from pytest_energy.gate.evidence import Evidence
+from pytest_energy.gate.paired import NEW, OLD
+from pytest_energy.results.metrics import JOULES
 
 
 @pytest.mark.parametrize(
@@ -20,12 +21,23 @@ def test_student_t_matches_the_tables(freedom, tail, value):
     assert stats.student_t(freedom, tail) == pytest.approx(value, abs=1e-3)
 
 
-def duel(chance, ratio, noise, results_in_run=1):
+ANY = record()
+
+
+def add(evidence, turns):
+    evidence.add(ANY, ANY, [(side, {"joules": joules}) for side, joules in turns])
+
+
+def judge_energy(old, runs, tolerance):
+    return judge_drifting(JOULES, old, runs, tolerance)
+
+
+def pair_up(chance, ratio, noise, results_in_run=1):
     evidence = Evidence()
     while not evidence.settled and evidence.pairs < 40:
         mood = chance.uniform(1, 2)
         new = mood * ratio * math.exp(chance.gauss(0, noise))
-        evidence.add({}, {}, [(OLD, mood), (NEW, new)])
+        add(evidence, [(OLD, mood), (NEW, new)])
         check = evidence.judge(0.05, results_in_run, last=False)["joules"]
     return check.verdict, evidence.pairs
 
@@ -33,15 +45,15 @@ def duel(chance, ratio, noise, results_in_run=1):
 @pytest.mark.parametrize("noise", [0.01, 0.04])
 def test_looking_again_and_again_does_not_turn_noise_red(noise):
     chance = random.Random(1)
-    same = [duel(chance, 1, noise)[0] for _ in range(500)]
-    slower = [duel(chance, 1.1, noise)[0] for _ in range(500)]
+    same = [pair_up(chance, 1, noise)[0] for _ in range(500)]
+    slower = [pair_up(chance, 1.1, noise)[0] for _ in range(500)]
     assert same.count("regressed") <= 1 and same.count("pass") >= 495
     assert slower.count("regressed") >= 495
 
 
 def test_more_results_in_a_run_need_more_evidence():
     alone, crowded = (
-        sum(duel(random.Random(seed), 1.1, 0.02, count)[1] for seed in range(50))
+        sum(pair_up(random.Random(seed), 1.1, 0.02, count)[1] for seed in range(50))
         for count in (1, 100)
     )
     assert crowded > 1.3 * alone
@@ -56,7 +68,7 @@ def judged(new_joules):
             for side in chance.sample([OLD, NEW], 2):
                 slow ^= chance.random() < 0.15
                 turns.append((side, (1 + slow) * (new_joules(index) if side == NEW else 1)))
-        evidence.add({}, {}, turns)
+        add(evidence, turns)
     return evidence.judge(0.05, 1, last=False)["joules"]
 
 
@@ -71,9 +83,13 @@ def test_a_cost_that_only_some_calls_pay_is_seen():
 
 def paced(joules, interpreter=1.0, native=1.0, share=0.0, provenance="estimated"):
     made = record(joules=joules)
-    pace = Pace({"interpreter": interpreter, "zlib": native}, share, 0.005)
-    figures = made.figures.figures(provenance=provenance, seconds=joules)
-    return replace(made, figures=figures, pace=pace, spread=0.1)
+    pace = {
+        "seconds": {"interpreter": interpreter, "zlib": native},
+        "native_share": share,
+        "scatter": 0.005,
+    }
+    figures = made.figures.figures(provenance=provenance, seconds=joules, others={"pace": pace})
+    return replace(made, figures=figures, spread=0.1)
 
 
 @pytest.mark.parametrize(
@@ -102,3 +118,11 @@ def test_the_spread_is_learned_from_saves(spread, verdict):
     assert (
         judge_energy(replace(paced(1), history=history), [paced(1.12)], 0.05)[0].verdict == verdict
     )
+
+
+def test_a_steady_rise_in_a_single_window_is_caught_once_processes_agree():
+    old, new = paced(1, share=None), paced(1.25, share=None)
+    assert judge_energy(old, [new], 0.05)[0].verdict == "inconclusive"
+    assert judge_energy(old, [new] * 3, 0.05)[0].verdict == "regressed"
+    scattered = [paced(joules, share=None) for joules in (1.0, 1.22, 1.5)]
+    assert judge_energy(old, scattered, 0.05)[0].verdict == "inconclusive"

@@ -36,8 +36,12 @@ Pace = Mapping[str, Any] | None
 
 def slowdown(old: Pace, new: Pace, weights: Weights) -> float:
     """The logarithm of how much longer such code takes now, by the yardsticks that both have."""
-    before, now = (pace["seconds"] if pace else {} for pace in (old, new))
-    logs = {name: math.log(now[name] / before[name]) for name in now if now[name] and before.get(name)}
+    if not old or not new:
+        return 0.0
+    before, now = old["seconds"], new["seconds"]
+    logs = {
+        name: math.log(now[name] / before[name]) for name in now if now[name] and before.get(name)
+    }
     compiled = next((logs[name] for name in ("torch", "numpy", "zlib") if name in logs), None)
     if compiled is None or "interpreter" not in logs:
         return 0.0

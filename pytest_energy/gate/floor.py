@@ -15,7 +15,12 @@ def sensor_step(metric: Metric, *records: Record) -> float:
 
 
 def judge_floor(
-    metric: Metric, old: float, new: float, tolerance: float, noise: float = 0, extra_step: float = 0
+    metric: Metric,
+    old: float,
+    new: float,
+    tolerance: float,
+    noise: float = 0,
+    extra_step: float = 0,
 ) -> Check:
     """`noise` is how far the difference may be off, as far as repeats have shown."""
     tolerance, step = max(tolerance, metric.least_tolerance), metric.least_step + extra_step

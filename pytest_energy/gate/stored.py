@@ -89,7 +89,9 @@ class Baseline:
         theirs = self.results.machines.get(old.machine, {})
         # The libraries pick other algorithms, with other workspaces, on another GPU.
         same = ["platform", "python", "traced", *(["gpus"] if metric == GPU_MEMORY else [])]
-        return metric.comparable == "platform" and all(theirs.get(k) == machine.get(k) for k in same)
+        return metric.comparable == "platform" and all(
+            theirs.get(k) == machine.get(k) for k in same
+        )
 
 
 def _nearness(old: Record, metric: Metric, new: Record) -> tuple[bool, bool, float]:

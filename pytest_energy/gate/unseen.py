@@ -9,7 +9,7 @@ from ..results.record import Record
 
 
 def unless_unseen(check: Check, metric: Metric, records: Iterable[Record]) -> Check:
-    """Withdraw a good verdict that rests on a lower bound, unless the most it can be is good too."""
+    """Withdraw a good verdict that rests on a lower bound, unless the upper bound is good too."""
     rooms = [r.figures.unseen[metric.name] for r in records if metric.name in r.figures.unseen]
     if not rooms or check.verdict not in ("pass", "improved"):
         return check

@@ -29,7 +29,9 @@ class Ops(Instrument):
         seen = Observation({metric.name: getattr(counts, metric.name) for metric in COUNTS})
         if counts.uncounted:
             text = f"operators without a rule are not in the counts: {', '.join(counts.uncounted)}"
-            seen.merge(Observation({}, [CodedWarning(text, "uncounted")], dict.fromkeys(_ARITHMETIC)))
+            seen.merge(
+                Observation({}, [CodedWarning(text, "uncounted")], dict.fromkeys(_ARITHMETIC))
+            )
         elif not any(seen.values.values()):
             text = "nothing was counted: only torch's operators, in the test's own thread, are seen"
             seen.warnings.append(CodedWarning(text, "nothing-counted"))

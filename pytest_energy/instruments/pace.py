@@ -144,7 +144,9 @@ class Pace(Instrument):
             paced = [j / (a + b) for j, a, b in zip(joules, speeds, speeds[1:], strict=False)]
             # Energy that doesn't follow the CPU's speed is steadier as it is.
             scatter = min(_relative_error(paced), _relative_error(joules))
-        return Observation({"pace": {"seconds": seconds, "native_share": share, "scatter": scatter}})
+        return Observation(
+            {"pace": {"seconds": seconds, "native_share": share, "scatter": scatter}}
+        )
 
 
 def _relative_error(values: Sequence[float]) -> float:

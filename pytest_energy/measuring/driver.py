@@ -51,7 +51,9 @@ class Driver:
                 "pass the function itself, not the result of calling it"
             )
         self._function, self._setup, self.setting, self.name = function, setup, setting, name
-        self._window_setting = setting if only_windows else replace(setting, idle=False, paced=False)
+        self._window_setting = (
+            setting if only_windows else replace(setting, idle=False, paced=False)
+        )
         self._keep_first, self._now = keep_first, setting.sensors.clock.now
         self.windows: list[Measurement] = []
         """The calls that were measured singly, the first among them."""

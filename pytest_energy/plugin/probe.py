@@ -41,7 +41,12 @@ class Probe:
     """
 
     def __init__(
-        self, setting: Setting, plan: Plan, marker: Marker, schedule: MakeSchedule, has_examples: bool
+        self,
+        setting: Setting,
+        plan: Plan,
+        marker: Marker,
+        schedule: MakeSchedule,
+        has_examples: bool,
     ) -> None:
         self._setting, self._plan, self.marker = setting, plan, marker
         self._schedule, self._has_examples = schedule, has_examples
@@ -113,9 +118,7 @@ class Probe:
         self._work.append(coroutine := work())
         return finish(coroutine, any(driver.awaits for driver in drivers))
 
-    def compare(
-        self, candidates: Mapping[str, Any], setup: Any, options: Mapping[str, Any]
-    ) -> Any:
+    def compare(self, candidates: Mapping[str, Any], setup: Any, options: Mapping[str, Any]) -> Any:
         self.first_candidates |= dict.fromkeys(checked(candidates), next(iter(candidates)))
         return self.benchmark(candidates, setup, options, Comparison)
 

@@ -34,7 +34,8 @@ Sink = Callable[[pytest.TestReport, Sequence[Record], Machine], None]
 _PROBE = pytest.StashKey[Probe]()
 _RECORDS = pytest.StashKey[tuple[Sequence[Record], Machine]]()
 _TRACED = CodedWarning(
-    "coverage, a debugger or a profiler was tracing: compared only with figures traced too", "traced"
+    "coverage, a debugger or a profiler was tracing: compared only with figures traced too",
+    "traced",
 )
 
 
@@ -130,7 +131,9 @@ class Recorder:
             record,
             figures=result.figures(warnings=[*result.warnings, *[_TRACED] * traced]),
             rounds=getattr(result, "rounds", 1),
-            spread=stats.deviation(rounds) / result.joules if rounds[1:] and result.joules else None,
+            spread=stats.deviation(rounds) / result.joules
+            if rounds[1:] and result.joules
+            else None,
             ran_after={"count": self._tests_run, "latest": " ".join(f"{n:04x}" for n in latest)},
             relative_to=probe.marker.relative_to or ({RESULT: first} if first else {}),
         )
@@ -148,7 +151,9 @@ class Recorder:
         except (EnergyError, ValueError) as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         item.stash[_RECORDS] = records, machine
-        if self._judge and (lines := [x for r in records for x in self._judge.policy.failure_lines(r)]):
+        if self._judge and (
+            lines := [x for r in records for x in self._judge.policy.failure_lines(r)]
+        ):
             pytest.fail("\n".join(lines), pytrace=False)
 
     @pytest.hookimpl(wrapper=True)

@@ -69,7 +69,9 @@ def _cause(report: pytest.TestReport | pytest.CollectReport) -> str:
 class WorkerSession:
     __name__ = WORKER
 
-    def __init__(self, orders: BinaryIO, answers: BinaryIO, foreign: Callable[[], list[str]]) -> None:
+    def __init__(
+        self, orders: BinaryIO, answers: BinaryIO, foreign: Callable[[], list[str]]
+    ) -> None:
         self._orders, self._answers, self._foreign = orders, answers, foreign
         self.start: messages.Start = load(orders)
         self._errors: dict[str, str] = {}
@@ -109,7 +111,9 @@ class WorkerSession:
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         files = self.start.files
-        is_other = files and collection_path.is_file() and str(collection_path.resolve()) not in files
+        is_other = (
+            files and collection_path.is_file() and str(collection_path.resolve()) not in files
+        )
         return True if is_other else None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -136,7 +140,8 @@ class WorkerSession:
             answer = self._run(items[order.test]) if order.test in items else missing
 
     def _run(self, item: pytest.Item) -> messages.Done:
-        self._problem, self._measured, self._took_turns = None, ((), {}), set()
+        self._problem, self._took_turns = None, set()
+        self._measured = [], {}
         was_traced = is_traced()
         # The next test is not known yet. Naming the parent in its place keeps the wider
         # fixtures alive, and those that this test doesn't need are torn down here.
@@ -170,7 +175,9 @@ class WorkerSession:
             self._took_turns.add(driver.name or "")
 
 
-def serve(protocol: int, orders: BinaryIO, answers: BinaryIO, foreign: Callable[[], list[str]]) -> None:
+def serve(
+    protocol: int, orders: BinaryIO, answers: BinaryIO, foreign: Callable[[], list[str]]
+) -> None:
     if protocol != messages.PROTOCOL:
         raise SystemExit("error: the two sides have incompatible versions of pytest-energy")
     session = WorkerSession(orders, answers, foreign)

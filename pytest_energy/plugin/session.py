@@ -72,7 +72,9 @@ def _start_main(config: pytest.Config, options: Options) -> None:
 
 def _start_xdist_worker(config: pytest.Config, options: Options) -> None:
     given, register = distributed.worker_input(config), config.pluginmanager.register
-    sensors = borrow(given.sensors, this_process().clock) if given.sensors else _open(config, options)
+    sensors = (
+        borrow(given.sensors, this_process().clock) if given.sensors else _open(config, options)
+    )
     _resume(config, options, sensors)
     invocation = _invocation(config, sensors, given.sensors)
     register(judge := Judge(options, given.baseline, given.findings, invocation))

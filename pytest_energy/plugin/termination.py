@@ -31,7 +31,9 @@ class Termination:
 
     # A forked child must still die of SIGTERM, even of one that comes before it is ready.
     def _hold(self) -> None:
-        self._held = signal.SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        self._held = signal.SIGTERM not in signal.pthread_sigmask(
+            signal.SIG_BLOCK, [signal.SIGTERM]
+        )
 
     def _let_through(self) -> None:
         if self._held:

@@ -63,7 +63,9 @@ def table(records: Sequence[Record]) -> list[list[str]]:
     several_machines = len({record.machine for record in records}) > 1
     columns: dict[str, Callable[[Record], str]] = {
         "machine": lambda r: r.machine if several_machines else "",
-        "energy": lambda r: _at_least(JOULES, r) + format_joules(r.figures.joules, r.figures.uncertainty),
+        "energy": lambda r: (
+            _at_least(JOULES, r) + format_joules(r.figures.joules, r.figures.uncertainty)
+        ),
         "provenance": lambda r: r.figures.provenance,
         "above idle": lambda r: _optional(format_joules, r.figures.net_joules),
         f"vs {names.pop() if len(names) == 1 else 'reference'}": lambda r: _optional(

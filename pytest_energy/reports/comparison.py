@@ -43,7 +43,9 @@ def compare_results(old: Results, new: Results, tolerance: float = 0.05) -> Judg
     records = []
     for record in now:
         own = usable.get(record.key)
-        checks = dict(baseline.judge([record], new.machines.get(record.machine, {}), tolerance).checks)
+        checks = dict(
+            baseline.judge([record], new.machines.get(record.machine, {}), tolerance).checks
+        )
         if _broke(record):
             checks = {"joules": Check("inconclusive", note="it failed, and may have ended early")}
         elif own and own.figures.provenance != record.figures.provenance:

@@ -32,11 +32,16 @@ def hungriest_first(records: Iterable[Record]) -> list[Record]:
 
 def tally(records: Sequence[Record]) -> str:
     counts = Counter(record.verdict for record in records)
-    text = ", ".join(f"{counts[v]} {v}" for v in reversed(BEST_TO_WORST) if counts[v])
+    return ", ".join(f"{counts[v]} {v}" for v in reversed(BEST_TO_WORST) if counts[v])
+
+
+def _how_far_it_looked(records: Sequence[Record]) -> list[str]:
+    """What a green run has not shown."""
+    if any(record.gated for record in records) and not any(record.checks for record in records):
+        return ["nothing was judged: these results have no budget, baseline or ref"]
     passes = [c for r in records if (c := r.checks.get("joules")) and c.ruled_out]
-    if widest := max(passes, key=lambda check: check.high or 0, default=None):
-        text += f"; where energy passed, growth above {widest.ruled_out} is ruled out"
-    return text
+    widest = max(passes, key=lambda check: check.high or 0, default=None)
+    return [f"each pass rules out energy growth above {widest.ruled_out}"] if widest else []
 
 
 def headline(records: Sequence[Record]) -> tuple[Verdict | None, str]:
@@ -105,5 +110,6 @@ def remarks(records: Iterable[Record]) -> list[str]:
     ]
 
 
-def estimate_note(records: Iterable[Record]) -> list[str]:
-    return [ESTIMATE_NOTE] if any(r.figures.provenance != "measured" for r in records) else []
+def caveats(records: Sequence[Record]) -> list[str]:
+    estimated = any(record.figures.provenance != "measured" for record in records)
+    return [ESTIMATE_NOTE] * estimated + _how_far_it_looked(records)

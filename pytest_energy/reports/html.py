@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ..results.checks import BUDGETS, COUNTS, METRICS, Check, explain
+from ..results.checks import Check
 from ..results.file import Results
 from ..results.record import Record
 from ..tables import printable
@@ -87,12 +87,13 @@ def _changes(records: Sequence[Record]) -> dict[str, Any]:
     rows = []
     for record in records:
         for name, check in record.checks.items():
-            if name in COUNTS and check.verdict == "pass":  # an unchanged count has nothing to draw
-                continue
-            text = explain(name, check).replace(" -> ", " → ")
-            source = record.figures.provenance if BUDGETS.get(name, name) == "joules" else ""
-            on_axis = name not in BUDGETS
-            rows.append((record, check, findings.check_label(name), text, source, on_axis))
+            metric, is_budget = record.metric_of(name), record.is_budget(name)
+            # An unchanged count has nothing to draw, and a first call's noise would fill the scale.
+            minor = (metric.noise == "exact" or metric.of_first_call) and not is_budget
+            if not (minor and check.verdict == "pass"):
+                label = f"{metric.label} budget" if is_budget else metric.label
+                text = record.explain(name).replace(" -> ", " → ")
+                rows.append((record, check, label, text, not is_budget))
     # A result's passing metrics must not push another's regression out of sight.
     urgent = [row for verdict in findings.EXPLAINED for row in rows if row[1].verdict == verdict]
     rest = [row for row in rows if row[1].verdict not in findings.EXPLAINED]
@@ -124,7 +125,7 @@ def _domains(record: Record) -> tuple[Record, list[tuple[str, str, float, float]
 def _trends(record: Record) -> Iterator[tuple[Record, str, int, list[tuple[Any, ...]]]]:
     """Each metric that two runs know. A dot's x is in percent, and its y in pixels, zero at 46."""
     runs = [*record.history, record.history_entry()]
-    for name, metric in METRICS.items():
+    for name, metric in record.metrics.items():
         known = {i: run[name] for i, run in enumerate(runs) if run.get(name) is not None}
         if len(known) < 2:
             continue
@@ -160,7 +161,7 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
     return load_template("pytest_energy.reports", "page.html").render(
         verdict=verdict,
         headline=headline,
-        overview=[findings.tally(records), *totals, *findings.estimate_note(records)],
+        overview=[findings.tally(records), *totals, *findings.caveats(records)],
         notes=results.notes,
         changes=_changes(gated),
         added=list(_added_sections(results)),

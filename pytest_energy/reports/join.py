@@ -14,9 +14,9 @@ from ..logs.parser import opened
 from ..logs.windows import read_runs
 from ..logs.zones import DAY, parse_zone
 from ..results.average import by_key, pooled
-from ..results.measurement import Measurement, Window
 from ..results.file import Results, read_results
 from ..results.machine import key_of
+from ..results.measurement import Measurement, Window
 from ..results.record import Record
 from ..results.values import shorten
 from ..sources.channel import STEPS_FOR_A_WINDOW
@@ -76,7 +76,9 @@ def _with_wall(record: Record, log: PowerLog, method: Method, shift: float) -> M
         unseen = sum(min(length, log.interval) for length in lengths) / math.sqrt(2)
         doubt = joules * unseen / seconds if seconds else 0.0
         if min(lengths) < STEPS_FOR_A_WINDOW / 2 * log.interval:
-            text = f"the window is too short for a log with a row every {format_seconds(log.interval)}"
+            text = (
+                f"the window is too short for a log with a row every {format_seconds(log.interval)}"
+            )
             fix = "hold it for longer, as --energy-hold does"
             warnings.append(CodedWarning(f"{text}: {fix}", "too-short"))
     domains = {**figures.domains, "wall": Reading(joules, doubt, "measured", "log")}
@@ -117,7 +119,9 @@ def join(results: Results, log: PowerLog, *, method: Method = "trapezoid") -> Re
             when = f" at {log.show(figures.windows[0].start + shift)}" if figures.windows else ""
             notes.append(f"not covered: {record.label}{when} ({figures.warnings[-1]})")
         checks = {n: c for n, c in record.checks.items() if record.metric_of(n).unit != "J"}
-        history = tuple({**entry, "joules": None, "first_call.joules": None} for entry in record.history)
+        history = tuple(
+            {**entry, "joules": None, "first_call.joules": None} for entry in record.history
+        )
         records.append(
             replace(
                 record, machine=keys[record.machine], figures=figures, spread=None, checks=checks,

@@ -128,7 +128,7 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
         lines += [counts, ""]
     ending = [
         *describe_totals(results.records, grid_intensity),
-        *findings.estimate_note(results.records),
+        *findings.caveats(results.records),
     ]
     footer = ["<br>\n".join(f"<sub>{_text(line)}</sub>" for line in ending)]
     sections = _sections(results)

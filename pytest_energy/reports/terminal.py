@@ -7,7 +7,7 @@ from ..results.file import Results
 from ..results.record import Record
 from ..tables import align, printable
 from .columns import table
-from .findings import EXPLAINED, estimate_note, explanations, hungriest_first, remarks, tally
+from .findings import EXPLAINED, caveats, explanations, hungriest_first, remarks, tally
 from .totals import describe_totals
 
 HUNGRIEST = 10
@@ -55,8 +55,8 @@ def summary(results: Results, *, grid_intensity: float | None = None) -> Iterato
         yield printable(f"note: {remark}"), "yellow"
     for line in [
         *describe_totals(results.records, grid_intensity),
-        *estimate_note(results.records),
+        *caveats(results.records),
     ]:
         yield line, None
-    if gated:
-        yield f"verdicts: {tally(gated) or 'none; nothing was held against a budget, baseline or ref'}", "bold"
+    if counts := tally(gated):
+        yield f"verdicts: {counts}", "bold"

@@ -12,7 +12,7 @@ from .measurement import Benchmark, Measurement
 from .record import Key, Record
 
 
-def average(runs: Sequence[Measurement], peak: Callable[[Any], float] = stats.median) -> Any:
+def average(runs: Sequence[Measurement], peak: Callable[..., Any] = stats.median) -> Benchmark[Any]:
     """A `Benchmark` whose rounds are the runs, each weighted by its calls."""
     weights = [sum(window.calls for window in run.windows) or 1 for run in runs]
 

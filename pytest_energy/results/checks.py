@@ -49,7 +49,9 @@ class Check:
             change += f", {format_change(self.ratio)}"
         if is_budget:
             side = "over" if self.new > self.old else "within"
-            return f"{metric.label} {new} is {side} its budget {metric.budget}={old} ({change}){note}"
+            return (
+                f"{metric.label} {new} is {side} its budget {metric.budget}={old} ({change}){note}"
+            )
         if self.low is not None and self.high is not None:
             change += f"; interval {format_change(self.low)} to {format_change(self.high)}"
         if self.tolerance is not None:

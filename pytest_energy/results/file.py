@@ -33,7 +33,9 @@ class Results:
     unknown: Mapping[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> str:
-        added = {n: vars(m) for r in self.records for n, m in r.metrics.items() if n not in FORMAT_1}
+        added = {
+            n: vars(m) for r in self.records for n, m in r.metrics.items() if n not in FORMAT_1
+        }
         data = {
             "format": FORMAT,
             "machines": dict(sorted(self.machines.items())),

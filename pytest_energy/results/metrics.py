@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from ..frozen import Frozen
 from .. import units
+from ..frozen import Frozen
 
 Noise = Literal["paired", "floor", "exact"]
 Comparable = Literal["machine", "platform", "anywhere"]

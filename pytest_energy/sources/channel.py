@@ -42,7 +42,12 @@ class Channel(ABC, Generic[MarkT]):
 
     @abstractmethod
     def readings(
-        self, start: MarkT, end: MarkT, seconds: float, cpu_seconds: float, warnings: list[CodedWarning]
+        self,
+        start: MarkT,
+        end: MarkT,
+        seconds: float,
+        cpu_seconds: float,
+        warnings: list[CodedWarning],
     ) -> dict[str, Reading]:
         """Each domain's energy between two marks. Adds to `warnings`."""
 

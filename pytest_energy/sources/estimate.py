@@ -37,7 +37,12 @@ class Estimate(Channel[None]):
         return None
 
     def readings(
-        self, start: None, end: None, seconds: float, cpu_seconds: float, warnings: list[CodedWarning]
+        self,
+        start: None,
+        end: None,
+        seconds: float,
+        cpu_seconds: float,
+        warnings: list[CodedWarning],
     ) -> dict[str, Reading]:
         if self.too_short(seconds) and not cpu_seconds:
             warnings.append(self.too_short_warning())

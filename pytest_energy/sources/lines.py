@@ -5,8 +5,8 @@ from collections import deque
 
 import serial
 
-from ..system import time
 from ..errors import SourceError
+from ..system import time
 from ..units import WATTS
 from .protocol import Sample
 from .settings import whole_number

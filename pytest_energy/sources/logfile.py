@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..system import epoch, time
 from ..errors import PowerLogError, SourceError
 from ..logs import series
 from ..logs.log import show_time
 from ..logs.options import PARSERS, parse_log_options
 from ..logs.parser import Parser, opened
 from ..logs.zones import DAY, to_wall
+from ..system import epoch, time
 from ..units import format_seconds
 from .protocol import Domain, Sample
 from .settings import Settings

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import serial
 
-from ..system import time
 from ..errors import SourceError
+from ..system import time
 from ..units import format_seconds
 from .protocol import Domain, Sample
 from .settings import Settings, interval_seconds, whole_number

@@ -1,6 +1,5 @@
 """The PZEM-004T v3, over Modbus RTU."""
 
-
 import minimalmodbus
 import serial
 

@@ -77,7 +77,7 @@ class _Dies:
 
 def _zone_folders(parent: str, depth: int = 3) -> dict[str, str]:
     """Paths by folder name, such as ``intel-rapl:0:1``, in the flat layout or the nested one."""
-    found = {}
+    found: dict[str, str] = {}
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         for entry in os.listdir(parent) if depth else ():
             if "rapl" in entry:

@@ -1,6 +1,5 @@
 """Bench meters with Yokogawa's SCPI commands: the WT300 series, and GW Instek's GPM."""
 
-
 import serial
 
 from ..system import epoch

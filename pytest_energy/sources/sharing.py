@@ -154,5 +154,6 @@ def borrow(ticket: Ticket, clock: Clock) -> Sensors:
         (_BorrowedGpu if source.is_gpu else _Borrowed)(ticket, index)
         for index, source in enumerate(ticket.sources)
     ]
-    channels = [c for spec in [*ticket.estimates, *sources] for c in open_channels(spec, clock)]
+    specs: list[Any] = [*ticket.estimates, *sources]
+    channels = [channel for spec in specs for channel in open_channels(spec, clock)]
     return Sensors(channels, clock, ticket.notes)

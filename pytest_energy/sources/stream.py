@@ -5,8 +5,8 @@ from collections import deque
 
 import serial
 
-from ..system import epoch, time
 from .. import stats
+from ..system import epoch, time
 from .port import SerialMeter
 from .protocol import Sample
 

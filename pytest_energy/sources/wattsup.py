@@ -1,6 +1,5 @@
 """The Watts Up? Pro, which streams records such as ``#d,-,18,416,...;``."""
 
-
 import serial
 
 from ..system import time

@@ -142,7 +142,9 @@ class Worker:
 
 def run_alone(invocation: Invocation, test: str, file: Path) -> Done:
     """Measure one test of the working tree in a fresh process."""
-    with Worker(invocation, invocation.rootdir, invocation.rootdir, [str(file.resolve())]) as worker:
+    with Worker(
+        invocation, invocation.rootdir, invocation.rootdir, [str(file.resolve())]
+    ) as worker:
         worker.collected()
         done = worker.ask(RunTest(test))
     assert isinstance(done, Done)

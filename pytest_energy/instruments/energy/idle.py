@@ -35,7 +35,10 @@ def idle_watts(sensors: Sensors) -> Mapping[str, float | None]:
 
 
 def net_joules(
-    sensors: Sensors, idle: Mapping[str, float | None], domains: Mapping[str, Reading], seconds: float
+    sensors: Sensors,
+    idle: Mapping[str, float | None],
+    domains: Mapping[str, Reading],
+    seconds: float,
 ) -> float | None:
     """The total above idle. Noise can make it negative, which is left to be seen."""
     net: dict[str, float | None] = dict.fromkeys(domains)

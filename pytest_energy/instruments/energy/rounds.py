@@ -46,7 +46,9 @@ class EnergyOfRounds(Instrument):
         self._busy_seconds += seconds
         joules = {name: reading.joules for name, reading in domains.items()}
         values = {f"domain {name}": each for name, each in joules.items()}
-        values.update(cpu_seconds=cpu_seconds, joules=None if sensors.coarse else sensors.total(joules))
+        values.update(
+            cpu_seconds=cpu_seconds, joules=None if sensors.coarse else sensors.total(joules)
+        )
         # Rounds add up to a long window, so only the warnings of failed reads matter.
         return Observation(values, [warning for warning in warnings if warning.code == "unknown"])
 

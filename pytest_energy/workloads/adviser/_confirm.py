@@ -33,7 +33,7 @@ def measure_layer(candidates: Sequence[Candidate], sources: Any) -> list[str]:
         candidate.saved = Saving(
             1 - ratio.value, 1 - ratio.high, 1 - ratio.low, results["0"].joules or 0
         )
-    return results["0"].warnings
+    return list(results["0"].warnings)
 
 
 def measure_model(

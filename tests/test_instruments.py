@@ -1,0 +1,120 @@
+"""A new instrument is one file. The gate and the reports work from what it declares."""
+
+import csv
+import subprocess
+import sys
+
+import pytest
+from test_against import commit
+
+from pytest_energy import EnergyError, Instrument, Metric, benchmark, measure, register_instrument
+from pytest_energy.instruments import registry
+
+TOY = """
+    import shop
+    from pytest_energy import Instrument, Metric, Observation, register_instrument
+
+    @register_instrument
+    class Queries(Instrument):
+        metrics = (Metric("queries", "SQL queries", noise=NOISE, budget="max_queries"),)
+        watches = WATCHES
+
+        def start(self):
+            self.before = shop.queries
+
+        def stop(self):
+            return Observation({"queries": shop.queries - self.before})
+"""
+SHOP = """
+    from load import spend
+    queries = 0
+
+    def checkout():
+        global queries
+        queries += EACH
+        spend(1)
+"""
+TESTS = """
+    import shop
+
+    def test_call(energy): energy(shop.checkout)
+
+    @pytest.mark.energy
+    def test_body(): shop.checkout()
+
+    def test_block(energy):
+        shop.checkout()
+        with energy.measure():
+            shop.checkout()
+"""
+
+
+@pytest.mark.parametrize(
+    ("noise", "watches"),
+    [("exact", ("window", "rounds")), ("paired", ("window", "rounds")), ("floor", ("own pass",))],
+)
+def test_a_toy_instrument_is_measured_saved_gated_and_shown(project, noise, watches):
+    project.write(
+        "conftest.py", TOY.replace("NOISE", repr(noise)).replace("WATCHES", repr(watches))
+    )
+    project.write("shop.py", SHOP.replace("EACH", "3"))
+    project.tests(TESTS)
+    project.run("--energy-save=base.json").assert_outcomes(passed=3)
+    assert [result["queries"] for result in project.results("base.json")] == [3, 3, 3]
+    project.run("--energy-baseline=base.json").assert_outcomes(passed=3)
+    commit(project)
+
+    project.write("shop.py", SHOP.replace("EACH", "12"))
+    reports = [f"--energy-report=out.{kind}" for kind in ("json", "md", "html", "csv")]
+    for gate in ("--energy-against=main", "--energy-baseline=base.json"):
+        result = project.run(gate, *reports, "--junitxml=out.xml")
+        result.assert_outcomes(failed=3)
+        result.stdout.fnmatch_lines(["SQL queries regressed: 3 -> 12 *", "test *SQL queries*"])
+    for kind in ("md", "html", "xml"):
+        assert "SQL queries regressed: 3" in (project.path / f"out.{kind}").read_text()
+    with (project.path / "out.csv").open() as file:
+        assert [float(row["queries"]) for row in csv.DictReader(file)] == [12, 12, 12]
+
+    # The file declares the metric, so a command that never saw the instrument judges it too.
+    command = [sys.executable, "-m", "pytest_energy", "compare", "base.json", "out.json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "SQL queries regressed: 3 -> 12" in done.stdout
+
+    project.tests(TESTS + "\n    pytestmark = pytest.mark.energy(max_queries=5)")
+    result = project.run("--energy")
+    result.assert_outcomes(failed=3)
+    result.stdout.fnmatch_lines(["SQL queries 12 is over its budget max_queries=5 *"])
+
+
+def test_a_new_metric_leaves_an_old_baseline_valid(project):
+    project.write("shop.py", SHOP.replace("EACH", "3"))
+    project.tests("import shop\ndef test_call(energy): energy(shop.checkout)")
+    project.run("--energy-save=base.json")
+    project.write("conftest.py", TOY.replace("NOISE", "'exact'").replace("WATCHES", "['rounds']"))
+    assert project.run("--energy-baseline=base.json", "--energy-strict").ret == 0
+
+
+@pytest.fixture
+def own_registry():
+    before = list(registry.INSTRUMENTS)
+    yield
+    registry.INSTRUMENTS[:] = before
+
+
+@pytest.mark.parametrize("method", ["start", "stop"])
+def test_an_instrument_that_breaks_gives_unknown_and_spares_the_rest(own_registry, method):
+    members = {"metrics": [Metric("toy", "toy")], method: lambda self: 1 / 0}
+    register_instrument(type("Broken", (Instrument,), members))
+    with measure(sources="estimate") as window:
+        pass
+    for result in (window, benchmark(int, min_time=0, sources="estimate")):
+        assert result.joules > 0 and result.figure("toy") is None and "toy" in result.unseen
+        assert "Broken failed: ZeroDivisionError" in str(result)
+
+
+@pytest.mark.parametrize(
+    "metric", [Metric("joules", "x"), Metric("id", "x"), Metric("toy", "x", noise="loud")]
+)
+def test_a_wrong_declaration_is_refused(own_registry, metric):
+    with pytest.raises(EnergyError, match="Wrong: "):
+        register_instrument(type("Wrong", (Instrument,), {"metrics": [metric]}))
