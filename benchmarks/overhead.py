@@ -1,4 +1,4 @@
-"""What pytest-energy itself costs, beside pyRAPL, Zeus and pytest-benchmark. For Linux.
+"""What pytest-energy itself costs, beside its release, pyRAPL, Zeus and pytest-benchmark. For Linux.
 
     python -m venv /tmp/peers
     /tmp/peers/bin/pip install -e . -r benchmarks/requirements.txt
@@ -28,6 +28,7 @@ from pathlib import Path
 from textwrap import indent
 
 import psutil
+import release
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Effort:
     open_seconds: float
 
 
-FULL = Effort(rounds=31, windows_per_round=2000, pytest_starts=61, cold_starts=9, open_seconds=60)
+FULL = Effort(rounds=31, windows_per_round=2000, pytest_starts=61, cold_starts=21, open_seconds=60)
 QUICK = Effort(rounds=3, windows_per_round=200, pytest_starts=3, cold_starts=3, open_seconds=2)
 
 
@@ -51,10 +52,11 @@ class Tool:
     window: str
 
 
-def ours(memory: bool, afterwards: str = "") -> Tool:
+def ours(memory: bool, released: bool = False, source: str = "'rapl:' + POWERCAP") -> Tool:
     return Tool(
-        "from pytest_energy import measure\nsources = ['rapl:' + POWERCAP]",
-        f"with measure(sources=sources, memory={memory}) as m:\n    {{body}}\n{afterwards}",
+        "sys.path.insert(0, POWERCAP + '/release')\n" * released
+        + f"from pytest_energy import measure\nsources = [{source}]",
+        f"with measure(sources=sources, memory={memory}) as m:\n    {{body}}\nm.joules",
     )
 
 
@@ -174,12 +176,12 @@ def ratio(samples: dict[str, list[float]], name: str, peer: str) -> str:
 
 def empty_window(powercap: Path, effort: Effort) -> None:
     tools = {
-        "pyRAPL": (PYRAPL, None),
-        "memory=False": (ours(False), "pyRAPL"),
-        "memory=False, reading .joules": (ours(False, "m.joules"), "pyRAPL"),
-        "Zeus": (ZEUS, None),
-        "memory=True": (ours(True), "Zeus"),
-        "memory=True, reading .joules": (ours(True, "m.joules"), "Zeus"),
+        "pyRAPL": (PYRAPL, ()),
+        "release, memory=False": (ours(False, released=True), ()),
+        "memory=False": (ours(False), ("release, memory=False", "pyRAPL")),
+        "Zeus": (ZEUS, ()),
+        "release, memory=True": (ours(True, released=True), ()),
+        "memory=True": (ours(True), ("release, memory=True", "Zeus")),
     }
 
     def trial(process: "subprocess.Popen[str]") -> float:
@@ -206,9 +208,9 @@ for _ in sys.stdin:
             trials[name] = partial(trial, process)
         samples = interleave(trials, effort.rounds)
 
-    print("\nAn empty window (targets: at most 1 × pyRAPL without memory, 2 × Zeus with it)")
-    for name, (_, peer) in tools.items():
-        beside = ratio(samples, name, peer) if peer else ""
+    print("\nAn empty window whose joules are read (target: at most 1 × the release)")
+    for name, (_, peers) in tools.items():
+        beside = "; ".join(ratio(samples, name, peer) for peer in peers)
         print(f"  {name:32}{statistics.median(samples[name]) * 1e6:8.1f} µs  {beside}".rstrip())
 
 
@@ -279,14 +281,19 @@ print('ANSWER', time.perf_counter() - start)
         with running(code, powercap) as process:
             return answer(process)
 
-    samples = interleave(
-        {"Zeus": partial(trial, ZEUS), "pytest-energy": partial(trial, ours(True, "m.joules"))},
-        effort.cold_starts,
-    )
-    print("\nImport and a first window (target: under 0.1 × Zeus)")
-    for name, times in samples.items():
-        beside = "" if name == "Zeus" else ratio(samples, name, "Zeus")
-        print(f"  {name:32}{statistics.median(times) * 1e3:8.1f} ms  {beside}".rstrip())
+    tools = {
+        "Zeus": (ZEUS, ()),
+        "release": (ours(True, released=True), ()),
+        "pytest-energy": (ours(True), ("release", "Zeus")),
+        "release, auto": (ours(True, True, "'auto'"), ()),
+        "pytest-energy, auto": (ours(True, False, "'auto'"), ("release, auto",)),
+    }
+    trials = {name: partial(trial, tool) for name, (tool, _) in tools.items()}
+    samples = interleave(trials, effort.cold_starts)
+    print("\nImport and a first window (targets: 0.5 × the release, 0.1 × Zeus)")
+    for name, (_, peers) in tools.items():
+        beside = "; ".join(ratio(samples, name, peer) for peer in peers)
+        print(f"  {name:32}{statistics.median(samples[name]) * 1e3:8.1f} ms  {beside}".rstrip())
 
 
 def usage(pid: int) -> tuple[float, int]:
@@ -359,6 +366,7 @@ def main() -> None:
     )
 
     with tempfile.TemporaryDirectory() as folder, simulated_powercap(Path(folder)):
+        release.export(Path(folder, "release"))
         for name in options.only or SECTIONS:
             SECTIONS[name](Path(folder), QUICK if options.quick else FULL)
 

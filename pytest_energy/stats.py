@@ -1,10 +1,10 @@
 """The few statistics that intervals need, without SciPy's import time."""
 
-import math
 from collections.abc import Sequence
 from functools import cache
 
 from .frozen import Frozen
+from .system import math
 
 
 def mean(values: Sequence[float]) -> float:

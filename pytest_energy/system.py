@@ -1,4 +1,4 @@
-"""Private copies of the modules through which we reach the operating system.
+"""Private copies of the built-in modules that measuring relies on.
 
 freezegun, gevent, eventlet, pyfakefs and `mock.patch` replace functions in `time`, `os` and
 `_thread`, maybe before we are imported. Loading such a built-in module again gives new function
@@ -19,15 +19,16 @@ def _private_copy(name: str) -> Any:
 
 if TYPE_CHECKING:
     import _thread as thread
+    import math
     import os
     import resource
     import time
 else:
-    time, thread = _private_copy("time"), _private_copy("_thread")
+    math, time, thread = map(_private_copy, ("math", "time", "_thread"))
     os = _private_copy("nt" if sys.platform == "win32" else "posix")
     resource = None if sys.platform == "win32" else _private_copy("resource")
 
-__all__ = ["epoch", "os", "read_file", "resource", "thread", "time"]
+__all__ = ["epoch", "math", "os", "read_file", "resource", "thread", "time"]
 
 
 def epoch() -> float:

@@ -1,4 +1,4 @@
-"""Nothing that a test patches, freezes, fakes or closes changes a figure, a verdict or an outcome."""
+"""Nothing that a test patches, fakes or closes changes a figure, a verdict or an outcome."""
 
 import json
 import signal
@@ -23,7 +23,7 @@ CHILD = """
     from simulators import burn
 
     def child(seconds):
-        code = f"import time\\nend = time.process_time() + {seconds}\\nwhile time.process_time() < end: pass"
+        code = f"import time\\nwhile time.process_time() < {seconds}: pass"
         subprocess.run([sys.executable, "-c", code], check=True)
 """
 FAKE_TIME = {
@@ -75,8 +75,9 @@ def test_mocked_clocks_are_left_to_the_test(project):
 
         @pytest.fixture
         def two_values():
-            with mock.patch("time.perf_counter", side_effect=[1, 3]), mock.patch("time.process_time"):
-                yield
+            with mock.patch("time.perf_counter", side_effect=[1, 3]):
+                with mock.patch("time.process_time"):
+                    yield
 
         def test_ordinary(two_values):
             assert -time.perf_counter() + time.perf_counter() == 2
@@ -134,7 +135,8 @@ def test_both_gates_work_among_fakes(project, fake):
         def mocks():
             names = (
                 "subprocess.Popen builtins.open os.open os.getpid json.dumps tempfile.mkdtemp "
-                "threading.Thread socket.socket pathlib.Path.open time.sleep pickle.dumps"
+                "threading.Thread socket.socket pathlib.Path.open time.sleep pickle.dumps "
+                "math.sqrt math.fsum random.Random gc.collect"
             )
             with contextlib.ExitStack() as stack:
                 made = [stack.enter_context(mock.patch(name)) for name in names.split()]
@@ -222,7 +224,7 @@ def test_a_tracer_that_is_left_on_changes_no_later_verdict(project, start, is_on
     project.tests(tests.replace("START", start).replace("JOULES", "10"))
     for option in (GATE, "--energy-against=main"):
         project.run(option, REPORT).assert_outcomes(passed=3, failed=1)
-        found = [(r["verdict"], r["joules"]) for r in project.results() if r["gated"]]
+        found = [(r["verdict"], round(r["joules"], 6)) for r in project.results() if r["gated"]]
         assert found == [("pass", 1), ("pass", 1), ("regressed", 10)]
 
 

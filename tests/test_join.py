@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import pytest
 from simulators import eventually
 
-from pytest_energy import PowerLogError, SourceError, benchmark, compare, measure
+from pytest_energy import PowerLogError, SourceError, benchmark, compare, measure, system
 from pytest_energy.cli import main
 from pytest_energy.results.file import read_results
 from pytest_energy.sources.logfile import GrowingLog

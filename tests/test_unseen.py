@@ -46,8 +46,8 @@ def test_an_idle_child_takes_no_verdict_away(project):
 
 
 ESCAPES = {
-    "SIGCHLD": "signal.signal(signal.SIGCHLD, signal.SIG_IGN); subprocess.run(['sh', '-c', 'true'])",
-    "background": "held = subprocess.Popen(['sh', '-c', 'exec 3<&0; cat <&3 &'], stdin=-1); held.wait()",
+    "SIGCHLD": "signal.signal(signal.SIGCHLD, signal.SIG_IGN); subprocess.run('true')",
+    "background": "(sh := subprocess.Popen('exec 3<&0; cat <&3 &', shell=True, stdin=-1)).wait()",
     "none": "subprocess.run(['sh', '-c', 'true & wait'])",
 }
 

@@ -8,7 +8,6 @@ Stored baselines hold these times: a yardstick whose work changes needs a new na
 """
 
 import contextlib
-import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -17,7 +16,7 @@ from zlib import compress
 
 from .. import stats
 from ..clock import Clock
-from ..system import thread, time
+from ..system import math, thread, time
 from .accelerators import real
 from .protocol import Instrument, Observation, Occasion, Round, Setting, Stage, Turn
 

@@ -1,6 +1,5 @@
 """`compare()`: several functions taking turns, so that all meet the same noise."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from ..instruments.protocol import Setting
 from ..process import this_process
 from ..results.measurement import Benchmark
 from ..sources.pool import Sources
+from ..system import math
 from ..tables import align
 from ..units import format_bytes, format_joules, format_seconds
 from .awaiting import finish

@@ -1,12 +1,11 @@
 """Which calls the driver makes, in what order, and for how long."""
 
-import math
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from random import Random
 
 from ..instruments.protocol import Turn
-from ..system import epoch
+from ..system import epoch, math
 from .driver import Driver, Schedule
 
 DEFAULT_SECONDS = 0.5
@@ -60,7 +59,7 @@ def standard(drivers: Sequence[Driver], plan: Plan) -> Schedule:
 
 
 def _shuffled(drivers: Sequence[Driver]) -> list[Driver]:
-    return random.Random().sample(drivers, len(drivers))  # the user's random stream is left alone
+    return Random().sample(drivers, len(drivers))  # the user's random stream is left alone
 
 
 def _coarse_steps(driver: Driver) -> tuple[int, float]:

@@ -57,8 +57,7 @@ class Collector:
             passed = self._outcomes[worker] == "passed"
             if self._resume and passed and (gated := [r for r in found[0] if r.gated]):
                 try:
-                    with self._judge.originals.restored():
-                        self._resume.note(gated)
+                    self._resume.note(gated)
                 except OSError as error:
                     self._notes.append(f"--energy-resume: the journal was given up: {error}")
                     self._resume = None

@@ -20,9 +20,8 @@ from ..workers.comparison import Finding
 from ..workers.invocation import Invocation
 from ..workers.messages import Done
 from ..workers.process import run_alone
-from .marker import Marker, is_gated
+from .marker import Marker
 from .options import Options
-from .unpatched import Originals
 
 _MOST_CONFIRMATIONS = 4
 _NOT_COMPARED = Finding(
@@ -41,13 +40,8 @@ class Judge:
         self._options, self._baseline = options, baseline
         self._findings, self._invocation = findings, invocation
         self._count_files: dict[Path, Baseline] = {}
-        self.originals = Originals()
         compares = bool(options.baseline or options.against)
         self.policy = Policy(options.strict, compares, self._is_first_save)
-
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if any(map(is_gated, session.items)):
-            self.originals.remember()
 
     def _is_first_save(self, machine_key: str) -> bool:
         options = self._options
@@ -67,8 +61,7 @@ class Judge:
         )
 
     def _run_alone(self, item: pytest.Item) -> Done:
-        with self.originals.restored():
-            return run_alone(self._invocation, shorten(item.nodeid), item.path)
+        return run_alone(self._invocation, shorten(item.nodeid), item.path)
 
     def measured_afresh(
         self, item: pytest.Item, records: Sequence[Record], machine: Machine
@@ -95,12 +88,11 @@ class Judge:
         if any(c.judged for name, c in record.checks.items() if record.metric_of(name) in COUNTS):
             return record
         if path not in self._count_files:
-            with self.originals.restored():
-                if not path.exists():
-                    raise ResultsFileError(
-                        f"counts_from: {path} does not exist; --energy-save to that file makes it"
-                    )
-                self._count_files[path] = Baseline(read_results(path))
+            if not path.exists():
+                raise ResultsFileError(
+                    f"counts_from: {path} does not exist; --energy-save to that file makes it"
+                )
+            self._count_files[path] = Baseline(read_results(path))
         checks = self._count_files[path].judge_counts_alone(record)
         return replace(record, checks={**record.checks, **checks})
 

@@ -1,10 +1,10 @@
 """The measuring of one test."""
 
 import contextlib
-import gc
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from gc import collect, isenabled
 from typing import Any
 
 import pytest
@@ -97,8 +97,8 @@ class Probe:
         plan, once = replace(self._plan, **options), self._has_examples
         paced = self._claim(candidates) and self._setting.paced
         setting = replace(self._setting, memory=plan.memory, idle=plan.idle, paced=paced)
-        if gc.isenabled() and not once:
-            gc.collect()  # or a collection that earlier tests have made due may hit the first call
+        if isenabled() and not once:
+            collect()  # or a garbage collection that earlier tests made due may hit the first call
         drivers = [Driver(fn, setup, setting, n, once, True) for n, fn in candidates.items()]
 
         async def work() -> Any:

@@ -27,6 +27,7 @@ from .judge import Judge
 from .marker import is_gated, read_marker, uses_fixture
 from .options import Options
 from .probe import MakeSchedule, Probe
+from .unpatched import Originals
 
 Sink = Callable[[pytest.TestReport, Sequence[Record], Machine], None]
 """Takes a test's records along with its last report."""
@@ -51,7 +52,12 @@ class Recorder:
         self._machine = cache(lambda traced: (key_of(m := describe(sensors, traced)), m))
         self._traced_from_the_start = is_traced()
         self._left_tracing = False
+        self._originals = Originals()
         self._tests_run, self._latest_tests = 0, deque[str](maxlen=8)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if any(map(is_gated, session.items)):
+            self._originals.remember()
 
     def probe(self, item: pytest.Item) -> Probe:
         if _PROBE not in item.stash:
@@ -91,7 +97,8 @@ class Recorder:
                 finally:
                     self._note(item, traced, [window.close()], None)
             if _PROBE in item.stash:  # it may have asked for the fixture while it ran
-                self._conclude(item, item.stash[_PROBE], traced)
+                with self._originals.restored():
+                    self._conclude(item, item.stash[_PROBE], traced)
             return outcome
         finally:
             self._tests_run += 1

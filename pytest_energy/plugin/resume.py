@@ -1,7 +1,8 @@
 """Going on after an interruption, from a journal with a line for each finished test."""
 
-import json
 from collections.abc import Sequence
+from io import FileIO
+from json import dumps, loads
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,8 @@ _HEADER = b'{"pytest-energy journal": 1}\n'
 
 class Resume:
     def __init__(self, path: Path, machine: Machine) -> None:
-        self._path = path
+        self._path, self._name = path, str(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
         self.machine = machine
         self.done: dict[str, list[Record]] = {}
         if not path.exists():
@@ -28,7 +30,7 @@ class Resume:
                 raise ResultsFileError(f"--energy-resume: {path} is not a journal; name a new file")
             for line in file:
                 try:
-                    records = [Record.from_dict(entry, metrics) for entry in json.loads(line)]
+                    records = [Record.from_dict(entry, metrics) for entry in loads(line)]
                 except (ValueError, TypeError, AttributeError):
                     continue  # the run was killed while it wrote this, so that test runs again
                 if records and records[0].machine == key_of(machine):
@@ -43,9 +45,9 @@ class Resume:
             config.hook.pytest_deselected(items=finished)
 
     def note(self, records: Sequence[Record]) -> None:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with self._path.open("ab") as file:
-            line = json.dumps([record.to_dict() for record in records]).encode()
+        """A fixture of a wider scope may still be faking the file system."""
+        line = dumps([record.to_dict() for record in records]).encode()
+        with FileIO(self._name, "a") as file:
             file.write((b"\n" if file.tell() else _HEADER) + line)
 
     def finish(self) -> None:

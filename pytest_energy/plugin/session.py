@@ -53,7 +53,7 @@ def _start_main(config: pytest.Config, options: Options) -> None:
     if options.against:
         register(against := Against(config, options, invocation, notes))
         findings = against.findings
-    register(judge := Judge(options, baseline, findings, invocation))
+    judge = Judge(options, baseline, findings, invocation)
     if measures_here and (notice := judge.notice(describe(sensors, is_traced()))):
         notes.append(notice)
     resume = _resume(config, options, sensors)
@@ -77,7 +77,7 @@ def _start_xdist_worker(config: pytest.Config, options: Options) -> None:
     )
     _resume(config, options, sensors)
     invocation = _invocation(config, sensors, given.sensors)
-    register(judge := Judge(options, given.baseline, given.findings, invocation))
+    judge = Judge(options, given.baseline, given.findings, invocation)
     register(Recorder(sensors, options, judge, distributed.send_with), RECORDER)
     if sys.platform != "win32":
         register(Exclusive(config))

@@ -1,12 +1,12 @@
 """Several measurements of the same code, as one."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from .. import stats
 from ..sources.protocol import Reading
+from ..system import math
 from ..warning import CodedWarning
 from .measurement import Benchmark, Measurement
 from .record import Key, Record

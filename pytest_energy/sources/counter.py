@@ -1,11 +1,10 @@
 """Cumulative counters: wraps, resets and coarse steps, for every source that has one."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 
 from ..clock import Clock
-from ..system import thread, time
+from ..system import math, thread, time
 from ..warning import CodedWarning
 from .channel import Channel, standing_still
 from .protocol import Domain, KnowsPower, Reading, Source

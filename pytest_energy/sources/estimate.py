@@ -1,9 +1,9 @@
 """The model for machines without a sensor: CPU seconds × watts for each busy logical CPU."""
 
-import math
 import sys
 
 from ..errors import SourceError
+from ..system import math
 from ..warning import CodedWarning
 from .channel import Channel
 from .processor import this_processor

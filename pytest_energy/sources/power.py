@@ -1,6 +1,5 @@
 """Power samples integrated to joules, for every source that reports watts."""
 
-import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from itertools import takewhile
 from .. import stats
 from ..clock import Clock
 from ..errors import SourceError
-from ..system import epoch, thread
+from ..system import epoch, math, thread
 from ..units import format_seconds
 from ..warning import CodedWarning
 from .channel import Channel

@@ -1,12 +1,11 @@
 """Intel's and AMD's RAPL counters, through Linux powercap."""
 
 import contextlib
-import math
 from collections.abc import Sequence
 from os.path import realpath
 
 from ..errors import SourceError, SourceMissing
-from ..system import os, read_file, time
+from ..system import math, os, read_file, time
 from .counter import advance
 from .protocol import Domain
 

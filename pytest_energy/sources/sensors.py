@@ -1,11 +1,11 @@
 """A set of open sources, read together and added up without counting anything twice."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..clock import Clock, Ticker
 from ..errors import SourceError
+from ..system import math
 from ..warning import CodedWarning
 from .channel import Channel
 from .cpu_time import CpuTime

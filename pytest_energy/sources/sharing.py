@@ -5,6 +5,7 @@ A serial port can be opened only once, and a meter may reset when it is.
 
 import contextlib
 import sys
+from _queue import SimpleQueue
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from multiprocessing.connection import (
@@ -72,7 +73,7 @@ def share(sensors: Sensors) -> tuple[Ticket, Callable[[], None]]:
     key, stopped = os.urandom(16), False
     # A Unix socket or a named pipe: no network. An abstract name fits however long TMPDIR is.
     address = f"\0pytest-energy-{os.urandom(8).hex()}" if sys.platform == "linux" else None
-    listener = Listener(address, backlog=64)
+    listening: SimpleQueue[Any] = SimpleQueue()
 
     def answer(connection: "Connection[Any, Any]") -> None:
         with connection, contextlib.suppress(Exception):  # the client has ended
@@ -85,7 +86,8 @@ def share(sensors: Sensors) -> tuple[Ticket, Callable[[], None]]:
                     connection.send(SourceError(str(error)))
 
     def accept() -> None:
-        with listener:
+        with Listener(address, backlog=64) as listener:  # gevent ties a socket to its thread
+            listening.put(address or listener.address)
             while not stopped:
                 with contextlib.suppress(OSError):  # a client may die while it connects
                     thread.start_new_thread(answer, (_blocking(listener.accept()),))
@@ -93,10 +95,11 @@ def share(sensors: Sensors) -> tuple[Ticket, Callable[[], None]]:
     def stop() -> None:
         nonlocal stopped
         stopped = True
-        Client(ticket.address).close()  # wakes the thread that waits to accept
+        with contextlib.suppress(OSError):
+            Client(ticket.address).close()  # wakes the thread that waits to accept
 
-    ticket = Ticket(sources, estimates, sensors.notes, address or listener.address, key)
     thread.start_new_thread(accept, ())
+    ticket = Ticket(sources, estimates, sensors.notes, listening.get(timeout=60), key)
     return ticket, stop
 
 

@@ -1,11 +1,11 @@
 """Power from the moments at which a coarse sensor updates."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from .. import stats
+from ..system import math
 
 
 class SensorStep(NamedTuple):

@@ -1,12 +1,12 @@
 """Sensors that update seldom, such as a GPU's, are watched from step to step."""
 
-import math
 from typing import Any
 
 from ...sources.channel import Channel
 from ...sources.protocol import Reading
 from ...sources.sensors import Sensors
 from ...sources.steps import SensorStep, StepLog, fitted_times, mean_watts
+from ...system import math
 from ...warning import CodedWarning
 
 Warnings = list[CodedWarning]

@@ -1,11 +1,11 @@
 """The machine's power at rest, and the energy above it."""
 
-import math
 from collections.abc import Mapping
 
 from ...sources.estimate import Estimate
 from ...sources.protocol import Reading
 from ...sources.sensors import Sensors
+from ...system import math
 from .coarse import StepWatcher
 
 _REST_SECONDS = 0.5

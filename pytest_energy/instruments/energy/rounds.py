@@ -4,7 +4,6 @@ A fine sensor is read around each round. A coarse one gives the mean power of a 
 """
 
 import contextlib
-import math
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +11,7 @@ from ... import stats
 from ...results.metrics import JOULES
 from ...sources.channel import standing_still
 from ...sources.protocol import Reading
+from ...system import math
 from ...warning import CodedWarning
 from ..protocol import Instrument, Observation, Occasion, Round, Setting, Stage, Turn, per_call
 from . import escapes, observed
