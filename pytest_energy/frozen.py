@@ -18,21 +18,19 @@ else:
 @cache
 def _real_dataclass(cls: Any) -> Any:
     from dataclasses import field, make_dataclass
-    from inspect import signature
 
     def declare(name: str) -> Any:
-        if name in cls._fresh:
-            return field(default_factory=cls._fresh[name])
-        return field(default=cls._defaults[name]) if name in cls._defaults else field()
+        if not hasattr(cls, name):
+            return field()
+        default = getattr(cls, name)
+        return field(default_factory=type(default)) if default in ([], {}) else default
 
     fields = [(name, kind, declare(name)) for name, kind in cls._fields.items()]
-    real: Any = make_dataclass(cls.__name__, fields, frozen=True, kw_only=cls._kw_only)
-    real.__signature__ = signature(real)
-    return real
+    return make_dataclass(cls.__name__, fields, frozen=True, kw_only=cls._kw_only)
 
 
 class _OnDemand:
-    """An attribute of the real dataclass, which is made when `dataclasses` or `inspect` asks."""
+    """An attribute of the real dataclass, which is made only when `dataclasses` asks for it."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -51,30 +49,31 @@ class Frozen:
 
     _fields: ClassVar[dict[str, Any]] = {}
     _hidden: ClassVar[tuple[str, ...]] = ()
-    _defaults: ClassVar[dict[str, Any]]
-    _fresh: ClassVar[dict[str, type]]
-    _kw_only: ClassVar[bool]
-    if not TYPE_CHECKING:
-        __dataclass_fields__, __dataclass_params__ = _OnDemand(), _OnDemand()
-        __match_args__, __signature__ = _OnDemand(), _OnDemand()
-    else:
+    if TYPE_CHECKING:
+        _kw_only: ClassVar[bool]
         __dataclass_fields__: ClassVar[dict[str, Any]]
+    else:
+        __dataclass_fields__, __dataclass_params__ = _OnDemand(), _OnDemand()
+        __match_args__ = _OnDemand()
 
     def __init_subclass__(cls, kw_only: bool = False) -> None:
+        """Write its `__init__` as source code, as `dataclasses` and `namedtuple` do."""
         super().__init_subclass__()
+        if not cls.__annotations__:
+            return
         cls._kw_only, cls._fields = kw_only, cls._fields | cls.__annotations__
-        cls._defaults = {name: getattr(cls, name) for name in cls._fields if hasattr(cls, name)}
-        cls._fresh = {name: type(v) for name, v in cls._defaults.items() if v in ([], {})}
-
-    def __init__(self, *values: Any, **named: Any) -> None:
-        state = vars(self)
-        state.update(self._defaults)
-        for name, make in self._fresh.items():
-            state[name] = make()
-        state.update(zip(self._fields, values, strict=False), **named)
-        if state.keys() != self._fields.keys() or len(values) > len(state):
-            kind: Any = type(self)
-            _real_dataclass(kind)(*values, **named)  # raises the usual TypeError
+        parameters, values = ["self", "*"] if kw_only else ["self"], []
+        for name in cls._fields:
+            parameters.append(f"{name}=cls.{name}" if hasattr(cls, name) else name)
+            fresh = getattr(cls, name, None) in ([], {})
+            value = f"{name}.copy() if {name} is cls.{name} else {name}" if fresh else name
+            values.append(f"{name!r}: {value}")
+        scope: dict[str, Any] = {"cls": cls}
+        exec(
+            f"def make({', '.join(parameters)}): vars(self).update({{{', '.join(values)}}})", scope
+        )
+        scope["make"].__qualname__ = cls.__name__
+        cls.__init__ = scope["make"]  # type: ignore[method-assign]
 
     def __setattr__(self, name: str, value: object = None) -> None:
         from dataclasses import FrozenInstanceError

@@ -1,8 +1,9 @@
 """Quantities as people type and read them."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
+
+from .system import math
 
 JOULES = {
     "nJ": 1e-9, "uJ": 1e-6, "µJ": 1e-6, "μJ": 1e-6, "mJ": 1e-3, "J": 1.0, "kJ": 1e3, "MJ": 1e6,
@@ -16,13 +17,13 @@ BYTES = {
 COUNTS = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 SECONDS = {"ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
 
-_QUANTITY = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S*)\s*")
+_QUANTITY = r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S*)\s*"
 _PREFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n"))
 
 
 def parse_quantity(value: object, units: Mapping[str, float]) -> float:
     """Turn a number in base units, or text such as ``"50 mJ"``, into a number."""
-    match = _QUANTITY.fullmatch(str(value))
+    match = re.fullmatch(_QUANTITY, str(value))
     if match and (not match[2] or match[2] in units) and math.isfinite(float(match[1])):
         return float(match[1]) * units.get(match[2], 1.0)
     raise ValueError(
@@ -32,7 +33,7 @@ def parse_quantity(value: object, units: Mapping[str, float]) -> float:
 
 def parse_tolerance(value: object) -> float:
     """Turn ``"5%"`` into 0.05."""
-    match = _QUANTITY.fullmatch(str(value))
+    match = re.fullmatch(_QUANTITY, str(value))
     if not match or match[2] != "%":
         raise ValueError(f"{value!r} is not a percentage of zero or more: write it like '5%'")
     return float(match[1]) / 100

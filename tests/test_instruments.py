@@ -95,10 +95,8 @@ def test_a_new_metric_leaves_an_old_baseline_valid(project):
 
 
 @pytest.fixture
-def own_registry():
-    before = list(registry.INSTRUMENTS)
-    yield
-    registry.INSTRUMENTS[:] = before
+def own_registry(monkeypatch):
+    monkeypatch.setattr(registry, "ADDED", [])
 
 
 @pytest.mark.parametrize("method", ["start", "stop"])

@@ -21,7 +21,7 @@ def real(thing: Any, path: str) -> Any:
 
 def torch_cuda() -> Any:
     """`torch.cuda` if it is in use. Starting it here would cost seconds and GPU memory."""
-    started = real(modules.get("torch"), "cuda.is_initialized")
+    started = "torch" in modules and real(modules["torch"], "cuda.is_initialized")
     return modules["torch"].cuda if started and started() else None
 
 
@@ -63,9 +63,9 @@ _FRAMEWORKS = {"torch": _wait_for_torch, "cupy": _wait_for_cupy, "jax": _wait_fo
 
 def wait_for_queued_work() -> list[CodedWarning]:
     warnings = []
-    for name, wait in _FRAMEWORKS.items():
+    for name in _FRAMEWORKS:
         try:
-            if name in modules and (warning := wait()):
+            if name in modules and (warning := _FRAMEWORKS[name]()):
                 warnings.append(warning)
         except Exception as error:
             text = f"{name}'s queued work was not waited for, and may be missing: {error!r}"

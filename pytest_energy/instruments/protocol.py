@@ -52,10 +52,10 @@ class Observation:
 
 
 class Round:
-    """Consecutive calls: when they began, their seconds, and the sum of each value."""
+    """Consecutive calls: the index of their turn, their seconds, and the sum of each value."""
 
-    def __init__(self, start: float) -> None:
-        self.start, self.calls, self.seconds = start, 0, 0.0
+    def __init__(self, turn: int) -> None:
+        self.turn, self.calls, self.seconds = turn, 0, 0.0
         self.totals: dict[str, float | None] = {}
 
 

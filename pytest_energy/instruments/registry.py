@@ -1,20 +1,38 @@
 """The list of instruments."""
 
+from functools import cache
 from typing import TypeVar
 
 from ..errors import EnergyError
 from ..results.metrics import FORMAT_1, Metric
-from .energy.rounds import EnergyOfRounds
 from .energy.window import EnergyOfWindow
 from .memory import Memory
-from .ops import Ops
-from .pace import Pace
-from .protocol import Instrument
+from .protocol import Instrument, Occasion, Setting
 
 T = TypeVar("T", bound=type[Instrument])
 
-INSTRUMENTS: list[type[Instrument]] = [Ops, Pace, Memory, EnergyOfWindow, EnergyOfRounds]
-"""Outermost first: energy starts last and stops first, so it sees nothing of the others."""
+ADDED: list[type[Instrument]] = []
+
+
+@cache
+def _built_in(plain_window: bool) -> list[type[Instrument]]:
+    """Outermost first: energy starts last and stops first, so it sees nothing of the others."""
+    if plain_window:  # a script's first window should not wait for the imports below
+        return [Memory, EnergyOfWindow]
+    from .energy.rounds import EnergyOfRounds
+    from .ops import Ops
+    from .pace import Pace
+
+    return [Ops, Pace, Memory, EnergyOfWindow, EnergyOfRounds]
+
+
+def wanted(setting: Setting, occasion: Occasion) -> list[type[Instrument]]:
+    kinds = ADDED + _built_in(occasion == "window" and not setting.paced)
+    return [kind for kind in kinds if occasion in kind.watches and kind.is_wanted(setting)]
+
+
+def declared_metrics() -> dict[str, Metric]:
+    return FORMAT_1 | {m.name: m for kind in _built_in(False) + ADDED for m in kind.metrics}
 
 
 def register_instrument(instrument: T) -> T:
@@ -24,17 +42,13 @@ def register_instrument(instrument: T) -> T:
     """
     from ..results.record import metric_from_dict
 
-    others = [each for each in INSTRUMENTS if repr(each) != repr(instrument)]  # imported again
+    ADDED[:] = [each for each in ADDED if repr(each) != repr(instrument)]  # it is imported again
     for metric in instrument.metrics:
         try:
             metric_from_dict(metric.name, vars(metric))
         except ValueError as error:
             raise EnergyError(f"{instrument.__name__}: {error}") from None
-        if any(metric.name == taken.name for each in others for taken in each.metrics):
+        if metric.name in declared_metrics():
             raise EnergyError(f"{instrument.__name__}: there is a metric {metric.name!r} already")
-    INSTRUMENTS[:] = [instrument, *others]
+    ADDED.append(instrument)
     return instrument
-
-
-def declared_metrics() -> dict[str, Metric]:
-    return FORMAT_1 | {m.name: m for each in reversed(INSTRUMENTS) for m in each.metrics}

@@ -13,11 +13,12 @@ from ..instruments.accelerators import wait_for_queued_work
 from ..instruments.energy import one_call_uncertainty
 from ..instruments.memory import heap
 from ..instruments.protocol import Observation, Round, Setting, Turn
+from ..instruments.registry import wanted
 from ..results.average import average
 from ..results.measurement import Benchmark, Measurement, Window
 from ..system import epoch
 from ..warning import CodedWarning
-from .panel import Panel, wanted
+from .panel import Panel
 from .window import OpenWindow, fields_of
 
 M = TypeVar("M", bound=Measurement)
@@ -136,7 +137,7 @@ class Driver:
 
     async def _round(self, calls: int, done: Round | None = None) -> Round:
         """Start a round, or add to one. With a setup, each call is watched alone."""
-        done = done or Round(self._now())
+        done = done or Round(len(self.turns))
         for batch in [1] * calls if self._setup else [calls]:
             seen, seconds = await self._watched(self.panel, batch)
             done.calls, done.seconds = done.calls + batch, done.seconds + seconds
@@ -167,7 +168,7 @@ class Driver:
                     rounds.append(await self._round(turn.calls))
             while self._now() - began < turn.seconds or panel.wants_more():
                 if rounds[-1].seconds >= turn.longest_round:
-                    rounds.append(Round(self._now()))
+                    rounds.append(Round(len(self.turns)))
                 await self._round(max(1, turn.calls // 4), rounds[-1])
             window = Window(date, date + self._now() - began, sum(r.calls for r in rounds))
         if self._setup:

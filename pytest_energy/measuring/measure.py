@@ -29,9 +29,6 @@ class Measured(Protocol[P, R_co]):
 class Unfinished(Measurement):
     """What ``as m`` holds inside the block. When that ends, it becomes a plain `Measurement`."""
 
-    def __init__(self) -> None:
-        """It has no figures yet."""
-
     def __getattribute__(self, name: str) -> Any:
         if name in Measurement._fields:
             raise EnergyError("this window is still open: read its figures after the with block")
@@ -39,10 +36,6 @@ class Unfinished(Measurement):
 
     def __repr__(self) -> str:
         return "<a window that is still open>"
-
-    def become(self, result: Measurement) -> None:
-        vars(self).update(vars(result))
-        object.__setattr__(self, "__class__", Measurement)
 
 
 def _caller() -> tuple[object, object]:
@@ -81,7 +74,7 @@ class measure:
         if callable(name):
             raise TypeError("write @measure() with parentheses")
         self._name, self._sources, self._on_result = name, sources, on_result
-        self._options = {"memory": memory, "idle": idle, "settle": settle}
+        self._options = memory, idle, settle
         self._setting: Setting | None = None
         self._open: list[tuple[tuple[object, object], OpenWindow, Unfinished]] = []
 
@@ -91,20 +84,24 @@ class measure:
         return self
 
     def _enter(self, caller: tuple[object, object]) -> Measurement:
-        pool = this_process().pool
-        setting = self._setting or Setting(pool.sensors(self._sources), **self._options)
-        result = Unfinished()
+        setting = self._setting or Setting(
+            this_process().pool.sensors(self._sources), *self._options
+        )
+        result = object.__new__(Unfinished)
         self._open.append((caller, OpenWindow(setting, self._name), result))
         return result
 
     def _exit(self, caller: tuple[object, object]) -> None:
         # Threads, tasks and generators may share this object, and end in any order.
-        entries = self._open[::-1]
-        entry = max(entries, key=lambda e: (e[0][0] is caller[0], e[0][1] == caller[1]))
+        entry = self._open[-1]
+        if entry[0] != caller:
+            entry = max(
+                self._open[::-1], key=lambda e: (e[0][0] is caller[0], e[0][1] == caller[1])
+            )
         self._open.remove(entry)
-        entry[2].become(entry[1].close())
+        result = entry[1].close(into=entry[2])
         if self._on_result:
-            self._on_result(entry[2])
+            self._on_result(result)
 
     def __enter__(self) -> Measurement:
         return self._enter(_caller())
@@ -126,7 +123,10 @@ class measure:
 
         def window() -> measure:
             name = self._name or getattr(function, "__qualname__", None)
-            return measure(name, sources=self._sources, on_result=keep, **self._options)
+            memory, idle, settle = self._options
+            return measure(
+                name, sources=self._sources, memory=memory, idle=idle, settle=settle, on_result=keep
+            )
 
         measured = cast(Measured[P, R_co], functools.wraps(function)(_wrap(function, window)))
         measured.measurement = None

@@ -6,20 +6,15 @@ from typing import Any
 
 from ..errors import EnergyError
 from ..instruments.protocol import Instrument, Observation, Occasion, Round, Setting, Stage, Turn
-from ..instruments.registry import INSTRUMENTS
+from ..instruments.registry import wanted
 from ..warning import CodedWarning
 
 Kinds = Sequence[type[Instrument]]
 
 
-def wanted(setting: Setting, occasion: Occasion) -> Kinds:
-    return [kind for kind in INSTRUMENTS if occasion in kind.watches and kind.is_wanted(setting)]
-
-
 class Panel:
     def __init__(self, setting: Setting, occasion: Occasion, kinds: Kinds | None = None) -> None:
         self._working = [kind(setting, occasion) for kind in kinds or wanted(setting, occasion)]
-        self._started: list[Instrument] = []
         self._failures: list[Observation] = []
 
     def _try(self, instrument: Instrument, action: Callable[..., Any], *arguments: Any) -> Any:
@@ -35,24 +30,23 @@ class Panel:
             return None
 
     def _merged(self, parts: list[Observation | None]) -> Observation:
-        seen = Observation({})
-        for part in filter(None, [*parts, *self._failures]):
-            seen.merge(part)
+        seen = parts[0] if parts and parts[0] else Observation({})
+        for part in parts[1:] + self._failures:
+            if part:
+                seen.merge(part)
         return seen
 
     def start(self) -> None:
-        try:
-            for instrument in self._working:
-                self._started.append(instrument)
+        for instrument in self._working:
+            try:
                 self._try(instrument, instrument.start)
-        except BaseException:
-            self._started.pop()
-            self.stop()
-            raise
+            except BaseException:
+                self._working = self._working[: self._working.index(instrument)]
+                self.stop()
+                raise
 
     def stop(self) -> Observation:
-        started, self._started = self._started[::-1], []
-        return self._merged([self._try(i, i.stop) for i in started if i in self._working])
+        return self._merged([self._try(i, i.stop) for i in self._working[::-1]])
 
     def summarize(self, rounds: Sequence[Round]) -> Observation:
         return self._merged([self._try(i, i.summarize, rounds) for i in self._working[::-1]])

@@ -11,18 +11,17 @@ from .panel import Panel
 
 def fields_of(seen: Observation, setting: Setting) -> dict[str, Any]:
     """What was observed, as the arguments of a `Measurement`."""
-    fields: dict[str, Any] = {
+    fields = {
         "cpu_seconds": None,
         "joules": None,
         "uncertainty": None,
         "domains": {},
-        "provenance": setting.sensors.provenance,
-        "warnings": list(dict.fromkeys(seen.warnings)),
-        "unseen": seen.unseen,
-        "others": {},
+        **seen.values,
     }
-    for name, value in seen.values.items():
-        (fields if name in Measurement._fields else fields["others"])[name] = value
+    others = fields.keys() - Measurement._fields.keys()
+    fields["others"] = {name: fields.pop(name) for name in sorted(others)} if others else {}
+    fields["provenance"], fields["unseen"] = setting.sensors.provenance, seen.unseen
+    fields["warnings"] = list(dict.fromkeys(seen.warnings))
     return fields
 
 
@@ -40,7 +39,8 @@ class OpenWindow:
             raise
         self._began = epoch()
 
-    def close(self) -> Measurement:
+    def close(self, into: Measurement | None = None) -> Measurement:
+        """`into` is a stand-in that was handed out earlier, and now becomes the result."""
         try:
             warnings = wait_for_queued_work()
             seen = self._panel.stop()
@@ -49,4 +49,7 @@ class OpenWindow:
         seen.warnings += warnings
         seconds = seen.values.setdefault("seconds", 0.0)
         windows = [Window(self._began, self._began + seconds, 1)]
-        return Measurement(name=self._name, windows=windows, **fields_of(seen, self._setting))
+        result, fields = into or object.__new__(Measurement), fields_of(seen, self._setting)
+        object.__setattr__(result, "__class__", Measurement)
+        Measurement.__init__(result, name=self._name, windows=windows, **fields)
+        return result

@@ -11,11 +11,12 @@ import pytest
 
 from ..errors import EnergyError
 from ..instruments.protocol import Instrument, Setting, Turn
+from ..instruments.registry import wanted
 from ..measuring.awaiting import finish
 from ..measuring.compare import Comparison, checked
 from ..measuring.driver import Driver, Schedule, run, with_first_call, with_observation
 from ..measuring.measure import measure
-from ..measuring.panel import Panel, wanted
+from ..measuring.panel import Panel
 from ..measuring.schedules import OWN_PASSES, Plan
 from ..measuring.window import OpenWindow
 from ..results.average import average

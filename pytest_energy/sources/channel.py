@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from ..units import format_seconds
@@ -26,6 +27,8 @@ class Channel(ABC, Generic[MarkT]):
     """How often `mark` must be called during a window, so that no wrap is missed."""
     lag = 0
     """How many of the steps after a load starts still show what ran before it."""
+    idle_share = 0.0
+    """Of an estimate, the part that an idle machine would use too."""
     users = 0
     rests_unused = False
     """Whether background work stops while it has no user."""
@@ -76,10 +79,17 @@ class Channel(ABC, Generic[MarkT]):
         return seconds < STEPS_FOR_A_WINDOW * self.resolution_seconds
 
     def too_short_warning(self) -> CodedWarning:
-        fix = "settle=True or benchmark()" if self.coarse else "benchmark()"
-        step = format_seconds(self.resolution_seconds)
-        text = f"the window is too short for {self.name}, which updates every {step}: use {fix}"
-        return CodedWarning(text, "too-short")
+        return _too_short(self.name, self.resolution_seconds, self.coarse)
+
+
+@lru_cache
+def _too_short(name: str, step_seconds: float, coarse: bool) -> CodedWarning:
+    fix, step = (
+        "settle=True or benchmark()" if coarse else "benchmark()",
+        format_seconds(step_seconds),
+    )
+    text = f"the window is too short for {name}, which updates every {step}: use {fix}"
+    return CodedWarning(text, "too-short")
 
 
 def standing_still(domain: str) -> CodedWarning:

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from ..clock import Clock
 from ..system import math, thread, time
 from ..warning import CodedWarning
 from .channel import Channel, standing_still
 from .protocol import Domain, KnowsPower, Reading, Source
-from .steps import SensorStep, StepLog
+
+if TYPE_CHECKING:
+    from .steps import SensorStep, StepLog
 
 CounterMark = tuple[dict[str, float], dict[str, int], float | None]
 """Joules so far (NaN if unread), the number of breaks so far, and the present power if known."""
@@ -89,7 +92,7 @@ class Counter(Channel[CounterMark]):
             self._clock.charge(before)
         return self._latest[0], self._latest[1], self._power.watts() if self._power else None
 
-    def _cause(self, name: str, start: CounterMark, end: CounterMark) -> str | None:
+    def _cause(self, name: str, start: CounterMark, end: CounterMark) -> str:
         if start[1][name] != end[1][name]:
             return (
                 "its counter was reset, was unreadable for long enough to wrap, or has a range "
@@ -97,7 +100,7 @@ class Counter(Channel[CounterMark]):
             )
         if math.isnan(end[0][name] - start[0][name]):
             return f"{self._fault}; `pytest-energy doctor` checks the source"
-        return None
+        return ""
 
     def readings(
         self,
@@ -115,8 +118,8 @@ class Counter(Channel[CounterMark]):
         for domain in self.domains:
             name = domain.name
             joules = end[0][name] - start[0][name]
-            if cause := self._cause(name, start, end):
-                found[name] = self.unknown(name, cause, warnings)
+            if joules != joules or start[1][name] != end[1][name]:
+                found[name] = self.unknown(name, self._cause(name, start, end), warnings)
             elif seconds < 2 * step and start[2] is not None and end[2] is not None:
                 # The counter would say nothing or a whole step; the power is at least in scale.
                 watts = (start[2] + end[2]) / 2
@@ -127,10 +130,13 @@ class Counter(Channel[CounterMark]):
             else:
                 if not joules and not short and domain.counted:
                     warnings.append(standing_still(name))
-                found[name] = self.reading(joules, joules * step / max(seconds, step))
+                doubt = joules * step / seconds if seconds > step else joules
+                found[name] = Reading(joules, doubt, "measured", self.name)
         return found
 
-    def follow(self) -> StepLog:
+    def follow(self) -> "StepLog":
+        from .steps import SensorStep, StepLog
+
         log = StepLog(self._wraps)
         asked = self._clock.now()
         previous = self.mark()
@@ -153,7 +159,7 @@ class Counter(Channel[CounterMark]):
         return log
 
     @staticmethod
-    def _worth_asking_at(steps: Sequence[SensorStep]) -> float:
+    def _worth_asking_at(steps: "Sequence[SensorStep]") -> float:
         """Shortly before the next step is due: polling all the time would burn a core."""
         if len(steps) < 3:
             return -math.inf

@@ -24,6 +24,10 @@ class CpuTime:
         self._escapes = 0
         self._since_boot = time.clock_gettime(time.CLOCK_BOOTTIME) if HAS_PROC else 0.0
 
+    def is_childless(self) -> bool:
+        """Whether it was so a moment ago. This asks the system nothing."""
+        return time.perf_counter() < self._childless_until
+
     def seconds(self) -> float:
         """The time so far, less that of measuring itself."""
         children = self.children_seconds()
@@ -60,8 +64,8 @@ class CpuTime:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage[0] + usage[1]
 
-    def escapes(self) -> int:
-        """A number that grows whenever processes of ours may have worked without being counted.
+    def look(self) -> tuple[float, int]:
+        """The children's seconds, and a number that grows when some may have escaped that count.
 
         The kernel credits a child's time to whoever reaps it. Nobody does while SIGCHLD is
         ignored, and init does for one that outlived its parent, as with a shell's ``cmd &``.
@@ -69,13 +73,13 @@ class CpuTime:
         with self._lock:
             if sys.platform != "win32" and getsignal(_SIGCHLD) == SIG_IGN:
                 self._escapes += 1
-            children = self.children_seconds() if HAS_PROC else 0.0
-            if children != self._children_at_last_search or self._orphans:
+            children = self.children_seconds()
+            if HAS_PROC and (children != self._children_at_last_search or self._orphans):
                 since, self._children_at_last_search = time.thread_time(), children
                 before, self._orphans = self._orphans, _orphans(self._since_boot)
                 self._escapes += before != self._orphans
                 self._clock.charge(since)
-            return self._escapes
+            return children, self._escapes
 
 
 def _orphans(since_boot: float) -> dict[int, float]:

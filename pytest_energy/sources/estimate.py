@@ -21,10 +21,11 @@ class Estimate(Channel[None]):
     def __init__(self, watts: str = "") -> None:
         self.spec = f"estimate:{watts}"
         processor = this_processor()
-        self.busy_watts, self.idle_watts = processor.busy_watts, processor.idle_watts
+        self.busy_watts = processor.busy_watts
+        self.idle_share = processor.idle_watts / processor.busy_watts
         if watts:
             try:
-                self.busy_watts, self.idle_watts = float(watts), 0.0
+                self.busy_watts, self.idle_share = float(watts), 0.0
             except ValueError:
                 self.busy_watts = math.nan
             if not 0 < self.busy_watts < math.inf:

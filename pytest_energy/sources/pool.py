@@ -31,6 +31,8 @@ class SourcePool:
             return sources
         specs = sources if isinstance(sources, (list, tuple)) else [sources or "auto"]
         key = tuple([spec if isinstance(spec, str) else id(spec) for spec in specs])
+        if known := self._sets.get(key):
+            return known
         with self._lock:
             if key not in self._sets:
                 unused = [k for k in self._unused() if isinstance(k, int) and k not in key]

@@ -49,7 +49,7 @@ class Sensors:
             if channel.reread_seconds:
                 channel.mark()
         if self.provenance != "measured":
-            self.cpu.escapes()
+            self.cpu.look()
         return self._pause
 
     def hold(self) -> None:

@@ -20,22 +20,23 @@ def observed(
     sensors: Sensors, domains: Mapping[str, Reading], warnings: list[CodedWarning], escaped: bool
 ) -> Observation:
     """The domains with their total. The parts' errors move together, so they add."""
-    seen = Observation(
-        {
-            "joules": sensors.total({name: r.joules for name, r in domains.items()}),
-            "uncertainty": sensors.total({name: r.uncertainty for name, r in domains.items()}),
-            "domains": domains,
-        },
-        [*sensors.notes, *warnings],
-    )
+    joules = doubt = 0.0
+    values: dict[str, object] = {"domains": domains}
+    for name in sensors.counted:
+        if (part := domains[name]).joules is None:
+            values["joules"] = None
+            break
+        joules, doubt = joules + part.joules, doubt + (part.uncertainty or 0)
+    else:
+        values["joules"], values["uncertainty"] = joules, doubt
     if escaped:
-        seen.merge(Observation({}, [_ESCAPED], {"joules": None}))
-    return seen
+        return Observation(values, [*sensors.notes, *warnings, _ESCAPED], {"joules": None})
+    return Observation(values, [*sensors.notes, *warnings])
 
 
 def escapes(sensors: Sensors) -> int:
     """A sensor sees every process, so only an estimate can lose one."""
-    return 0 if sensors.provenance == "measured" else sensors.cpu.escapes()
+    return 0 if sensors.provenance == "measured" else sensors.cpu.look()[1]
 
 
 def one_call_uncertainty(sensors: Sensors, call: Measurement, watts: float | None) -> float:

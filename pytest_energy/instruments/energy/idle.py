@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from ...sources.estimate import Estimate
 from ...sources.protocol import Reading
 from ...sources.sensors import Sensors
 from ...system import math
@@ -16,7 +15,7 @@ _STEPS = 4
 def idle_watts(sensors: Sensors) -> Mapping[str, float | None]:
     """Each sensor's power while this thread sleeps. The figure is reused for a minute."""
     clock = sensors.clock
-    if all(isinstance(channel, Estimate) for channel in sensors.channels):
+    if all(channel.provenance == "estimated" for channel in sensors.channels):
         return {}
     if sensors.idle is None or clock.now() - sensors.idle[0] > _VALID_SECONDS:
         with StepWatcher(sensors) as watcher:
@@ -45,8 +44,8 @@ def net_joules(
     for channel in sensors.channels:
         for name in (domain.name for domain in channel.domains):
             joules, watts = domains[name].joules, idle.get(name)
-            if joules is not None and isinstance(channel, Estimate):
-                net[name] = joules * (1 - channel.idle_watts / channel.busy_watts)
+            if joules is not None and channel.provenance == "estimated":
+                net[name] = joules * (1 - channel.idle_share)
             elif joules is not None and watts is not None:
                 net[name] = joules - watts * seconds
     return sensors.total(net)

@@ -4,7 +4,6 @@ A fine sensor is read around each round. A coarse one gives the mean power of a 
 """
 
 import contextlib
-from bisect import bisect
 from collections.abc import Iterator, Sequence
 
 from ... import stats
@@ -28,7 +27,6 @@ class EnergyOfRounds(Instrument):
     def __init__(self, setting: Setting, occasion: Occasion) -> None:
         self.setting, self.occasion, self._sensors = setting, occasion, setting.sensors
         self._idle = idle_watts(setting.sensors) if setting.idle else None
-        self._turn_starts: list[float] = []
         self._turn_watts: list[dict[str, Reading]] = []
         self._watching: tuple[StepWatcher, int, float] | None = None
         self._busy_seconds = self._setup_share = 0.0
@@ -70,7 +68,6 @@ class EnergyOfRounds(Instrument):
             self._turn_watts[-1] = {n: _without_setup(both[n], watts[n], share) for n in both}
             return
         self._escaped |= escapes(sensors) != escapes_before
-        self._turn_starts.append(start)
         self._turn_watts.append(watts)
         self._setup_share = 1 - self._busy_seconds / (end - start) if watts else 0.0
 
@@ -80,8 +77,8 @@ class EnergyOfRounds(Instrument):
     def summarize(self, rounds: Sequence[Round]) -> Observation:
         sensors, calls = self._sensors, sum(each.calls for each in rounds)
         seconds = sum(each.seconds for each in rounds)
-        turns = [bisect(self._turn_starts, each.start) - 1 for each in rounds]
-        rows = [self._by_domain(r, self._turn_watts[t]) for r, t in zip(rounds, turns, strict=True)]
+        rows = [self._by_domain(each, self._turn_watts[each.turn]) for each in rounds]
+        turns = {each.turn for each in rounds}
         warnings, domains = list(self._warnings), {}
         for channel, domain in ((c, d) for c in sensors.channels for d in c.domains):
             name = domain.name
@@ -91,7 +88,7 @@ class EnergyOfRounds(Instrument):
                 continue
             joules = sum(v * each.calls for v, each in zip(values, rounds, strict=True)) / calls
             if channel.coarse:
-                doubts = [self._turn_watts[turn][name].uncertainty or 0 for turn in set(turns)]
+                doubts = [self._turn_watts[turn][name].uncertainty or 0 for turn in turns]
                 doubt = math.hypot(*doubts) / len(doubts) * seconds / calls
             else:
                 doubt = joules * min(1, channel.resolution_seconds / (seconds or 1))

@@ -4,8 +4,6 @@ from ...results.metrics import JOULES
 from ...warning import CodedWarning
 from ..protocol import Instrument, Observation
 from . import escapes, observed
-from .coarse import StepWatcher
-from .idle import idle_watts, net_joules
 
 
 class EnergyOfWindow(Instrument):
@@ -14,9 +12,15 @@ class EnergyOfWindow(Instrument):
 
     def start(self) -> None:
         setting, sensors = self.setting, self.setting.sensors
-        self._idle = idle_watts(sensors) if setting.idle else None
-        self._watcher = StepWatcher(sensors) if setting.settle else None
-        if self._watcher:
+        self._idle = self._watcher = None
+        if setting.idle:
+            from .idle import idle_watts
+
+            self._idle = idle_watts(sensors)
+        if setting.settle:
+            from .coarse import StepWatcher
+
+            self._watcher = StepWatcher(sensors)
             self._watcher.settle_in()
         self._channels = sensors.fine if setting.settle else sensors.channels
         self._escapes = escapes(sensors)
@@ -31,7 +35,9 @@ class EnergyOfWindow(Instrument):
             with self._watcher:
                 domains |= self._watcher.settle_out(self._start[0], end[0], warnings)
         seen = observed(sensors, domains, warnings, escapes(sensors) != self._escapes)
-        seen.values.update(seconds=seconds, cpu_seconds=cpu_seconds)
+        seen.values["seconds"], seen.values["cpu_seconds"] = seconds, cpu_seconds
         if self._idle is not None:
+            from .idle import net_joules
+
             seen.values["net_joules"] = net_joules(sensors, self._idle, domains, seconds)
         return seen

@@ -33,17 +33,21 @@ class Memory(Instrument):
         if self.occasion == "own pass":
             self._undo = contextlib.ExitStack()
             self._undo.enter_context(heap.unrecycled())
-        self._children = sensors.cpu.children_seconds(), sensors.cpu.escapes()
+        self._children = sensors.cpu.look()
         stamp = self.occasion == "window" and not quick
-        self._watch = self._tracker.begin(() if quick else sensors.gpus, stamp)
+        gpus = () if quick else sensors.gpus
+        self._watch = self._tracker.begin(gpus, stamp, sensors.cpu.is_childless())
 
     def stop(self) -> Observation:
         watch, cpu = self._watch, self.setting.sensors.cpu
-        with self._undo or contextlib.nullcontext():
-            self._tracker.end(watch)
+        try:
+            seconds, escapes = cpu.look()
+            self._tracker.end(watch, cpu.is_childless())
+        finally:
+            if self._undo:
+                self._undo.close()
         seen = Observation({MEMORY.name: watch.growth})
-        children_worked = cpu.children_seconds() - self._children[0] > _HARMLESS_CHILD_SECONDS
-        if children_worked or cpu.escapes() != self._children[1]:
+        if seconds - self._children[0] > _HARMLESS_CHILD_SECONDS or escapes != self._children[1]:
             _lower_bound(seen, MEMORY, "memory of child processes is sampled")
         elif not self._tracker.own.exact:
             # No window held more than the process ever has.

@@ -42,9 +42,14 @@ class HighWaterMark(ResidentSize):
     _floor = sys.maxsize
 
     def __init__(self) -> None:
+        self._open()
         self.reset()
         # getrusage is the cheap way to the mark, but never shows less than a parent once held.
         self._floor = lifetime_peak() or 0
+
+    def _open(self) -> None:
+        self._file = os.open("/proc/self/clear_refs", os.O_WRONLY)
+        self._identity = os.fstat(self._file)[1:3]
 
     def peak(self) -> int:
         peak = lifetime_peak() or 0
@@ -57,12 +62,13 @@ class HighWaterMark(ResidentSize):
         return int(level) * 1024, int(peak) * 1024
 
     def reset(self) -> int:
-        # Opened each time: a test may close every descriptor, and reuse its number.
-        file = os.open("/proc/self/clear_refs", os.O_WRONLY)
-        try:
-            os.write(file, b"5")
-        finally:
-            os.close(file)
+        try:  # a test may close every descriptor, and give the number to a file of its own
+            still_ours = os.fstat(self._file)[1:3] == self._identity
+        except OSError:
+            still_ours = False
+        if not still_ours:
+            self._open()
+        os.write(self._file, b"5")
         return self.peak()
 
 

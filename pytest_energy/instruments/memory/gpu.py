@@ -36,6 +36,8 @@ def reset_torch_peak(cuda: Any) -> int:
 
 def before_torch_resets(action: Callable[[], None]) -> Callable[[], None] | None:
     """Call `action` whenever the program is about to erase CUDA's peak. Gives the way to stop."""
+    if "torch" not in modules:
+        return None
     # Every public way to reset ends in this private function, in the versions that have it.
     owner, name = real(modules.get("torch"), "_C"), "_cuda_resetPeakMemoryStats"
     if not real(owner, name):

@@ -24,7 +24,7 @@ def glibc() -> ctypes.CDLL | None:
     if sys.platform != "linux":
         return None
     try:
-        libc = ctypes.CDLL("libc.so.6")
+        libc = ctypes.PyDLL("libc.so.6")  # it keeps the GIL, which makes each call quicker
         libc.malloc_trim.argtypes = libc.malloc.argtypes = [ctypes.c_size_t]
     except (OSError, AttributeError):
         return None

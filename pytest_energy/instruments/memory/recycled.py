@@ -11,10 +11,11 @@ from ...system import os
 from .heap import glibc
 
 _SPACING = 256 * 2**10
-_PIECE = 120 * 2**10
-"""Just under the least size that glibc would map afresh."""
+_PIECE = 120 * 2**10 + 8
+"""Just under the least size that glibc would map afresh, and one that it does not round up."""
 _MOST_PIECES = 20_000
 _STAMP = b"<unused>"
+_Flag = ctypes.c_ubyte * 1
 
 
 def stamp_free_memory() -> list[int]:
@@ -23,14 +24,13 @@ def stamp_free_memory() -> list[int]:
         return []
     stamps: list[int] = []
     pieces: list[int] = []
-    resident = ctypes.create_string_buffer(1)
     try:
         # glibc serves holes first, and then the top of the heap, which must not be made to grow.
         while len(pieces) < _MOST_PIECES and (piece := libc.malloc(_PIECE)):
             pieces.append(piece)
-            heap_end, end = libc.sbrk(0), piece + libc.malloc_usable_size(piece)
+            heap_end, end = libc.sbrk(0), piece + _PIECE
             if (spot := piece + -piece % _SPACING) + len(_STAMP) <= end:
-                if libc.mincore(spot, 1, resident) == 0 and resident.raw[0] & 1:
+                if libc.mincore(spot, 1, resident := _Flag()) == 0 and resident[0] & 1:
                     ctypes.memmove(spot, _STAMP, len(_STAMP))
                     stamps.append(spot)
                 elif piece > heap_end:  # a thread's own heap, whose end we cannot ask for

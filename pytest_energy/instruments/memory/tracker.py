@@ -38,13 +38,14 @@ class MemoryTracker:
         self._sampler = Ticker(clock, self._sample, _SAMPLE_SECONDS)
         self._unhook_torch: Callable[[], None] | None = None
 
-    def begin(self, gpus: Sequence[KnowsMemory], stamp: bool) -> Watch:
+    def begin(self, gpus: Sequence[KnowsMemory], stamp: bool, childless: bool) -> Watch:
         watch, since = Watch(gpus), time.thread_time()
         with self._lock:
-            self._fold()  # what follows erases the peaks of the windows that are already open
+            if self._watches:
+                self._fold()  # what follows erases the peaks of the windows that are already open
             if stamp and self.own.exact:
                 watch.stamps = recycled.stamp_free_memory()
-            watch.children_entry = self._children.read()
+            watch.children_entry = 0 if childless else self._children.read()
             if cuda := torch_cuda():
                 watch.torch_entry = gpu.reset_torch_peak(cuda)
             elif gpus:
@@ -57,25 +58,24 @@ class MemoryTracker:
         self._clock.charge(since)
         return watch
 
-    def end(self, watch: Watch) -> None:
-        since = time.thread_time()
+    def end(self, watch: Watch, childless: bool) -> None:
+        since = time.thread_time() if watch.stamps else None  # checking those takes a while
         with self._lock:
             try:
-                self._fold()
+                self._fold(childless=childless)
             finally:
                 self._watches.remove(watch)
                 self._sampler.release()
                 if self._unhook_torch and not self._watches:
                     self._unhook_torch()
                     self._unhook_torch = None
-        self._clock.charge(since)
+        if since:
+            self._clock.charge(since)
 
-    def _fold(self, sampling: bool = False) -> None:
+    def _fold(self, sampling: bool = False, childless: bool = False) -> None:
         """Take the peaks so far into each open window."""
         with self._lock:
-            if not self._watches:
-                return
-            children = self._children.read()
+            children = 0 if childless else self._children.read()
             level, peak = self.own.read() if children else (0, self.own.peak())
             cuda = torch_cuda()
             for watch in self._watches:
