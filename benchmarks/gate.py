@@ -1,4 +1,4 @@
-"""How often the gate is right on this machine, beside pytest-benchmark's.
+"""How often the gate is right on this machine, beside its release's and pytest-benchmark's.
 
     pip install -e . torch pytest-benchmark
     python benchmarks/gate.py
@@ -22,6 +22,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
+
+import release
 
 EACH = 5
 UNITS = 20
@@ -85,8 +87,9 @@ def hogs(count: int) -> Iterator[None]:
 
 
 class Project:
-    def __init__(self, folder: Path, workload: str) -> None:
-        self.folder, self.source = folder, WORKLOADS[workload]
+    def __init__(self, folder: Path, workload: str, code: Path | None = None) -> None:
+        """`code` holds a pytest-energy to run in place of the installed one."""
+        self.folder, self.source, self.code = folder, WORKLOADS[workload], code
         self.peer_medians: list[float] = []
         folder.mkdir()
         self.size = int(self.run(sys.executable, "-c", self.source + CALIBRATION))
@@ -102,6 +105,8 @@ class Project:
         # An edit within a second that keeps the file's size would otherwise meet stale bytecode.
         environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
         environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+        if self.code:
+            environment["PYTHONPATH"] = str(self.code)
         done = subprocess.run(
             command, cwd=self.folder, env=environment, capture_output=True, text=True
         )
@@ -158,6 +163,8 @@ class Project:
 GATES = {
     "against": "--energy-against, +10%",
     "baseline": "--energy-baseline, +30%",
+    "released against": "the release's --energy-against, +10%",
+    "released baseline": "the release's --energy-baseline, +30%",
     "peer": "pytest-benchmark, +10%",
 }
 
@@ -183,9 +190,12 @@ def main() -> None:
     trials: dict[tuple[str, str], list[Trial]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
         projects = {c: Project(Path(scratch, "-".join(c)), c[0]) for c in conditions}
+        code = release.export(Path(scratch, "release"))
+        released = {c: Project(Path(scratch, "+".join(c)), c[0], code) for c in conditions}
         for _, condition, gate in product(range(options.runs), conditions, gates):
             with hogs((os.cpu_count() or 1) if condition[1] == "hog" else 0):
-                found = getattr(projects[condition], gate)()
+                project = (released if "released" in gate else projects)[condition]
+                found = getattr(project, gate.removeprefix("released "))()
             trials[gate, ", ".join(condition)] += found
             trials[gate, "all"] += found
             print(gate, *condition, describe(found), file=sys.stderr, flush=True)

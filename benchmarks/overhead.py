@@ -1,4 +1,4 @@
-"""What pytest-energy itself costs, beside its release, pyRAPL, Zeus and pytest-benchmark. For Linux.
+"""What pytest-energy itself costs, beside its release, pyRAPL, Zeus and pytest-benchmark (Linux).
 
     python -m venv /tmp/peers
     /tmp/peers/bin/pip install -e . -r benchmarks/requirements.txt

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..errors import EnergyError, needs_extra
 from ..results.record import Record
 from .model import Model
-from .observations import Observation, observe
+from .observations import DataPoint, observe
 from .terms import MODELS
 
 _MOST_FOLDS = 20
@@ -72,7 +72,7 @@ def fit_models(records: Sequence[Record]) -> dict[str, Fit]:
     return {kind: fit for kind, fit in fits.items() if fit}
 
 
-def _fit(kind: str, found: Sequence[Observation], folds: list[int], example: Record) -> Fit | None:
+def _fit(kind: str, found: Sequence[DataPoint], folds: list[int], example: Record) -> Fit | None:
     with needs_extra("report"):
         import numpy as np
         from statsmodels.regression.linear_model import OLS

@@ -28,7 +28,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Observation:
+class DataPoint:
     reference: Work | None
     work: Work
     joules: float
@@ -51,12 +51,10 @@ def _work(record: Record, is_reference: bool = False) -> Work:
     )
 
 
-def observe(records: Sequence[Record]) -> list[Observation]:
+def observe(records: Sequence[Record]) -> list[DataPoint]:
     counted = [r for r in records if r.value("macs") is not None and r.figures.joules is not None]
     if not (found := pairs(counted)):
-        return [
-            Observation(None, _work(r), r.figures.joules or 0, r.value("macs")) for r in counted
-        ]
+        return [DataPoint(None, _work(r), r.figures.joules or 0, r.value("macs")) for r in counted]
 
     def layer(reference: Record) -> tuple[object, ...]:
         counts = (reference.value(name) for name in ("macs", "operations", "peak_tensor_memory"))
@@ -69,7 +67,7 @@ def observe(records: Sequence[Record]) -> list[Observation]:
         levels.setdefault(layer(reference), []).append(reference.figures.joules or 0)
     level = {key: stats.median(joules) for key, joules in levels.items()}
     return [
-        Observation(
+        DataPoint(
             _work(reference, is_reference=True),
             _work(record),
             level[layer(reference)]
