@@ -88,9 +88,11 @@ def format_bytes(size: float | None) -> str:
     return f"{size:.0f} B"
 
 
-def format_change(ratio: float) -> str:
-    """1.05 as ``+5.0%``."""
-    return f"{ratio - 1:+,.1%}"
+def format_change(ratio: float, decimals: int = 1) -> str:
+    """1.05 as ``+5.0%``. Nobody can read thousands of percent, so 237 is ``237×``."""
+    if ratio >= 11:
+        return f"{ratio:,.0f}×" if ratio >= 99.95 else f"{ratio:.1f}×"
+    return f"{ratio - 1:+.{decimals}%}"
 
 
 def counted(number: int, noun: str) -> str:

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from .. import stats
+from ..results.average import average
 from ..results.checks import Check
+from ..results.measurement import Benchmark
 from ..results.metrics import JOULES, Metric
 from ..results.record import Record
 from .exact import judge_exact
 from .floor import judge_floor, sensor_step
-from .paired import FEWEST_PAIRS, UNUSABLE, PairSample, judge_paired, sample_of
+from .paired import FEWEST_PAIRS, UNUSABLE, PairSample, is_uneven, judge_paired, sample_of
 from .unseen import unless_unseen
 
 Turns = Sequence[tuple[int, Mapping[str, float | None]]]
@@ -31,6 +33,13 @@ class Evidence:
     def needs_passes(self) -> bool:
         """Whether a metric is still open that does not come from the turns."""
         return any(m.noise != "paired" and m not in self._final for m in self._records)
+
+    def is_uneven(self, tolerance: float) -> bool:
+        return any(is_uneven(samples, tolerance) for samples in self._samples.values() if samples)
+
+    def figures(self) -> Benchmark[None]:
+        """Today's, over all the processes."""
+        return average([new.figures for _, new in self._records[JOULES]])
 
     def add(self, old: Record, new: Record, turns: Turns) -> None:
         self.pairs += 1
@@ -71,7 +80,9 @@ class Evidence:
         before, now = ([record.value(metric.name) for record in side] for side in (olds, news))
         noise = stats.margin([b - a for a, b in zip(before, now, strict=True)], tail)
         step = max(sensor_step(metric, *pair) for pair in pairs)
-        check = judge_floor(metric, stats.mean(before), stats.mean(now), tolerance, noise, step)
+        means = [stats.mean(side) for side in (before, now)]
+        old, new = map(round, means) if metric.unit == "B" else means
+        check = judge_floor(metric, old, new, tolerance, noise, step)
         if len(pairs) < FEWEST_PAIRS and check.verdict == "regressed":
             return replace(check, verdict="inconclusive")
         return unless_unseen(check, metric, news)

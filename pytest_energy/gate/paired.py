@@ -13,6 +13,7 @@ UNUSABLE = Check("inconclusive", note="a figure is unknown or zero")
 
 _NEIGHBOURS = 2
 _LEAST_SKEW = 0.03
+_CHANCE_OF_A_MISS = 0.01
 
 
 def judge_ratio(old: float, ratio: stats.Ratio, tolerance: float) -> Check:
@@ -30,6 +31,7 @@ class PairSample(NamedTuple):
     old: float
     total_change: float
     typical_change: float
+    turns: int
 
 
 def sample_of(turns: Sequence[tuple[int, float | None]]) -> PairSample | None:
@@ -48,17 +50,30 @@ def sample_of(turns: Sequence[tuple[int, float | None]]) -> PairSample | None:
         for a, b in zip(known, known[distance:], strict=False)
         if a[0] != b[0] and a[1] and b[1]
     ]
-    return PairSample(old, total, stats.median(near) if near else total)
+    return PairSample(old, total, stats.median(near) if near else total, len(turns))
+
+
+def is_uneven(samples: Sequence[PairSample], tolerance: float) -> bool:
+    """The median is blind to a cost that only some calls pay, such as a flush."""
+    skew = sum((each.total_change - each.typical_change) * each.turns for each in samples)
+    return abs(skew) / sum(each.turns for each in samples) > max(tolerance, _LEAST_SKEW)
 
 
 def judge_paired(samples: Sequence[PairSample], tolerance: float, tail: float) -> Check:
-    """One sample from each pair of processes: the rounds of one process are not independent."""
+    """One sample from each pair of processes: the rounds of one process are not independent.
+
+    `tail` is the chance of a false alarm that may be taken. One is enough to turn a whole run red,
+    so it is smaller in a long run. A miss concerns only its own result.
+    """
     if len(samples) < 2:
         return UNUSABLE
-    olds, totals, logs = zip(*samples, strict=True)
-    # The median is blind to a cost that only some calls pay, such as a flush or a cache's filling.
-    if abs(stats.mean(totals) - stats.mean(logs)) > max(tolerance, _LEAST_SKEW):
-        logs = totals
-    margin = stats.margin(logs, tail) if len(samples) >= FEWEST_PAIRS else math.inf
-    ratio = stats.ratio_interval(math.exp(stats.mean(logs)), margin)
-    return judge_ratio(stats.mean(olds), ratio, tolerance)
+    uneven = is_uneven(samples, tolerance)
+    logs = [each.total_change if uneven else each.typical_change for each in samples]
+
+    def judged(chance: float) -> Check:
+        margin = stats.margin(logs, chance) if len(samples) >= FEWEST_PAIRS else math.inf
+        ratio = stats.ratio_interval(math.exp(stats.mean(logs)), margin)
+        return judge_ratio(stats.mean([each.old for each in samples]), ratio, tolerance)
+
+    check = judged(_CHANCE_OF_A_MISS)
+    return check if check.verdict in ("pass", "improved") else judged(min(tail, _CHANCE_OF_A_MISS))

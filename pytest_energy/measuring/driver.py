@@ -24,7 +24,6 @@ from .window import OpenWindow, fields_of
 M = TypeVar("M", bound=Measurement)
 Schedule = Iterable[tuple["Driver", Turn]]
 
-_WARM_SECONDS = 0.03
 _GENERATOR = "the function returns a generator, whose items are not in the figure"
 _ONE_ROUND = "one round cannot show the spread between rounds"
 
@@ -153,7 +152,7 @@ class Driver:
         self.panel = Panel(self.setting, "rounds")
         with self.panel.during("warm-up", turn):
             began, calls = self._now(), 1
-            while not self.call_seconds or self._now() - began < _WARM_SECONDS:
+            while not self.call_seconds or self._now() - began < turn.seconds:
                 start = self._now()
                 await self._round(calls)
                 self.call_seconds = max(self._now() - start, 1e-9) / calls

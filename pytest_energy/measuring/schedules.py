@@ -11,10 +11,11 @@ from .driver import Driver, Schedule
 DEFAULT_SECONDS = 0.5
 ROUND_SECONDS = 0.01
 """Short rounds let interleaved candidates share the machine's moods."""
-WARM_UP, OWN_PASSES = Turn("warm-up"), Turn("own passes", calls=3)
+WARM_UP, OWN_PASSES = Turn("warm-up", seconds=0.03), Turn("own passes", calls=3)
 
 _FEWEST_ROUNDS, _MOST_ROUNDS, _MOST_TURNS, _HELD_ROUNDS = 5, 200, 100, 10
 _FEWEST_STEPS = 6
+_SHORTEST_TURN_SECONDS = 0.003
 _COARSE_SECONDS = 1.45
 """A GPU's power wanders by several percent within a second; this long averages it to 2%."""
 
@@ -56,6 +57,12 @@ def standard(drivers: Sequence[Driver], plan: Plan) -> Schedule:
     else:
         yield from _interleaved(drivers, plan)
     yield from ((driver, OWN_PASSES) for driver in drivers)
+
+
+def turn_seconds(driver: Driver) -> float:
+    """The shortest turn that the sensors can tell from another. Short ones share more noise."""
+    step = max((channel.resolution_seconds for channel in driver.setting.sensors.fine), default=0)
+    return max(_SHORTEST_TURN_SECONDS, 10 * step)
 
 
 def _shuffled(drivers: Sequence[Driver]) -> list[Driver]:

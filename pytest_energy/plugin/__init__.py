@@ -17,6 +17,9 @@ _OPTIONS = (
     ("energy-save", "FILE", "merge this run into a baseline file"),
     ("energy-baseline", "FILE", "fail the tests that regressed against this file"),
     ("energy-against", "REF", "fail the tests that regressed against this git ref, both run now"),
+    ("energy-tests", "WHOSE", "current: run today's test files on the ref too (default: ref)"),
+    ("energy-build", "COMMAND", "run this in the ref's tree first, as to compile extensions"),
+    ("energy-install", None, "install the ref with its own dependencies, through uv"),
     ("energy-resume", "FILE", "note finished tests in this file, and skip those that it holds"),
     ("energy-time-budget", "SECONDS", "how long --energy-against may try a result (default: 30)"),
     ("energy-grid-intensity", "G_PER_KWH", "report CO2 for this many grams a kWh"),
@@ -69,8 +72,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "energy(max_joules=, max_memory=, max_gpu_memory=, max_macs=, ops=, counts_from=, "
-        "tolerance=, rounds=, min_time=, relative_to=, first_call=): with --energy, measure and "
-        "gate this test",
+        "tolerance=, rounds=, min_time=, relative_to=, first_call=, exclusive=): with --energy, "
+        "measure and gate this test",
     )
     wanted = any(map(config.getoption, _IMPLY_ENERGY)) or config.getini("energy")
     only_listing = config.getoption("collectonly", False) or config.getoption("help", False)

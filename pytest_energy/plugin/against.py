@@ -1,20 +1,19 @@
 """``--energy-against``: it runs before the tests, so that each can fail in its call phase."""
 
-import tempfile
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Mapping
 
 import pytest
 
 from ..errors import EnergyError
-from ..results.values import shorten
+from ..system import time
 from ..tables import printable
-from ..units import format_seconds
-from ..workers.checkout import Ref
-from ..workers.comparison import Finding, RefComparison
+from ..units import counted, format_seconds
+from ..workers.against_ref import Request, compare_with_ref
 from ..workers.invocation import Invocation
-from .marker import is_gated
+from ..workers.messages import GatedTest
+from ..workers.progress import Finding
+from ..workers.trees.ref import Ref, working_tree
+from .identity import gated_tests
 from .options import Options
 
 
@@ -23,52 +22,49 @@ class Against:
         self, config: pytest.Config, options: Options, invocation: Invocation, notes: list[str]
     ) -> None:
         assert options.against
-        self._ref = Ref.find(options.against, config.rootpath)
-        self._config, self._options, self._invocation = config, options, invocation
-        self._notes = notes
+        try:
+            ref = Ref.find(options.against, working_tree(invocation.rootdir, invocation.folder))
+        except EnergyError as error:
+            raise EnergyError(f"--energy-against: {error}") from None
+        notes += filter(None, [ref.divergence()])
+        self._request = Request(
+            ref,
+            options.tolerance,
+            options.time_budget,
+            options.current_tests,
+            options.build,
+            options.install,
+        )
+        self._config, self._invocation, self._notes = config, invocation, notes
         self.findings: dict[str, Finding] = {}
 
     def _say(self, text: str) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
-            terminal.write_line(f"energy: against {self._ref.name}: {text}")
+            terminal.write_line(printable(f"energy: against {self._request.ref.name}: {text}"))
             terminal.flush()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         stopping = session.testsfailed and not self._config.option.continue_on_collection_errors
-        if not stopping and (gated := [item for item in session.items if is_gated(item)]):
-            self._run(gated)
+        if not stopping and (tests := gated_tests(session.items)):
+            self._run(tests)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self) -> None:
         # The controller collects nothing, and its workers must not run beside ours.
-        self._run([])
+        self._run(None)
 
-    def _run(self, items: Sequence[pytest.Item]) -> None:
-        ref, options = self._ref, self._options
-        scratch = tempfile.TemporaryDirectory(prefix="pytest-energy-", ignore_cleanup_errors=True)
+    def _run(self, tests: Mapping[str, GatedTest] | None) -> None:
+        start = time.perf_counter()
         try:
-            with scratch:
-                tree = Path(scratch.name).resolve() / "ref" / ref.root.name
-                ref.export(tree)
-                if changed := ref.changed_dependency_files(tree):
-                    self._notes.append(
-                        f"dependency files differ from {ref.name} ({', '.join(changed[:5])}), but "
-                        "both sides ran in this environment, so that change is not measured"
-                    )
-                invocation = replace(self._invocation, packages=ref.own_packages())
-                comparison = RefComparison(
-                    invocation, ref, tree, options.tolerance, options.time_budget, self._say
-                )
-                comparison.run(
-                    {shorten(item.nodeid) for item in items} or None,
-                    sorted({str(item.path.resolve()) for item in items}) or None,
-                )
-        except EnergyError as error:
-            raise pytest.UsageError(str(error)) from None
-        for name, test in comparison.tests.items():
-            self.findings[name] = test.finding
-            if self._config.option.verbose > 0:
-                self._say(f"{test.pairs} pairs in {test.seconds:.2f} s for {printable(name)}")
-        total = sum(test.seconds for test in comparison.tests.values())
-        self._say(f"{ref.commit[:10]}, measured for {format_seconds(total)}")
+            outcome = compare_with_ref(self._request, self._invocation, tests, self._say)
+        except (EnergyError, OSError) as error:
+            raise pytest.UsageError(f"--energy-against: {error}") from None
+        self.findings |= outcome.findings
+        self._notes += outcome.notes
+        if self._config.option.verbose > 0:
+            for name, (pairs, seconds) in outcome.efforts.items():
+                self._say(f"{pairs} pairs in {seconds:.2f} s for {name}")
+        count, took = counted(len(outcome.findings), "test"), time.perf_counter() - start
+        commit = self._request.ref.commit[:10]
+        self._say(f"compared {count} with {commit} in {format_seconds(took)}")

@@ -12,6 +12,8 @@ from ..reports.terminal import summary
 from ..results.file import Results, merge_into
 from ..results.machine import Machine
 from ..results.record import Record
+from ..results.values import shorten
+from ..tables import printable
 from .distributed import received_with
 from .judge import Judge
 from .options import Options
@@ -114,8 +116,21 @@ class Collector:
         except EnergyError as error:
             self._errors.append(str(error))
 
+    def _shown_as_failures(self, terminal: "pytest.TerminalReporter") -> set[str]:
+        """Once is enough, so the short summary, which comes next, gets a word in place of each."""
+        shown = set()
+        failed = {shorten(report.nodeid): report for report in terminal.stats.get("failed", ())}
+        for record in self._results.records if terminal.config.option.tbstyle != "no" else ():
+            if record.id in failed and (names := self._judge.policy.failing_checks(record)):
+                shown |= {printable(f"{record.label}: {record.explain(name)}") for name in names}
+                if crash := getattr(failed[record.id].longrepr, "reprcrash", None):
+                    crash.message = f"verdict: {record.verdict}"
+        return shown
+
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        lines = list(summary(self._results, grid_intensity=self._options.grid_intensity))
+        shown = self._shown_as_failures(terminalreporter)
+        intensity = self._options.grid_intensity
+        lines = list(summary(self._results, grid_intensity=intensity, shown=shown))
         lines += [(line, None) for line in self._written]
         lines += [(f"ERROR: {error}", "red") for error in self._errors]
         if lines:

@@ -12,7 +12,7 @@ from ..gate.stored import Baseline
 from ..results.machine import Machine
 from ..results.record import Record
 from ..sources.sharing import Ticket
-from ..workers.comparison import Finding
+from ..workers.progress import Finding
 
 _KEY = "pytest_energy"
 

@@ -13,13 +13,15 @@ from ..gate.stored import Baseline
 from ..results.checks import Check
 from ..results.file import read_results
 from ..results.machine import Machine, key_of
+from ..results.measurement import Benchmark
 from ..results.metrics import COUNTS
 from ..results.record import Record
 from ..results.values import shorten
-from ..workers.comparison import Finding
 from ..workers.invocation import Invocation
 from ..workers.messages import Done
 from ..workers.process import run_alone
+from ..workers.progress import Finding
+from .identity import key_of_test
 from .marker import Marker
 from .options import Options
 
@@ -60,8 +62,17 @@ class Judge:
             "--energy-save, or compare with a git ref using --energy-against"
         )
 
+    def figures_of(self, item: pytest.Item) -> Mapping[str, Benchmark[None]]:
+        """By name, the results that were measured beside the ref, and need no measuring again.
+
+        A baseline needs yardsticks beside its figures, and a slow logger one long load.
+        """
+        if self._findings is None or self._options.save or self._options.hold:
+            return {}
+        return self._findings.get(shorten(item.nodeid), _NOT_COMPARED).figures
+
     def _run_alone(self, item: pytest.Item) -> Done:
-        return run_alone(self._invocation, shorten(item.nodeid), item.path)
+        return run_alone(self._invocation, key_of_test(item), item.path)
 
     def measured_afresh(
         self, item: pytest.Item, records: Sequence[Record], machine: Machine
@@ -139,7 +150,19 @@ def _unconfirmed(record: Record, why: str) -> Record:
 
 
 def _with_finding(record: Record, finding: Finding) -> Record:
-    """Figures from side by side outrank stored ones, unless they have no noise."""
-    checks = finding.checks.get(record.key[1]) or {"joules": finding.otherwise}
+    """Figures from side by side outrank stored ones, unless they have no noise.
+
+    A result and its checks must show one figure. A ratio holds for whichever calls gave the
+    result; other checks are of the figures themselves.
+    """
+    checks = dict(finding.checks.get(record.key[1]) or {"joules": finding.otherwise})
+    figures = record.figures
+    for name, check in checks.items():
+        if record.metric_of(name).noise == "paired" and check.ratio and (now := record.value(name)):
+            checks[name] = replace(check, old=now / check.ratio, new=now)
+        elif record.metric_of(name).noise != "paired" and check.new is not None:
+            figures = figures.with_figure(name, check.new)
     stored = {n: c for n, c in record.checks.items() if record.metric_of(n).noise == "exact"}
-    return replace(record, checks=stored | checks, source_changed=finding.source_changed)
+    return replace(
+        record, figures=figures, checks=stored | checks, source_changed=finding.source_changed
+    )

@@ -52,6 +52,7 @@ def _path(value: object) -> Path:
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "first_call": _flag,
+    "exclusive": _flag,
     "ops": _flag,
     "counts_from": _path,
     "tolerance": parse_tolerance,
@@ -65,6 +66,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 class Marker:
     budgets: Mapping[str, float] = field(default_factory=dict)
     first_call: bool = True
+    exclusive: bool = False
     ops: bool = False
     counts_from: Path | None = None
     tolerance: float | None = None

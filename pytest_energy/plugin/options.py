@@ -24,6 +24,12 @@ def _parse_intensity(value: object) -> float:
     return parse_quantity(value, {"g/kWh": 1.0})
 
 
+def _is_current(value: object) -> bool:
+    if value not in ("current", "ref"):
+        raise ValueError(f"{value!r} is neither current nor ref")
+    return value == "current"
+
+
 @dataclass(frozen=True)
 class Options:
     sources: tuple[str, ...]
@@ -31,6 +37,9 @@ class Options:
     baseline: Path | None
     resume: Path | None
     against: str | None
+    current_tests: bool
+    build: str | None
+    install: bool
     time_budget: float
     grid_intensity: float | None
     reports: tuple[Path, ...]
@@ -68,6 +77,9 @@ def parse_options(config: pytest.Config) -> Options:
         baseline=optional_path("energy_baseline"),
         resume=optional_path("energy_resume"),
         against=setting("energy_against") or None,
+        current_tests=parsed("energy_tests", _is_current, False),
+        build=setting("energy_build") or None,
+        install=setting("energy_install"),
         time_budget=parsed("energy_time_budget", parse_seconds, DEFAULT_TIME_BUDGET),
         grid_intensity=parsed("energy_grid_intensity", _parse_intensity, None),
         reports=tuple(path("energy_report", text) for text in setting("energy_report")),

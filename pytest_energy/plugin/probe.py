@@ -20,7 +20,7 @@ from ..measuring.panel import Panel
 from ..measuring.schedules import OWN_PASSES, Plan
 from ..measuring.window import OpenWindow
 from ..results.average import average
-from ..results.measurement import Measurement
+from ..results.measurement import Benchmark, Measurement
 from ..warning import CodedWarning
 from .marker import Marker
 from .unmeasured import call_each
@@ -39,6 +39,7 @@ class Probe:
 
     Args:
         has_examples: Hypothesis calls the test many times, and gives each call a deadline.
+        known: By name, the results that have been measured beside a git ref already.
     """
 
     def __init__(
@@ -48,7 +49,9 @@ class Probe:
         marker: Marker,
         schedule: MakeSchedule,
         has_examples: bool,
+        known: Mapping[str, Benchmark[None]],
     ) -> None:
+        self.known, self._timed_here = known, set[str | None]()
         self._setting, self._plan, self.marker = setting, plan, marker
         self._schedule, self._has_examples = schedule, has_examples
         self.extra: dict[str, Any] = {}
@@ -98,7 +101,9 @@ class Probe:
         plan, once = replace(self._plan, **options), self._has_examples
         paced = self._claim(candidates) and self._setting.paced
         setting = replace(self._setting, memory=plan.memory, idle=plan.idle, paced=paced)
-        if isenabled() and not once:
+        # Candidates are compared with each other, so they must take their turns here.
+        known = self.known.get(next(iter(candidates)) or "") if len(candidates) == 1 else None
+        if isenabled() and not once and not known:
             collect()  # or a garbage collection that earlier tests made due may hit the first call
         drivers = [Driver(fn, setup, setting, n, once, True) for n, fn in candidates.items()]
 
@@ -107,7 +112,11 @@ class Probe:
                 await driver.finish_first_call()
             schedule = [(d, OWN_PASSES) for d in drivers] if once else self._schedule(drivers, plan)
             try:
-                results = await run(drivers, schedule)
+                if known:
+                    results = [replace(known, value=drivers[0].result().value)]
+                else:
+                    self._timed_here.update(candidates)
+                    results = await run(drivers, schedule)
             except (EnergyError, pytest.exit.Exception):
                 raise
             except Exception as error:  # without --energy, that call would never have been made
@@ -190,8 +199,13 @@ class Probe:
 
     def results(self) -> list[Measurement]:
         """One for each name that has a figure so far."""
-        found = []
-        for runs in filter(None, self._runs.values()):
+        found: list[Measurement] = []
+        for name, runs in self._runs.items():
+            if not runs:
+                continue
+            if name not in self._timed_here and (known := self.known.get(name or "")):
+                found.append(known)
+                continue
             mean = average(runs, peak=max) if len(runs) > 1 else None
             found.append(replace(mean, warnings=[*mean.warnings, _EXAMPLES]) if mean else runs[0])
         return found

@@ -73,7 +73,8 @@ class Recorder:
                 paced=self.paced,
             )  # fmt: skip
             examples = getattr(getattr(item, "obj", None), "is_hypothesis_test", None) is True
-            item.stash[_PROBE] = Probe(setting, plan, marker, self.schedule, examples)
+            known = self._judge.figures_of(item) if self._judge else {}
+            item.stash[_PROBE] = Probe(setting, plan, marker, self.schedule, examples, known)
         return item.stash[_PROBE]
 
     # Outermost, so that a plugin that traces each test has not begun.
@@ -148,9 +149,9 @@ class Recorder:
     def _conclude(self, item: pytest.Item, probe: Probe, traced: bool) -> None:
         try:
             probe.check_awaited()
-            self._note(item, traced, probe.results(), probe)
+            self._note(item, traced and not probe.known, probe.results(), probe)
             extra, (records, machine) = values.extra(probe.extra), item.stash[_RECORDS]
-            if self._judge and self._left_tracing:
+            if self._judge and self._left_tracing and not probe.known:
                 records, machine = self._judge.measured_afresh(item, records, machine)
             records = [replace(record, extra=extra) for record in records]
             if self._judge:

@@ -1,12 +1,12 @@
 """pytest inside a worker's process: it runs the tests that it is told to, when it is told to."""
 
 import contextlib
-import hashlib
-import inspect
+import gc
 import os
 import sys
 import tracemalloc
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from pickle import dumps, load
 from typing import BinaryIO
@@ -16,26 +16,30 @@ import pytest
 from .. import system
 from ..instruments.protocol import Turn
 from ..measuring.driver import Driver, Schedule
-from ..measuring.schedules import WARM_UP, Plan, standard
+from ..measuring.schedules import Plan, standard, turn_seconds
 from ..process import this_process
 from ..results.machine import Machine, is_traced
 from ..results.record import Record
-from ..results.values import shorten
 from ..sources.sharing import borrow
 from ..workers import messages
+from ..workers.imports import Imports
 from . import RECORDER, WORKER
+from .identity import gated_tests, key_of_test
 from .marker import is_gated, read_marker
 from .options import parse_options
 from .recorder import Recorder
+from .timeouts import Timeouts
 
 # Options that would make a worker write the user's files, wait for input or start more processes.
 _DISARMED = {
     "numprocesses": 0, "dist": "no", "tx": [], "distload": False, "looponfail": False,
     "xmlpath": None, "htmlpath": None, "report_log": None, "json_report": False, "pastebin": None,
     "allure_report_dir": None, "log_file": os.devnull, "usepdb": False, "trace": False,
-    "lf": False, "failedfirst": False, "stepwise": False, "maxfail": 0, "reruns": 0, "timeout": 0,
-    "testmon": False, "collectonly": False, "no_energy": False,
+    "lf": False, "failedfirst": False, "stepwise": False, "maxfail": 0, "reruns": 0,
+    "session_timeout": 1e9, "testmon": False, "collectonly": False, "no_energy": False,
 }  # fmt: skip
+_WARM_UP = Turn("warm-up", seconds=0.005)
+"""Short, since a median of turns forgives the first few."""
 
 
 def _move_to(core: int) -> None:
@@ -50,13 +54,6 @@ def _move_to(core: int) -> None:
             system.os.sched_setaffinity(0, allowed)
 
 
-def _describe(item: pytest.Item) -> messages.GatedTest:
-    source = ""
-    with contextlib.suppress(AttributeError, OSError, TypeError):
-        source = inspect.getsource(item.function)  # type: ignore[attr-defined]
-    return messages.GatedTest(str(item.path.resolve()), hashlib.sha256(source.encode()).hexdigest())
-
-
 def _cause(report: pytest.TestReport | pytest.CollectReport) -> str:
     if isinstance(report.longrepr, tuple):
         return report.longrepr[2]
@@ -69,11 +66,10 @@ def _cause(report: pytest.TestReport | pytest.CollectReport) -> str:
 class WorkerSession:
     __name__ = WORKER
 
-    def __init__(
-        self, orders: BinaryIO, answers: BinaryIO, foreign: Callable[[], list[str]]
-    ) -> None:
-        self._orders, self._answers, self._foreign = orders, answers, foreign
+    def __init__(self, orders: BinaryIO, answers: BinaryIO) -> None:
+        self._orders, self._answers = orders, answers
         self.start: messages.Start = load(orders)
+        self.timeouts, self._imports = Timeouts(), Imports()
         self._errors: dict[str, str] = {}
         self._problem: str | None = None
         self._measured: tuple[Sequence[Record], Machine] = (), {}
@@ -82,9 +78,10 @@ class WorkerSession:
     def _reply(self, answer: messages.Answer) -> messages.Order:
         """Answer, and wait for the next order."""
         try:
-            self._answers.write(dumps(answer))
-            self._answers.flush()
-            order: messages.Order = load(self._orders)
+            with self.timeouts.paused():
+                self._answers.write(dumps(answer))
+                self._answers.flush()
+                order: messages.Order = load(self._orders)
         except (OSError, EOFError):
             pytest.exit("no more orders", 0)
         return order
@@ -93,7 +90,7 @@ class WorkerSession:
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         vars(config.option).update({k: v for k, v in _DISARMED.items() if k in config.option})
         config.option.basetemp = os.path.join(self.start.scratch, "tmp")
-        if self.start.is_ref:
+        if self.start.tree != self.start.work:
             # A file or a test that the ref lacks would be a usage error.
             paths = dict.fromkeys(argument.partition("::")[0] for argument in config.args)
             config.args = [p for p in paths if config.option.pyargs or os.path.exists(p)]
@@ -116,9 +113,15 @@ class WorkerSession:
         )
         return True if is_other else None
 
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
         if not report.passed:
-            self._errors[report.nodeid.removeprefix(".")] = _cause(report)
+            where = str(collector.path.resolve()).replace(self.start.tree, self.start.work)
+            self._errors["" if collector.parent is None else where] = _cause(report)
+        return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         skipped_subtest = report.skipped and hasattr(report, "context")
@@ -127,17 +130,30 @@ class WorkerSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
-        items = {shorten(item.nodeid): item for item in session.items}
-        tests = {name: _describe(item) for name, item in items.items() if is_gated(item)}
-        answer: messages.Answer = messages.Collected(tests, self._errors, self._foreign())
-        while isinstance(order := self._reply(answer), messages.RunTest):
-            # Where it takes turns, the other side is the yardstick.
-            self._recorder.paced = order.core is None
-            self._recorder.schedule = standard if order.core is None else self._on_order
-            if order.core is not None:
-                _move_to(order.core)
-            missing = messages.Done("its id differs from process to process")
-            answer = self._run(items[order.test]) if order.test in items else missing
+        trees = self.start.tree, self.start.work
+        items = {key_of_test(item, *trees): item for item in session.items if is_gated(item)}
+        tests = gated_tests(items.values(), *trees)
+        order = self._reply(messages.Collected(tests, self._errors, self._imports.news()))
+        if not isinstance(order, messages.RunTest) or order.core is not None:
+            # Code that keeps objects sets off collections, which would walk all of pytest's too.
+            gc.collect()
+            gc.freeze()
+        while True:
+            if isinstance(order, messages.RunTest) and order.key in items:
+                # Where it takes turns, the other side is the yardstick.
+                self._recorder.paced = order.core is None
+                self._recorder.schedule = standard if order.core is None else self._on_order
+                if order.core is not None:
+                    _move_to(order.core)
+                done = self._run(items[order.key])
+            elif isinstance(order, messages.TearDown):
+                with contextlib.suppress(Exception, pytest.fail.Exception):  # pytest will report it
+                    session._setupstate.teardown_exact(None)
+                gc.collect()  # a fixture may leave that to close its socket
+                done = messages.Done(None)
+            else:
+                done = messages.Done("its id differs from process to process")
+            order = self._reply(replace(done, loaded=self._imports.news()))
 
     def _run(self, item: pytest.Item) -> messages.Done:
         self._problem, self._took_turns = None, set()
@@ -152,16 +168,17 @@ class WorkerSession:
             sys.settrace(None)
             sys.setprofile(None)
         if self._problem:
-            return messages.Done(self._problem, foreign=self._foreign())
+            return messages.Done(self._problem)
         records = {record.key[1]: record for record in self._measured[0]}
         turns, tolerance = frozenset(self._took_turns), read_marker(item).tolerance
-        return messages.Done(None, records, self._measured[1], turns, tolerance, self._foreign())
+        return messages.Done(None, records, self._measured[1], turns, tolerance)
 
     def _on_order(self, drivers: Sequence[Driver], plan: Plan) -> Schedule:
         """The schedule of a benchmark that takes turns with its twin in another process."""
         for driver in drivers:
-            yield driver, WARM_UP
-            order = self._reply(messages.AtBenchmark(driver.name or "", driver.call_seconds))
+            yield driver, _WARM_UP
+            lengths = driver.call_seconds, turn_seconds(driver)
+            order = self._reply(messages.AtBenchmark(driver.name or "", *lengths))
             while isinstance(order, messages.TakeTurn):
                 _move_to(order.core)
                 yield driver, Turn("timed", order.calls)
@@ -175,11 +192,10 @@ class WorkerSession:
             self._took_turns.add(driver.name or "")
 
 
-def serve(
-    protocol: int, orders: BinaryIO, answers: BinaryIO, foreign: Callable[[], list[str]]
-) -> None:
+def serve(protocol: int, orders: BinaryIO, answers: BinaryIO) -> None:
     if protocol != messages.PROTOCOL:
         raise SystemExit("error: the two sides have incompatible versions of pytest-energy")
-    session = WorkerSession(orders, answers, foreign)
+    session = WorkerSession(orders, answers)
     cache = f"cache_dir={os.path.join(session.start.scratch, 'cache')}"
-    pytest.main(["--energy", "-o", cache, *session.start.arguments], plugins=[session])
+    arguments = ["--energy", "-o", cache, *session.start.arguments]
+    pytest.main(arguments, plugins=[session, session.timeouts])

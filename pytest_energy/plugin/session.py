@@ -15,7 +15,6 @@ from ..sources.sensors import Sensors
 from ..sources.sharing import Ticket, borrow, share
 from ..workers.invocation import Invocation
 from . import RECORDER, WORKER, distributed
-from .against import Against
 from .collector import Collector
 from .exclusive import Exclusive
 from .judge import Judge
@@ -51,6 +50,8 @@ def _start_main(config: pytest.Config, options: Options) -> None:
     if options.save or options.reports or options.against:
         register(Termination())
     if options.against:
+        from .against import Against  # only this needs git and the readers of project files
+
         register(against := Against(config, options, invocation, notes))
         findings = against.findings
     judge = Judge(options, baseline, findings, invocation)

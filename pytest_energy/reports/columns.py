@@ -27,7 +27,8 @@ def change(check: Check | None) -> str:
         return ""
     if check.low is None or check.high is None:
         return format_change(check.ratio)
-    return f"{format_change(check.ratio)} ({check.low - 1:+.0%} to {check.high - 1:+.0%})"
+    low, high = format_change(check.low, 0), format_change(check.high, 0)
+    return f"{format_change(check.ratio)} ({low} to {high})"
 
 
 def _optional(format: Callable[[float], str], value: float | None) -> str:

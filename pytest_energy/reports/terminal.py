@@ -1,6 +1,6 @@
 """The summary at the end of a run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
 from ..results.file import Results
@@ -32,7 +32,10 @@ def _table(records: Sequence[Record]) -> Iterator[Line]:
             yield line, _COLOURS.get(record.verdict or "")
 
 
-def summary(results: Results, *, grid_intensity: float | None = None) -> Iterator[Line]:
+def summary(
+    results: Results, *, grid_intensity: float | None = None, shown: Collection[str] = ()
+) -> Iterator[Line]:
+    """`shown` has the lines that have been printed already, as tests' failures."""
     gated = [record for record in results.records if record.gated]
     others = [record for record in results.records if not record.gated]
     hungriest = hungriest_first(others)[:HUNGRIEST]
@@ -45,13 +48,14 @@ def summary(results: Results, *, grid_intensity: float | None = None) -> Iterato
         header, *rows = align(table(hungriest))
         yield header, "bold"
         yield from ((row, None) for row in rows)
-    shown = [*gated, *hungriest]
-    if shown:
+    listed = [*gated, *hungriest]
+    if listed:
         yield "", None
     for verdict in EXPLAINED:
         for record, text in explanations(gated, verdict):
-            yield printable(f"{record.label}: {text}"), _COLOURS[verdict]
-    for remark in [*remarks(shown), *results.notes]:
+            if (line := printable(f"{record.label}: {text}")) not in shown:
+                yield line, _COLOURS[verdict]
+    for remark in [*remarks(listed), *results.notes]:
         yield printable(f"note: {remark}"), "yellow"
     for line in [
         *describe_totals(results.records, grid_intensity),

@@ -29,6 +29,10 @@ def average(runs: Sequence[Measurement], peak: Callable[..., Any] = stats.median
         sensor = math.hypot(*(part.uncertainty or 0 for part in parts)) / len(parts)
         return math.hypot(stats.margin(known), sensor) if len(known) == len(parts) else None
 
+    def room(metric: str) -> float | None:
+        rooms = [run.unseen.get(metric, 0) for run in runs]
+        return None if None in rooms else max(each or 0 for each in rooms)
+
     fields = {
         name: mean(getattr(run, name) for run in runs)
         for name in ("seconds", "cpu_seconds", "joules", "net_joules")
@@ -46,7 +50,7 @@ def average(runs: Sequence[Measurement], peak: Callable[..., Any] = stats.median
         "domains": domains,
         "warnings": list(dict.fromkeys(warning for run in runs for warning in run.warnings)),
         "windows": [window for run in runs for window in run.windows],
-        "unseen": {metric: None for run in runs for metric in run.unseen},
+        "unseen": {metric: room(metric) for run in runs for metric in run.unseen},
         "others": {
             key: mean(run.others.get(key, value) for run in runs)
             for key, value in runs[0].others.items()

@@ -1,7 +1,7 @@
 """The outcome of judging one metric."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..units import format_change
@@ -37,6 +37,9 @@ class Check:
     def ruled_out(self) -> str:
         """The least growth that a pass has shown not to be there, such as ``+12.0%``."""
         return format_change(max(1, self.high)) if self.verdict == "pass" and self.high else ""
+
+    def noting(self, more: str) -> "Check":
+        return replace(self, note=f"{self.note}; {more}" if self.note else more)
 
     def explain(self, metric: Metric, is_budget: bool) -> str:
         """One sentence with the old figure, the new one and the interval."""

@@ -80,6 +80,14 @@ class Measurement(Frozen, kw_only=True):
         """A copy with the `changes`, which does not keep a benchmarked function's result alive."""
         return Measurement(**{name: getattr(self, name) for name in Measurement._fields} | changes)
 
+    def with_figure(self, metric: str, value: Any) -> "Measurement":
+        """A copy in which `figure(metric)` is that value."""
+        field, _, inner = metric.partition(".")
+        value = {**(self.figure(field) or {}), inner: value} if inner else value
+        if field in Measurement._fields:
+            return self.figures(**{field: value})
+        return self.figures(others=self.others | {field: value})
+
     def to_dict(self) -> dict[str, Any]:
         """The figures as they appear in a results file."""
         return {

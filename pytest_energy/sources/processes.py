@@ -23,11 +23,11 @@ def may_have_children() -> bool:
     return True
 
 
-def descendants() -> list[int]:
-    """Process ids, parents before their children."""
+def descendants(of: int | None = None) -> list[int]:
+    """Process ids, parents before their children. By default, those of this process."""
     if not HAS_PROC:
-        return [child.pid for child in _ask_psutil(os.getpid(), "children", True)]
-    family = [os.getpid()]
+        return [child.pid for child in _ask_psutil(of or os.getpid(), "children", True)]
+    family = [of or os.getpid()]
     for pid in family:
         with contextlib.suppress(OSError):  # it has just ended
             for thread in os.listdir(f"/proc/{pid}/task"):

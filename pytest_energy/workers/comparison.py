@@ -1,143 +1,189 @@
-"""The working tree against a git ref, in pairs of fresh processes until each verdict is clear."""
+"""Tests on both sides, in one pair of fresh processes after another until each verdict is clear."""
 
 import contextlib
 import random
-import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from ..errors import EnergyError
-from ..gate.evidence import Evidence
-from ..gate.paired import FEWEST_PAIRS
+from ..gate.paired import NEW, OLD
 from ..results.checks import Check
-from .checkout import Ref
+from ..system import time
+from ..units import counted
 from .invocation import Invocation
 from .messages import Collected
-from .pair import Pair, PairResult
-from .process import Worker
+from .pair import Pair, PairResult, Visit
+from .process import Blocked, Worker
+from .progress import Apart, Progress
+from .scratch import Scratch
+from .trees.loaded import LoadedCode
 
-MOST_PAIRS = 40
-_FIRST_PAIR_SECONDS = 0.3
-_LONGEST_PAIR_SECONDS = 1.0
+_QUIET_SECONDS = 10
+_SLOW_FIXTURE_SECONDS = 2
 
-
-@dataclass
-class Finding:
-    """What the comparison found about one test."""
-
-    checks: dict[str, dict[str, Check]] = field(default_factory=dict)
-    """By the result's name, then by metric."""
-    otherwise: Check = Check("inconclusive", note="the two sides never reached it together")  # noqa: RUF009
-    """The verdict of a result that has no checks."""
-    source_changed: bool = False
-
-
-@dataclass
-class Progress:
-    """How far one test has come."""
-
-    file: str
-    open: bool
-    finding: Finding = field(default_factory=Finding)
-    evidence: dict[str, Evidence] = field(default_factory=dict)
-    settled: set[str] = field(default_factory=set)
-    tolerance: float | None = None
-    pairs: int = 0
-    seconds: float = 0.0
-    """Spent on it so far, its share of starting the processes aside."""
-    startup_seconds: float = 0.0
+Tests = Mapping[str, Progress]
+"""By their keys."""
 
 
 @dataclass
 class RefComparison:
     invocation: Invocation
-    ref: Ref
-    tree: Path
-    """Where the ref's files are."""
-    tolerance: float
+    code: LoadedCode
+    scratch: Scratch
     budget_seconds: float
+    tests_in_run: int
     say: Callable[[str], None]
-    tests: dict[str, Progress] = field(default_factory=dict)
+    loaded: tuple[dict[str, str], dict[str, str]] = field(default_factory=lambda: ({}, {}))
+    """All that the ref's side and today's have loaded."""
+    _pairs: int = 0
+    _said_at: float = 0.0
 
-    def run(self, wanted: Collection[str] | None, files: list[str] | None) -> None:
-        for number in range(1, MOST_PAIRS + 1):
-            start, seed = time.perf_counter(), random.SystemRandom().randrange(1, 2**32)
-            with contextlib.ExitStack() as stack:
-                # Equal hash seeds spare the pair one source of chance; each pair draws its own.
-                old, new = (
-                    stack.enter_context(Worker(self.invocation, self.ref.root, tree, files, seed))
-                    for tree in (self.tree, self.ref.root)
-                )
-                collected = old.collected(), new.collected()
-                if number == 1:
-                    self._list_tests(*collected, wanted)
-                self._measure(Pair(old, new), number, time.perf_counter() - start)
-            files = sorted({test.file for test in self.tests.values() if test.open})
-            if not files:
-                return
+    def run(self, tests: Tests) -> set[str]:
+        """Gives the tests that the ref's side did not collect."""
+        lacking: set[str] = set()
+        while undecided := {key: each for key, each in tests.items() if each.open}:
+            start = time.perf_counter()
+            # Those that need the whole pair to themselves wait until they are the only ones left.
+            sharing = {k: t for k, t in undecided.items() if t.apart < Apart.BY_PROCESSES}
+            with self._pair(chosen := sharing or undecided) as (pair, collected):
+                lacking |= self._drop_uncollected(chosen, *collected)
+                if not (chosen := {key: each for key, each in chosen.items() if each.open}):
+                    continue
+                self._pairs += 1
+                self._tell(f"{len(undecided)} of {counted(len(tests), 'test')} undecided")
+                measure = self._in_turns if sharing else self._by_processes
+                seen = measure(pair, chosen, (time.perf_counter() - start) / len(chosen))
+            doubts = self._doubts(pair)
+            results = max(self.tests_in_run, sum(len(each.evidence) for each in tests.values()))
+            for each in seen:
+                each.doubts = list(dict.fromkeys([*each.doubts, *doubts]))
+                each.judge(results, self.budget_seconds)
+        if len(tests) > 1:
+            self._narrow_doubts(tests)
+        return lacking
 
-    def _list_tests(self, old: Collected, new: Collected, wanted: Collection[str] | None) -> None:
-        if wanted and not new.tests and new.errors:
+    def _tell(self, text: str) -> None:
+        self.say(f"pair {self._pairs}, {text}")
+        self._said_at = time.perf_counter()
+
+    @contextlib.contextmanager
+    def _pair(self, tests: Tests) -> Iterator[tuple[Pair, tuple[Collected, Collected]]]:
+        files = sorted({each.test.file for each in tests.values()})
+        # Equal hash seeds spare the pair one source of chance; each pair draws its own.
+        seed = random.SystemRandom().randrange(1, 2**32)
+        with contextlib.ExitStack() as stack:
+            old, new = (
+                stack.enter_context(Worker(self.invocation, side, self.scratch, files, seed))
+                for side in (self.code.old, self.code.new)
+            )
+            # First, and for both: one may be waiting for the other's fixtures to end.
+            stack.callback(old.dismiss)
+            stack.callback(new.dismiss)
+            pair, collected = Pair(old, new), (old.collected(), new.collected())
+            self._doubts(pair)
+            yield pair, collected
+
+    def _doubts(self, pair: Pair) -> list[str]:
+        for index, side in ((OLD, self.code.old), (NEW, self.code.new)):
+            self.code.check_own(side, pair.workers[index].loaded)
+            self.loaded[index].update(pair.workers[index].loaded)
+        return self.code.doubts(*(worker.loaded for worker in pair.workers))
+
+    def _drop_uncollected(self, tests: Tests, old: Collected, new: Collected) -> set[str]:
+        if not new.tests and new.errors:
             cause = next(iter(new.errors.values()))
-            raise EnergyError(f"--energy-against: the tests do not start a second time: {cause}")
-        for name, details in new.tests.items():
-            if wanted is not None and name not in wanted:
-                continue
-            test = self.tests[name] = Progress(details.file, open=name in old.tests)
-            if test.open:
-                test.finding.source_changed = old.tests[name].source_digest != details.source_digest
+            raise EnergyError(f"the tests do not start a second time: {cause}")
+        for key, each in tests.items():
+            if key not in new.tests:
+                each.give_up(
+                    Check("new", note="a second process did not collect it as a gated test")
+                )
+            elif key in old.tests:
+                each.finding.source_changed = (
+                    old.tests[key].source_digest != each.test.source_digest
+                )
             else:
-                causes = (error for where, error in old.errors.items() if name.startswith(where))
-                test.finding.otherwise = self._new(next(causes, None))
+                causes = (error for where, error in old.errors.items() if key.startswith(where))
+                each.give_up(self._broken(next(causes, "it is not collected there")))
+        return tests.keys() & new.tests.keys() - old.tests.keys()
 
-    def _new(self, cause: str | None = None) -> Check:
-        ref = self.ref.name
-        return Check("new", note=f"broken on {ref}: {cause}" if cause else f"not on {ref}")
+    def _broken(self, cause: str) -> Check:
+        return Check("new", note=f"broken on {self.code.ref}: {cause}")
 
-    def _measure(self, pair: Pair, number: int, startup_seconds: float) -> None:
-        undecided = {name: test for name, test in self.tests.items() if test.open}
-        if undecided:
-            self.say(f"pair {number}, {len(undecided)} of {len(self.tests)} tests undecided")
-        for name, test in undecided.items():
+    def _in_turns(self, pair: Pair, tests: Tests, startup_seconds: float) -> list[Progress]:
+        """Gives the tests about which something was learned."""
+        seen = []
+        # Those that end all fixtures go last, so that the others set up the wider ones only once.
+        for number, key in enumerate(sorted(tests, key=lambda key: tests[key].apart)):
+            each, start = tests[key], time.perf_counter()
             if not all(worker.alive for worker in pair.workers):
                 break  # an earlier test crashed it; the next pair goes on from here
-            start = time.perf_counter()
-            # A close call gets longer turns, which cost less than more processes.
-            seconds = min(_LONGEST_PAIR_SECONDS, _FIRST_PAIR_SECONDS * max(1, test.pairs / 5))
-            passes = not test.evidence or any(e.needs_passes for e in test.evidence.values())
-            self._learn(test, pair.run(name, test.settled, seconds, passes))
-            test.seconds += time.perf_counter() - start
-            test.startup_seconds += startup_seconds / len(undecided)
-            test.pairs += 1
-        count = sum(len(test.evidence) for test in self.tests.values())
-        for test in undecided.values():
-            if test.open and test.pairs:
-                self._judge(test, count, last=number == MOST_PAIRS)
+            if start - self._said_at > _QUIET_SECONDS:
+                self._tell(f"{number} of {len(tests)} tests measured")
+            visit = each.next_visit(key, startup_seconds)
+            try:
+                result = pair.by_runs(visit) if each.apart else pair.together(visit)
+            except Blocked:
+                for other in _with_the_same_fixtures(each, tests):
+                    other.keep_further_apart()
+                break
+            spent = time.perf_counter() - start
+            if self._learn(each, result, spent + startup_seconds):
+                seen.append(each)
+                if (
+                    each.apart
+                    and spent > _SLOW_FIXTURE_SECONDS + 4 * visit.seconds
+                    and len(tests) > 1
+                ):
+                    for other in _with_the_same_fixtures(each, tests):
+                        other.keep_further_apart()  # where several tests share one set-up
+        return seen
 
-    def _learn(self, test: Progress, result: PairResult) -> None:
-        old, new = result.old, result.new
-        if old.problem or new.problem:
-            test.open = False
-            twin = Check("inconclusive", note=f"it does not pass beside its twin: {new.problem}")
-            test.finding.otherwise = twin if new.problem else self._new(old.problem)
-            return
-        test.tolerance = new.tolerance
-        test.settled |= old.records.keys() ^ new.records.keys()
-        for name in new.records.keys() - old.records.keys():
-            test.finding.checks[name] = {"joules": self._new()}
-        for name in old.records.keys() & new.records.keys():
-            evidence = test.evidence.setdefault(name, Evidence())
-            if name in result.turns:
-                evidence.add(old.records[name], new.records[name], result.turns[name])
+    def _by_processes(self, pair: Pair, tests: Tests, startup_seconds: float) -> list[Progress]:
+        start = time.perf_counter()
+        results = pair.by_processes(
+            [t.next_visit(key, startup_seconds) for key, t in tests.items()]
+        )
+        share = startup_seconds + (time.perf_counter() - start) / len(tests)
+        return [
+            tests[key] for key, result in results.items() if self._learn(tests[key], result, share)
+        ]
 
-    def _judge(self, test: Progress, count: int, last: bool) -> None:
-        tolerance = self.tolerance if test.tolerance is None else test.tolerance
-        spent = test.seconds + test.startup_seconds > self.budget_seconds * len(test.evidence)
-        last = last or (spent and test.pairs >= FEWEST_PAIRS)
-        for name, evidence in test.evidence.items():
-            if name not in test.settled and evidence.pairs:
-                test.finding.checks[name] = evidence.judge(tolerance, count, last)
-                if evidence.settled:
-                    test.settled.add(name)
-        test.open = not last and not test.settled >= test.evidence.keys()
+    def _learn(self, each: Progress, result: PairResult, seconds: float) -> bool:
+        each.seconds += seconds
+        if not result.failed:
+            each.learn(result)
+        elif result.twin_may_be_to_blame and each.apart < Apart.BY_PROCESSES:
+            each.keep_further_apart()
+        elif result.old.problem:
+            each.give_up(self._broken(result.old.problem))
+        else:
+            note = f"it does not pass in a second process: {result.new.problem}"
+            each.give_up(Check("inconclusive", note=note))
+        return not result.failed
+
+    def _narrow_doubts(self, tests: Tests) -> None:
+        """A process holds what all its tests loaded, so run each doubted file by itself, once."""
+        doubted = {key: each for key, each in tests.items() if each.doubts and each.finding.checks}
+        for file in sorted({each.test.file for each in doubted.values()}):
+            of_file = {key: each for key, each in doubted.items() if each.test.file == file}
+            with self._pair(of_file) as (pair, _):
+                old, new = (_loaded_by_each(pair, side, list(of_file)) for side in (OLD, NEW))
+            for key in old.keys() & new.keys():
+                of_file[key].doubts = self.code.doubts(old[key], new[key])
+
+
+def _with_the_same_fixtures(clashing: Progress, tests: Tests) -> list[Progress]:
+    """Finding out for each of them would take a new pair every time."""
+    fixtures = clashing.test.fixtures
+    kin = [each for each in tests.values() if fixtures and fixtures <= each.test.fixtures]
+    return [each for each in kin if each.apart == clashing.apart] or [clashing]
+
+
+def _loaded_by_each(pair: Pair, side: int, keys: Sequence[str]) -> dict[str, dict[str, str]]:
+    worker, found = pair.workers[side], {}
+    for key in keys:
+        if not pair.alone(side, Visit(key)).problem:
+            found[key] = dict(worker.loaded)
+    worker.end()
+    return found

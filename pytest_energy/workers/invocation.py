@@ -19,6 +19,5 @@ class Invocation:
     inifile: Path | None
     sensors: Callable[[], Ticket]
     """They are shared only once another process needs them."""
-    packages: Mapping[str, Sequence[str]] = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
     python: str = sys.executable

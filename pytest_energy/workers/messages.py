@@ -7,7 +7,7 @@ from ..results.machine import Machine
 from ..results.record import Record
 from ..sources.sharing import Ticket
 
-PROTOCOL = 2
+PROTOCOL = 3
 """The project under test may be pytest-energy itself, so the two ends can differ."""
 
 
@@ -18,7 +18,9 @@ class Start:
     arguments: Sequence[str]
     files: Sequence[str] | None
     """The only test files to collect."""
-    is_ref: bool
+    work: str
+    tree: str
+    """Stands for the working tree `work`."""
     scratch: str
     sensors: Ticket
 
@@ -27,7 +29,7 @@ class Start:
 class RunTest:
     """The answer is `AtBenchmark` or `Done`. Without a `core`, the test takes no turns."""
 
-    test: str
+    key: str
     core: int | None = None
 
 
@@ -45,23 +47,36 @@ class FinishBenchmark:
 
 
 @dataclass(frozen=True)
+class TearDown:
+    """End the fixtures of every scope. The answer is `Done`."""
+
+
+@dataclass(frozen=True)
 class GatedTest:
+    id: str
     file: str
+    """In the working tree, whichever side collected it."""
     source_digest: str
+    fixtures: frozenset[str]
+    exclusive: bool
 
 
 @dataclass(frozen=True)
 class Collected:
     tests: Mapping[str, GatedTest]
+    """By a key that is the same on both sides, which an id need not be."""
     errors: Mapping[str, str]
-    foreign: Sequence[str] = ()
-    """The project's modules that were loaded from anywhere but the worker's own tree."""
+    """By the file or folder that could not be collected."""
+    loaded: Mapping[str, str] = field(default_factory=dict)
+    """The file of each module and shared library that was loaded since the last answer."""
 
 
 @dataclass(frozen=True)
 class AtBenchmark:
     name: str
     call_seconds: float
+    turn_seconds: float
+    """How long a turn must be for the sensors."""
 
 
 @dataclass(frozen=True)
@@ -78,8 +93,8 @@ class Done:
     machine: Machine = field(default_factory=dict)
     took_turns: frozenset[str] = frozenset()
     tolerance: float | None = None
-    foreign: Sequence[str] = ()
+    loaded: Mapping[str, str] = field(default_factory=dict)
 
 
-Order = Start | RunTest | TakeTurn | FinishBenchmark
+Order = Start | RunTest | TakeTurn | FinishBenchmark | TearDown
 Answer = Collected | AtBenchmark | TurnTaken | Done

@@ -1,19 +1,45 @@
-"""One test in one pair of live processes. Only one of the two runs at any moment."""
+"""Tests in one pair of live processes. Only one of the two runs at any moment."""
 
 import random
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from ..gate.paired import NEW, OLD
-from ..measuring.schedules import OWN_PASSES, ROUND_SECONDS
+from ..measuring.schedules import OWN_PASSES
 from ..results.record import Record
 from ..system import time
-from .messages import Answer, AtBenchmark, Done, FinishBenchmark, RunTest, TakeTurn, TurnTaken
+from .messages import (
+    Answer,
+    AtBenchmark,
+    Done,
+    FinishBenchmark,
+    Order,
+    RunTest,
+    TakeTurn,
+    TearDown,
+    TurnTaken,
+)
 from .process import Worker
 
 _MOST_RUNS = 40
+_SHORT_RUN_SECONDS = 0.015
+_GRACE_SECONDS, _UNKNOWN_SECONDS = 2, 4
+_NOT_RUN = Done(None)
 
 Turns = list[tuple[int, Mapping[str, float | None]]]
+
+
+@dataclass(frozen=True)
+class Visit:
+    """What to measure of one test in one pair."""
+
+    key: str
+    seconds: float = 0.0
+    """For each of its results, on each side."""
+    settled: frozenset[str] = frozenset()
+    """The results that need no more."""
+    passes: bool = False
+    """Whether the figures that come from passes of their own are still needed."""
 
 
 @dataclass
@@ -22,13 +48,28 @@ class PairResult:
     new: Done
     turns: dict[str, Turns] = field(default_factory=dict)
     """By the result's name, for those that both sides measured."""
+    twin_may_be_to_blame: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.old.problem or self.new.problem)
+
+    def add_run(self, side: int, done: Done, names: Collection[str]) -> None:
+        """A whole run of the test counts as one turn."""
+        for name in done.records.keys() & names:
+            self.turns.setdefault(name, []).append((side, _figures(done.records[name])))
+
+    def shared(self, visit: Visit) -> set[str]:
+        return self.old.records.keys() & self.new.records.keys() - visit.settled
 
 
-def _as_a_turn(side: int, record: Record) -> tuple[int, dict[str, float | None]]:
-    return side, {name: record.value(name) for name in record.metrics}
+def _figures(record: Record) -> dict[str, float | None]:
+    return {name: record.value(name) for name in record.metrics}
 
 
 class Pair:
+    """Three ways to take turns, from the most exact to the most tolerant of fixtures that clash."""
+
     def __init__(self, old: Worker, new: Worker) -> None:
         self.workers = (old, new)
         self._random = random.Random()
@@ -37,59 +78,134 @@ class Pair:
     def _order(self) -> list[int]:
         return self._random.sample([OLD, NEW], 2)
 
-    def run(self, test: str, settled: Collection[str], seconds: float, passes: bool) -> PairResult:
-        """Measure the test's results, but for the `settled` ones, for about `seconds` each."""
-        deadline = time.perf_counter() + 3 * seconds
-        result = self._run_once(test, settled, seconds, passes)
+    def _both_ways(self) -> list[int]:
+        """Each goes first once, which cancels a steady drift."""
+        first = self._order()
+        return [*first, *reversed(first)]
+
+    def _ask(self, side: int, order: Order, expected: float = _UNKNOWN_SECONDS) -> Answer:
+        may_clash = self.workers[1 - side].may_hold_fixtures
+        return self.workers[side].ask(order, _GRACE_SECONDS + 3 * expected if may_clash else None)
+
+    def _result(self, done: Mapping[int, Answer]) -> PairResult:
+        old, new = done.get(OLD, _NOT_RUN), done.get(NEW, _NOT_RUN)
+        assert isinstance(old, Done) and isinstance(new, Done)
+        twin = self.workers[NEW if old.problem else OLD]
+        return PairResult(old, new, twin_may_be_to_blame=twin.may_hold_fixtures)
+
+    def together(self, visit: Visit) -> PairResult:
+        """Both hold their fixtures, and a benchmark's turns are milliseconds apart."""
+        deadline = time.perf_counter() + 3 * visit.seconds
+        result = again = self._run_together(visit)
         old, new = result.old, result.new
         # A benchmark that the sides reach in another order is left to a later pair.
-        once = old.records.keys() & new.records.keys() - {*settled, *result.turns}
-        once -= old.took_turns & new.took_turns
-        # Results that are measured once take their turn as a whole test.
-        again = result
+        once = result.shared(visit) - result.turns.keys() - (old.took_turns & new.took_turns)
         for _ in range(_MOST_RUNS):
-            if again.old.problem or again.new.problem:
+            if again.failed:
                 break  # a test need not be able to run twice in one process
-            for side, done in enumerate((again.old, again.new)):
-                for name in once & done.records.keys():
-                    result.turns.setdefault(name, []).append(_as_a_turn(side, done.records[name]))
+            result.add_run(OLD, again.old, once)
+            result.add_run(NEW, again.new, once)
             if not once - old.took_turns - new.took_turns or time.perf_counter() > deadline:
                 break
-            again = self._run_once(test, {*old.records, *new.records}, 0, False)
+            again = self._run_together(
+                Visit(visit.key, settled=frozenset({*old.records, *new.records}))
+            )
         return result
 
-    def _run_once(
-        self, test: str, settled: Collection[str], seconds: float, passes: bool
-    ) -> PairResult:
-        at = {side: self.workers[side].ask(RunTest(test, self._core)) for side in self._order()}
+    def _run_together(self, visit: Visit) -> PairResult:
+        at: dict[int, Answer] = {}
+        expected: float = _UNKNOWN_SECONDS
+        for side in self._order():
+            start = time.perf_counter()
+            at[side] = answer = self._ask(side, RunTest(visit.key, self._core), expected)
+            expected = time.perf_counter() - start
+            if isinstance(answer, Done) and answer.problem:
+                break
         turns = {}
         while waiting := {side: a for side, a in at.items() if isinstance(a, AtBenchmark)}:
             names = {answer.name for answer in waiting.values()}
             together, going_on = len(waiting) == 2 and len(names) == 1, list(waiting)
-            if together and not names <= set(settled):
-                slower = max(answer.call_seconds for answer in waiting.values())
-                turns[names.pop()] = self._take_turns(at, slower, seconds)
+            if together and not names <= visit.settled:
+                turns[names.pop()] = self._take_turns(at, waiting, visit.seconds)
             elif not together:
                 # One side has a benchmark that the other lacks, or has later: let it go on alone.
-                going_on = [max(waiting, key=lambda side: waiting[side].name in settled)]
-            # The test may read its own memory figure, so one pass is always made.
-            finish = FinishBenchmark(OWN_PASSES.calls if passes and together else 1)
-            at |= {s: self.workers[s].ask(finish) for s in going_on if at[s] is waiting[s]}
-        old, new = at[OLD], at[NEW]
-        assert isinstance(old, Done) and isinstance(new, Done)
-        return PairResult(old, new, turns)
+                going_on = [max(waiting, key=lambda side: waiting[side].name in visit.settled)]
+            finish = _finish(visit.passes and together)
+            at |= {s: self._ask(s, finish) for s in going_on if at[s] is waiting[s]}
+        return replace(self._result(at), turns=turns)
 
-    def _take_turns(self, at: dict[int, Answer], call_seconds: float, seconds: float) -> Turns:
-        order = TakeTurn(max(1, round(ROUND_SECONDS / call_seconds)), self._core)
+    def _take_turns(
+        self, at: dict[int, Answer], waiting: Mapping[int, AtBenchmark], seconds: float
+    ) -> Turns:
+        slower = max(answer.call_seconds for answer in waiting.values())
+        # Equal numbers of calls meet a cache's or a buffer's cycle alike, unless one side is far
+        # quicker: its turn would then be mostly our own cost.
+        calls = {
+            side: max(1, round(a.turn_seconds / min(slower, 2 * a.call_seconds)))
+            for side, a in waiting.items()
+        }
         turns: Turns = []
-        deadline = time.perf_counter() + 2 * seconds
-        while time.perf_counter() < deadline:
-            # Each goes first once, which cancels a steady drift.
-            first = self._order()
-            for side in (*first, *reversed(first)):
-                answer = self.workers[side].ask(order)
+        deadline = time.perf_counter() + len(waiting) * seconds
+        while not turns or time.perf_counter() < deadline:
+            for side in filter(waiting.__contains__, self._both_ways()):
+                answer = self._ask(side, TakeTurn(calls[side], self._core), 1 + slower)
                 if not isinstance(answer, TurnTaken):
                     at[side] = answer
                     return []
                 turns.append((side, answer.figures))
         return turns
+
+    def alone(self, side: int, visit: Visit) -> Done:
+        at = {side: self._ask(side, RunTest(visit.key, self._core))}
+        while isinstance(answer := at[side], AtBenchmark):
+            if visit.seconds and answer.name not in visit.settled:
+                self._take_turns(at, {side: answer}, visit.seconds)
+            if at[side] is answer:
+                at[side] = self._ask(side, _finish(visit.passes))
+        assert isinstance(answer, Done)
+        return answer
+
+    def by_runs(self, visit: Visit) -> PairResult:
+        """A turn is a short run of the whole test, after which all its fixtures end."""
+        deadline = time.perf_counter() + 4 * visit.seconds
+        for side in (OLD, NEW):
+            self._ask(side, TearDown())
+        runs: list[tuple[int, Done]] = []
+        firsts: dict[int, Answer] = {}
+        while not runs or (time.perf_counter() < deadline and len(runs) < 2 * _MOST_RUNS):
+            for side in self._both_ways():
+                passes = visit.passes and side not in firsts
+                done = self.alone(side, replace(visit, seconds=_SHORT_RUN_SECONDS, passes=passes))
+                self._ask(side, TearDown())
+                firsts.setdefault(side, done)
+                if done.problem:  # a test need not be able to run twice in one process
+                    return self._of_runs(visit, firsts, runs)
+                runs.append((side, done))
+        return self._of_runs(visit, firsts, runs)
+
+    def by_processes(self, visits: Sequence[Visit]) -> dict[str, PairResult]:
+        """One side runs all these tests and ends, and then the other. It needs a fresh pair."""
+        runs: dict[Visit, list[tuple[int, Done]]] = {}
+        for side in self._order():
+            for visit in visits:
+                if self.workers[side].alive:  # after a crash, the next pair goes on from here
+                    runs.setdefault(visit, []).append((side, self.alone(side, visit)))
+            self.workers[side].end()
+        return {
+            visit.key: self._of_runs(visit, dict(found), found)
+            for visit, found in runs.items()
+            if len(found) == 2 or found[0][1].problem
+        }
+
+    def _of_runs(
+        self, visit: Visit, firsts: Mapping[int, Answer], runs: Sequence[tuple[int, Done]]
+    ) -> PairResult:
+        result = self._result(firsts)
+        for side, done in runs:
+            result.add_run(side, done, result.shared(visit))
+        return result
+
+
+def _finish(passes: bool) -> FinishBenchmark:
+    """The test may read its own memory figure, so one pass is always made."""
+    return FinishBenchmark(OWN_PASSES.calls if passes else 1)

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -12,38 +11,42 @@ from collections.abc import Sequence
 from pathlib import Path
 from pickle import dumps, load
 
-from ..errors import EnergyError
-from ..system import thread
+from ..sources.processes import cpu_seconds_of, descendants
+from ..system import thread, time
 from .invocation import Invocation
 from .messages import PROTOCOL, Answer, Collected, Done, Order, RunTest, Start
+from .scratch import Scratch
+from .side import Side
 
 PATIENCE_SECONDS = 1800
 """A worker that stays silent this long is taken to hang."""
 _TEARDOWN_SECONDS = 30
+_LOOK_SECONDS = 0.5
+_IDLE_SHARE = 0.05
+
+
+class Blocked(Exception):
+    """A worker is overdue and uses no CPU, so it may be waiting for a lock that its twin holds."""
 
 
 class Worker:
+    """pytest in a process of its own, which collects only the `files`, if any are given."""
+
     def __init__(
         self,
         invocation: Invocation,
-        work: Path,
-        tree: Path,
+        side: Side,
+        scratch: Scratch,
         files: Sequence[str] | None = None,
         hash_seed: int | None = None,
     ) -> None:
-        """Run the tests of `tree`, which stands for the working tree `work`."""
-
-        def moved(path: object) -> str:
-            text = str(path)
-            if "site-packages" in text:
-                return text
-            return f"{text}{os.sep}".replace(f"{work}{os.sep}", f"{tree}{os.sep}")[:-1]
-
-        self._scratch = tempfile.TemporaryDirectory("-worker", "pytest-energy-", None, True)
-        self._log = Path(self._scratch.name, "log")
-        arguments = [f"--rootdir={moved(invocation.rootdir)}", *map(moved, invocation.arguments)]
-        if invocation.inifile and os.path.exists(moved(invocation.inifile)):
-            arguments[:0] = ["-c", moved(invocation.inifile)]
+        self._scratch = scratch
+        self._folder = tempfile.TemporaryDirectory("", "", scratch.path, True)
+        self._log = Path(self._folder.name, "log")
+        arguments = [f"--rootdir={side.moved(invocation.rootdir)}"]
+        arguments += [side.moved_argument(each, invocation.folder) for each in invocation.arguments]
+        if invocation.inifile and side.moved(invocation.inifile).exists():
+            arguments[:0] = ["-c", str(side.moved(invocation.inifile))]
         # Coverage would slow the worker, and count the ref's lines.
         environment = {
             name: value
@@ -52,31 +55,37 @@ class Worker:
         }
         if hash_seed is not None:
             environment.setdefault("PYTHONHASHSEED", str(hash_seed))
+        programs = [str(layer / "bin") for layer in side.layers]
+        environment["PATH"] = os.pathsep.join([*programs, environment.get("PATH", os.defpath)])
         for folder in (invocation.folder, invocation.rootdir):
-            os.makedirs(moved(folder), exist_ok=True)
+            os.makedirs(side.moved(folder), exist_ok=True)
         launcher = Path(__file__).with_name("launch.py")
         # Pipes of our own: those of a patched Popen may not be read from another thread.
         (its_input, orders), (answers, its_output) = os.pipe(), os.pipe()
         with self._log.open("wb") as log, open(its_input) as stdin, open(its_output, "w") as stdout:
-            self._process = subprocess.Popen(
+            self._process = scratch.start(
                 [invocation.python, *["-O"] * sys.flags.optimize, launcher],
                 stdin=stdin,
                 stdout=stdout,
                 stderr=log,
-                cwd=moved(invocation.folder),
+                cwd=side.moved(invocation.folder),
                 env=environment,
-                start_new_session=True,  # so that its own children can be ended with it
             )
         self._orders = open(orders, "wb")  # noqa: SIM115
         self._inbox: SimpleQueue[Answer | None] = SimpleQueue()
         thread.start_new_thread(self._listen, (answers,))
         self.alive = True
+        self.may_hold_fixtures = False
+        self.loaded: dict[str, str] = {}
+        """The file of each module and shared library that it has loaded."""
         # The launcher must read this before it may import us, so it is plain JSON.
         search_path = [os.path.join(invocation.folder, entry) for entry in sys.path]
-        launch = [PROTOCOL, str(work), str(tree), invocation.packages, search_path]
-        wanted = files and [moved(file) for file in files]
-        start = Start(arguments, wanted, tree != work, self._scratch.name, invocation.sensors())
-        self._send(json.dumps(launch).encode() + b"\n" + dumps(start))
+        launch = json.dumps([PROTOCOL, vars(side), search_path], default=str)
+        wanted = files and [str(side.moved(Path(file))) for file in files]
+        places = str(side.work), str(side.tree), self._folder.name
+        self._send(
+            f"{launch}\n".encode() + dumps(Start(arguments, wanted, *places, invocation.sensors()))
+        )
 
     def _listen(self, descriptor: int) -> None:
         with contextlib.suppress(Exception), open(descriptor, "rb") as answers:
@@ -89,24 +98,41 @@ class Worker:
             self._orders.write(data)
             self._orders.flush()
 
-    def _receive(self) -> Answer:
+    def _cpu_seconds(self) -> float:
+        total = 0.0
+        with contextlib.suppress(OSError):  # one has just ended, which is a sign of life too
+            for pid in (self._process.pid, *descendants(self._process.pid)):
+                total += cpu_seconds_of(pid)
+        return total
+
+    def _wait(self, due_seconds: float | None) -> Answer | None:
+        if due_seconds is None:
+            return self._inbox.get(timeout=PATIENCE_SECONDS)
+        deadline, wait, used = time.perf_counter() + PATIENCE_SECONDS, due_seconds, None
+        while time.perf_counter() < deadline:
+            with contextlib.suppress(Empty):
+                return self._inbox.get(timeout=wait)
+            before, used, wait = used, self._cpu_seconds(), _LOOK_SECONDS
+            if before is not None and abs(used - before) < _IDLE_SHARE * _LOOK_SECONDS:
+                raise Blocked
+        raise Empty
+
+    def _receive(self, due_seconds: float | None = None) -> Answer:
         """A worker that has crashed or hangs answers everything with `Done` and the cause."""
         try:
-            answer = self._inbox.get(timeout=PATIENCE_SECONDS) if self.alive else None
+            answer = self._wait(due_seconds) if self.alive else None
         except Empty:
             self.alive = False
             return Done(f"it gave no answer for {PATIENCE_SECONDS} s")
         if answer is None:
             self.alive = False
             lines = self._log.read_text(errors="replace").strip().splitlines()
-            errors = [text for text in lines if "error" in text.lower()]
-            return Done(f"its process ended: {(errors or lines or ['no output'])[-1][:300]}")
-        if isinstance(answer, Collected | Done) and answer.foreign:
-            raise EnergyError(
-                f"--energy-against: a side imported {answer.foreign[0]}, which is not its own "
-                "copy, so both sides could be running the same code. Install the project with "
-                "`pip install -e .`, or set pytest's `pythonpath`"
+            errors = [text for text in lines if "error" in text.lower() or "+ Timeout +" in text]
+            return Done(
+                f"its process ended: {(errors or lines or ['no output'])[-1].strip('+ ')[:300]}"
             )
+        if isinstance(answer, Collected | Done):
+            self.loaded |= answer.loaded
         return answer
 
     def collected(self) -> Collected:
@@ -117,35 +143,41 @@ class Worker:
         assert isinstance(answer, Collected)
         return answer
 
-    def ask(self, order: Order) -> Answer:
+    def ask(self, order: Order, due_seconds: float | None = None) -> Answer:
+        """Raises `Blocked` if it is idle once its answer is due."""
+        self.may_hold_fixtures = True
         self._send(dumps(order))
-        return self._receive()
+        return self._receive(due_seconds)
+
+    def dismiss(self) -> None:
+        """The end of its input tells it to tear its fixtures down and leave."""
+        with contextlib.suppress(OSError):
+            self._orders.close()
+
+    def end(self, hurry: bool = False) -> None:
+        if self._process.returncode is not None:
+            return
+        try:
+            self.dismiss()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_TEARDOWN_SECONDS if self.alive and not hurry else 1)
+        finally:
+            self.alive = self.may_hold_fixtures = False
+            self._scratch.end(self._process)
+            self._folder.cleanup()
 
     def __enter__(self) -> "Worker":
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        try:
-            # The end of its input tells it to tear its fixtures down and leave.
-            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-                self._orders.close()
-                self._process.wait(_TEARDOWN_SECONDS if self.alive and not error else 1)
-        finally:
-            with contextlib.suppress(OSError):
-                if sys.platform == "win32":
-                    self._process.kill()
-                else:
-                    os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
-            self._scratch.cleanup()
+        self.end(hurry=bool(error))
 
 
-def run_alone(invocation: Invocation, test: str, file: Path) -> Done:
+def run_alone(invocation: Invocation, key: str, file: Path) -> Done:
     """Measure one test of the working tree in a fresh process."""
-    with Worker(
-        invocation, invocation.rootdir, invocation.rootdir, [str(file.resolve())]
-    ) as worker:
+    today = Side(invocation.rootdir, invocation.rootdir)
+    with Scratch() as scratch, Worker(invocation, today, scratch, [str(file.resolve())]) as worker:
         worker.collected()
-        done = worker.ask(RunTest(test))
+        done = worker.ask(RunTest(key))
     assert isinstance(done, Done)
     return done

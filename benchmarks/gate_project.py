@@ -1,0 +1,151 @@
+"""Throwaway projects for `gate.py`, whose benchmarks grow by a known share."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+UNITS = 20
+"""A call repeats one unit of work this often, so that 21 is 5% more work and 26 is 30% more."""
+
+PYTHON = """
+import functools, hashlib, json, re
+
+@functools.cache
+def words(size):
+    return [f"{i * 7919 % 613:x}" for i in range(size)]
+
+def count(size):
+    counts = {}
+    for i in range(size):
+        word = f"{i * 7919 % 613:x}"
+        counts[word] = counts.get(word, 0) + 1
+    return sorted(counts.items())
+
+def parse(size):
+    return json.loads(json.dumps([{"word": word} for word in words(size)]))
+
+def search(size):
+    return re.findall(r"[a-f]+\\d", " ".join(words(size)))
+
+def order(size):
+    return sorted(words(size), key=lambda word: (len(word), word))
+
+def digest(size):
+    return hashlib.sha256(b"x" * 100 * size).digest()
+
+KINDS = [count, parse, search, order, digest]
+"""
+TORCH = """
+import functools, torch
+torch.set_num_threads(1)
+layer = torch.nn.Conv2d(32, 32, 3, padding=1).requires_grad_(False)
+batch = functools.cache(lambda size: torch.randn(1, 32, 16, max(1, size // 16)))
+KINDS = [lambda size: layer(batch(size)).relu()]
+"""
+WORKLOADS = {"python": PYTHON, "torch": TORCH}
+CALIBRATION = f"""
+import json, statistics, timeit
+sizes = []
+for index, wanted in enumerate(SECONDS):
+    unit, size = KINDS[index % len(KINDS)], round(1e5 * wanted)
+    for _ in range(3):
+        seconds = statistics.median(timeit.repeat(lambda: unit(size), number={UNITS}, repeat=5))
+        size = max(1, round(size * wanted / seconds))
+    sizes.append(size)
+print(json.dumps(sizes))
+"""
+CALL = """
+def call(index):
+    unit, size = KINDS[index % len(KINDS)], SIZES[index]
+    for _ in range(UNITS[index]):
+        unit(size)
+"""
+TESTS = """
+import pytest, work
+
+@pytest.mark.parametrize("index", range(len(work.SIZES)))
+def test_call(FIXTURE, index):
+    FIXTURE(work.call, index)
+"""
+HOG = """
+import random, time
+while True:
+    end = time.monotonic() + random.uniform(0.02, 0.6)
+    while time.monotonic() < end:
+        sorted(random.random() for _ in range(20_000))
+    time.sleep(random.uniform(0.02, 0.6))
+"""
+
+
+@contextmanager
+def hogs(count: int) -> Iterator[None]:
+    started = [subprocess.Popen([sys.executable, "-c", HOG]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+
+
+class Project:
+    """One benchmark for each of the `seconds`. `code` holds another pytest-energy to run."""
+
+    def __init__(
+        self, folder: Path, workload: str, seconds: list[float], code: Path | None
+    ) -> None:
+        self.folder, self.source, self.code = folder, WORKLOADS[workload], code
+        self.seconds_spent = 0.0
+        folder.mkdir()
+        calibration = f"{self.source}\nSECONDS = {seconds}\n{CALIBRATION}"
+        self.sizes = json.loads(self.run(sys.executable, "-c", calibration))
+        (folder / "pytest.ini").write_text("[pytest]\n")
+        for fixture in ("energy", "benchmark"):
+            (folder / f"test_{fixture}.py").write_text(TESTS.replace("FIXTURE", fixture))
+        self.edit(0)
+        self.run("git", "init", "-q")
+        self.run("git", "add", ".")
+        self.run("git", "-c", "user.name=x", "-c", "user.email=x@example.com", "commit", "-m", "x")
+
+    def run(self, *command: str) -> str:
+        # An edit within a second that keeps the file's size would otherwise meet stale bytecode.
+        environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
+        environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+        if self.code:
+            environment["PYTHONPATH"] = str(self.code)
+        start = time.perf_counter()
+        done = subprocess.run(
+            command, cwd=self.folder, env=environment, capture_output=True, text=True
+        )
+        self.seconds_spent += time.perf_counter() - start
+        if done.returncode > 1:
+            sys.exit(done.stdout + done.stderr)
+        return done.stdout
+
+    def edit(self, growth: float) -> list[bool]:
+        """Make a random half of the benchmarks do that much more work, and tell which."""
+        count = len(self.sizes)
+        slower = [bool(growth) and i < count / 2 for i in random.sample(range(count), count)]
+        units = [round(UNITS * (1 + growth * chosen)) for chosen in slower]
+        text = f"{self.source}\nSIZES, UNITS = {self.sizes}, {units}\n{CALL}"
+        (self.folder / "work.py").write_text(text)
+        return slower
+
+    def _pytest(self, fixture: str, *arguments: str) -> None:
+        self.run(sys.executable, "-m", "pytest", "-p", fixture, f"test_{fixture}.py", *arguments)
+
+    def verdicts(self, *arguments: str) -> list[str]:
+        self._pytest("energy", "--energy-report=out.json", *arguments)
+        results = json.loads((self.folder / "out.json").read_text())["results"]
+        return [r["verdict"] for r in sorted(results, key=lambda r: r["params"]["index"])]
+
+    def peer_medians(self) -> list[float]:
+        self._pytest("benchmark", "--benchmark-json=peer.json")
+        results = json.loads((self.folder / "peer.json").read_text())["benchmarks"]
+        return [result["stats"]["median"] for result in results]

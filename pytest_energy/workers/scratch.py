@@ -1,0 +1,96 @@
+"""A temporary folder and the processes that work in it. Neither outlives pytest."""
+
+import contextlib
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..errors import EnergyError
+from ..system import os
+from . import watchdog
+
+if sys.platform != "win32":
+    import fcntl
+
+_PREFIX, _OWNER = "pytest-energy-", "owner"
+_SHOWN_LINES = 25
+
+
+class Scratch:
+    """A `watchdog` cleans up after a signal. If that is killed too, the next run does."""
+
+    def __init__(self) -> None:
+        _remove_abandoned()
+        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+        self._owner = os.open(self.path / _OWNER, os.O_CREAT | os.O_WRONLY)
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):  # some network file systems cannot lock
+                fcntl.flock(self._owner, fcntl.LOCK_EX)
+        os.write(self._owner, b"locked while in use")
+        its_input, self._to_watchdog = os.pipe()
+        with open(its_input) as stdin:
+            self._watchdog = subprocess.Popen(
+                [sys.executable, "-I", "-S", watchdog.__file__, self.path],
+                stdin=stdin,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def start(self, command: Sequence[Any] | str, **options: Any) -> "subprocess.Popen[bytes]":
+        """In a group of its own, so that its children end with it. Text goes to a shell."""
+        shell = isinstance(command, str)
+        process = subprocess.Popen(command, shell=shell, start_new_session=True, **options)
+        self._tell(process.pid)
+        return process
+
+    def end(self, process: "subprocess.Popen[bytes]") -> None:
+        watchdog.kill_group(process.pid)
+        process.wait()
+        self._tell(-process.pid)
+
+    def _tell(self, number: int) -> None:
+        with contextlib.suppress(OSError):
+            os.write(self._to_watchdog, b"%+d\n" % number)
+
+    def run(
+        self, command: Sequence[str] | str, folder: Path, variables: Mapping[str, str], failure: str
+    ) -> None:
+        """Run it to its end. If it fails, the error is `failure` and the end of its output."""
+        with (self.path / "output").open("w+", errors="replace") as output:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            process = self.start(command, cwd=folder, env=variables, **streams)
+            try:
+                code = process.wait()
+            finally:
+                self.end(process)
+            if code:
+                output.seek(0)
+                lines = "".join(output.readlines()[-_SHOWN_LINES:]).rstrip()
+                raise EnergyError(f"{failure} (exit code {code}):\n{lines}")
+
+    def __enter__(self) -> "Scratch":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._owner)
+        os.close(self._to_watchdog)
+        self._watchdog.wait()
+        shutil.rmtree(self.path, ignore_errors=True)
+
+
+def _remove_abandoned() -> None:
+    for owner in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_OWNER}"):
+        with contextlib.suppress(OSError):  # it is in use, or another user's
+            if not owner.stat().st_size:
+                continue  # its run is just starting
+            if sys.platform == "win32":
+                owner.unlink()
+            else:
+                with owner.open("r+") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(owner.parent, ignore_errors=True)

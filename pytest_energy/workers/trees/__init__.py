@@ -1,0 +1,1 @@
+"""The two versions of a project: a git ref's files, built and installed, beside today's."""
