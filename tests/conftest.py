@@ -98,6 +98,14 @@ class Project:
 
 
 @pytest.fixture
+def site(tmp_path, monkeypatch):
+    """A folder of installed packages that the project's runs see."""
+    (tmp_path / "site-packages").mkdir()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"), prepend=os.pathsep)
+    return tmp_path / "site-packages"
+
+
+@pytest.fixture
 def project(pytester, powercap, monkeypatch):
     # Loading every installed plugin would triple the time of each run.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")

@@ -1,6 +1,9 @@
 """--energy-save and --energy-baseline."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -134,3 +137,25 @@ def test_every_report_shows_a_regression(saved):
             and "test_it.py::test_a" in text
             and "co2" in text.lower().replace("₂", "2")
         )
+
+
+@pytest.mark.skipif(
+    not os.path.exists("/proc/self/schedstat"), reason="only Linux tells of waiting"
+)
+def test_a_save_beside_busy_programs_says_so_and_decides_nothing(project):
+    """Everything is held to one CPU, so that the run is crowded on any machine."""
+    cpu = f"import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])"
+    project.write("conftest.py", cpu)
+    tests = "import random\ndef test_it(energy): energy(lambda: spend({} * random.expovariate(1)))"
+    project.tests(tests.format(1))
+    hogs = [subprocess.Popen([sys.executable, "-c", f"{cpu}\nwhile 1: pass"]) for _ in range(2)]
+    try:
+        result = project.run(SAVE, "--energy-min-time=0.5")
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+    result.stdout.fnmatch_lines(["*other programs crowded the machine during 1 saved result*"])
+    project.tests(tests.format(5))
+    assert project.run(GATE, REPORT).ret == 0
+    assert project.results()[0]["verdict"] == "inconclusive"

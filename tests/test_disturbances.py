@@ -8,8 +8,8 @@ import time
 from xml.etree import ElementTree
 
 import pytest
+from repositories import commit
 from simulators import eventually
-from test_against import commit
 
 REPORT, SAVE, GATE = (
     "--energy-report=out.json",

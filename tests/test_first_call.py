@@ -1,7 +1,7 @@
 """A cached, lazy or in-place function cannot hide behind its later calls."""
 
 import pytest
-from test_against import commit
+from repositories import commit
 
 SAVE, GATE, AGAINST = (
     "--energy-save=base.json",

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from test_against import commit
+from repositories import commit
 
 from pytest_energy import EnergyError, Instrument, Metric, benchmark, measure, register_instrument
 from pytest_energy.instruments import registry

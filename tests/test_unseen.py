@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from test_against import commit
+from repositories import commit
 
 REPORT = "--energy-report=out.json"
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")

@@ -8,8 +8,8 @@ import pytest
 from test_reports import record
 
 from pytest_energy import stats
-from pytest_energy.gate.drift import judge_drifting
 from pytest_energy.gate.evidence import Evidence
+from pytest_energy.gate.load import judge_stored
 from pytest_energy.gate.paired import NEW, OLD
 from pytest_energy.results.metrics import JOULES
 
@@ -29,7 +29,7 @@ def add(evidence, turns):
 
 
 def judge_energy(old, runs, tolerance):
-    return judge_drifting(JOULES, old, runs, tolerance)
+    return judge_stored(JOULES, old, runs, tolerance)
 
 
 def pair_up(chance, ratio, noise, results_in_run=1):
@@ -87,6 +87,7 @@ def paced(joules, interpreter=1.0, native=1.0, share=0.0, provenance="estimated"
         "seconds": {"interpreter": interpreter, "zlib": native},
         "native_share": share,
         "scatter": 0.005,
+        "crowding": 0.0,
     }
     figures = made.figures.figures(provenance=provenance, seconds=joules, others={"pace": pace})
     return replace(made, figures=figures, spread=0.1)
@@ -126,3 +127,59 @@ def test_a_steady_rise_in_a_single_window_is_caught_once_processes_agree():
     assert judge_energy(old, [new] * 3, 0.05)[0].verdict == "regressed"
     scattered = [paced(joules, share=None) for joules in (1.0, 1.22, 1.5)]
     assert judge_energy(old, scattered, 0.05)[0].verdict == "inconclusive"
+
+
+def with_pace(made, busy=1.0, **changes):
+    pace = {k: v for k, v in (made.figures.figure("pace") | changes).items() if v is not None}
+    cpu_seconds = busy * made.figures.seconds
+    return replace(
+        made, figures=made.figures.figures(cpu_seconds=cpu_seconds, others={"pace": pace})
+    )
+
+
+def of_release_1(joules, busy=1.0, **seconds):
+    yardsticks = {"interpreter": 1.0, "zlib": 1.0, **seconds}
+    return with_pace(paced(joules, share=1), busy, crowding=None, seconds=yardsticks)
+
+
+QUIET, CROWDED = with_pace(paced(1)), with_pace(paced(1), crowding=0.6)
+
+
+@pytest.mark.parametrize("joules", [0.3, 1, 4])
+@pytest.mark.parametrize(
+    ("old", "changes", "cause"),
+    [
+        (CROWDED, {}, "baseline was saved while other programs crowded"),
+        (QUIET, {"crowding": 0.6}, "other programs crowded the machine; --energy-against"),
+        (QUIET, {"seconds": {"interpreter": 1, "zlib": 2}}, "interpreter 1×, zlib 2×"),
+        (QUIET, {"seconds": {"interpreter": 5, "zlib": 5}}, "cannot be allowed for"),
+        (of_release_1(1, torch=5), {}, "baseline was saved while"),
+        (of_release_1(1, torch=200), {}, "baseline was saved while"),
+        (of_release_1(1, busy=0.5), {}, "baseline was saved while"),
+    ],
+)
+def test_no_verdict_rests_on_a_crowded_run_or_on_yardsticks_that_disagree(
+    old, changes, cause, joules
+):
+    check, _ = judge_energy(old, [with_pace(paced(joules), **changes)], 0.05)
+    assert check.verdict == "inconclusive" and cause in check.note
+
+
+def test_a_quiet_confirmation_stands_in_for_a_crowded_run():
+    runs = [with_pace(paced(3), crowding=0.6), with_pace(paced(1))]
+    assert judge_energy(QUIET, runs, 0.05)[0].verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("joules", "verdict"), [(1, "pass"), (1.6, "inconclusive"), (2.5, "regressed")]
+)
+def test_threads_that_release_1_left_spinning_hide_no_regression(joules, verdict):
+    old = of_release_1(1.8, busy=1.8, torch=1.2)
+    assert judge_energy(old, [with_pace(paced(joules))], 0.05)[0].verdict == verdict
+
+
+def test_a_corrected_verdict_shows_todays_own_figure():
+    new = paced(3, interpreter=1.5, native=1.5)
+    check, run = judge_energy(paced(1), [new], 0.05)
+    text = run.judged_by({"joules": check}).explain("joules")
+    assert "1.50 J -> 3.00 J" in text and "saved as 1.00 J, but the machine is slower" in text

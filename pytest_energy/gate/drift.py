@@ -1,15 +1,15 @@
 """The rule for a noisy figure against one from another day, when the machine had another speed."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 from .. import stats
 from ..results.checks import Check
 from ..results.metrics import JOULES, Metric
 from ..results.record import Record
+from .pace import Weights, is_crowded, slowdown
 from .paired import UNUSABLE, judge_ratio
 
 BLIND_SPOT = 0.25
@@ -20,32 +20,12 @@ _BENCHMARK_SPREAD = 0.035
 _SINGLE_RUN_SPREAD = 0.08
 _LEAST_SPREAD = 0.005
 _PRIOR_SAVES = 3
-_STEADY = 0.001
+STEADY = 0.001
 """Rounds that vary less than this don't follow the machine's speed at all."""
 _MEDIAN_STEP = 0.6745 * math.sqrt(2)
 """The median difference of two normal values, in standard deviations."""
 
-Weights = tuple[float, float]
-"""How much code follows the speed of the interpreter, and that of compiled arithmetic."""
-
 _OTHER_WEIGHTS: tuple[Weights, ...] = ((0, 0), (0, 0.5), (0, 1), (0.5, 0.5), (1, 0))
-
-
-Pace = Mapping[str, Any] | None
-
-
-def slowdown(old: Pace, new: Pace, weights: Weights) -> float:
-    """The logarithm of how much longer such code takes now, by the yardsticks that both have."""
-    if not old or not new:
-        return 0.0
-    before, now = old["seconds"], new["seconds"]
-    logs = {
-        name: math.log(now[name] / before[name]) for name in now if now[name] and before.get(name)
-    }
-    compiled = next((logs[name] for name in ("torch", "numpy", "zlib") if name in logs), None)
-    if compiled is None or "interpreter" not in logs:
-        return 0.0
-    return logs["interpreter"] * weights[0] + compiled * weights[1]
 
 
 def typical_step(values: Sequence[float]) -> float:
@@ -68,7 +48,7 @@ def _pooled(assumed: float, seen: float, count: int) -> float:
 
 def _learn(metric: Metric, old: Record) -> _Model:
     share, of_rounds = old.value("pace.native_share"), old.spread if metric == JOULES else None
-    if of_rounds is not None and of_rounds < _STEADY:
+    if of_rounds is not None and of_rounds < STEADY:
         model = _Model((0, 0), _LEAST_SPREAD, 0)
     elif share is not None:
         spread = min(_BENCHMARK_SPREAD, of_rounds or math.inf)
@@ -78,7 +58,7 @@ def _learn(metric: Metric, old: Record) -> _Model:
     saves = [
         (math.log(entry[metric.name]), entry.get("pace"))
         for entry in (*old.history, old.history_entry())
-        if entry.get(metric.name)
+        if entry.get(metric.name) and not is_crowded(entry.get("pace"))
     ]
     if len(saves) <= _PRIOR_SAVES:
         return model
@@ -141,7 +121,7 @@ def judge_drifting(
     if check.verdict == "pass" or (check.verdict == "inconclusive" and within):
         return replace(check, verdict="pass"), run
     notes = [f"from {count} processes"] if count > 1 else []
-    if abs(centre - raw) > 0.1:
-        now, kind = metric.format(run.value(metric.name)), "slower" if raw > centre else "faster"
-        notes.append(f"{now} before allowing for a {kind} machine")
+    if abs(centre - raw) > 0.005:
+        kind = "slower" if raw > centre else "faster"
+        notes.append(f"it was saved as {metric.format(before)}, but the machine is {kind} today")
     return replace(check, note="; ".join(notes) or None), run

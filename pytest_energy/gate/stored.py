@@ -10,9 +10,11 @@ from ..results.file import Results
 from ..results.machine import Machine, nearest
 from ..results.metrics import COUNTS, GPU_MEMORY, JOULES, MEMORY, Metric
 from ..results.record import Record
-from .drift import judge_drifting, slowdown, typical_step
+from .drift import typical_step
 from .exact import judge_exact
 from .floor import judge_floor, sensor_step
+from .load import doubt, judge_stored
+from .pace import slowdown
 from .paired import UNUSABLE
 from .unseen import unless_unseen
 
@@ -40,7 +42,7 @@ class Baseline:
         saved = self._by_test.get(runs[0].key[:2], [])
         metrics = runs[0].metrics.values()
         checks, typical = self._checks(metrics, saved, runs, machine, tolerance)
-        return replace(typical, checks=checks)
+        return typical.judged_by(checks)
 
     def judge_counts_alone(self, new: Record) -> dict[str, Check]:
         """A parameter that the saved test lacks, such as a thread count, changes no count."""
@@ -108,7 +110,7 @@ def _by_its_rule(
     if metric.noise == "exact":
         return judge_exact(metric, [old], runs[:1]), runs[0]
     if metric.noise == "paired":
-        check, run = judge_drifting(metric, old, runs, tolerance)
+        check, run = judge_stored(metric, old, runs, tolerance)
         return unless_unseen(check, metric, runs), run
     # Chance only ever adds to these, so the smallest run is the truest.
     run = min(runs, key=lambda each: each.value(metric.name) or 0)
@@ -119,6 +121,8 @@ def _by_its_rule(
         tolerance = round((1 + max(tolerance, metric.least_tolerance)) * slower - 1, 2)
     noise, step = _floor_noise(old, metric, before), sensor_step(metric, old, run)
     check = judge_floor(metric, before, now, tolerance, noise, step)
+    if metric.unit == JOULES.unit and check.verdict == "regressed" and (why := doubt(old, run)):
+        return replace(check, verdict="inconclusive", note=why), run
     if metric.of_first_call and check.verdict != "pass" and not _as_warm(runs[0], old):
         note = (
             f"{metric.format(before)} then and {metric.format(now)} now, but other tests had run "

@@ -18,6 +18,7 @@ from .. import stats
 from ..clock import Clock
 from ..system import math, thread, time
 from .accelerators import real
+from .crowding import Crowding
 from .protocol import Instrument, Observation, Occasion, Round, Setting, Stage, Turn
 
 _SHARE_OF_A_ROUND = 0.04
@@ -35,14 +36,11 @@ def _interpret() -> None:
 
 @cache
 def _compiled(library: str) -> Callable[[], object]:
-    """Work too small for the library to start its threads."""
+    """Work too small for the library to start its threads. torch starts them even for this."""
     if library == "zlib":
         text = b"".join(b"%d " % (i * i) for i in range(1500))
         return lambda: compress(text, 1)
-    module = sys.modules[library]
-    place = {"device": "cpu"} if library == "torch" else {}
-    with module.inference_mode(False) if library == "torch" else contextlib.nullcontext():
-        matrix = module.ones((60, 60), dtype=module.float32, **place)
+    matrix = sys.modules[library].ones((60, 60), dtype="float32")
     return lambda: [matrix @ matrix for _ in range(30)]
 
 
@@ -64,8 +62,9 @@ class Pace(Instrument):
     def _sample(self) -> None:
         """Time each yardstick, for longer after a longer round."""
         if not self._yardsticks:
-            # Only libraries that the program has imported: importing one would take seconds.
-            loaded = [n for n in ("torch", "numpy") if real(sys.modules.get(n), "ones.__name__")]
+            self._crowding = Crowding(self.setting.sensors.cpu)
+            # NumPy only if the program has imported it: importing it would disturb the program.
+            loaded = ["numpy"] if real(sys.modules.get("numpy"), "ones.__name__") else []
             self._yardsticks = {"interpreter": _interpret}
             self._yardsticks |= {name: _compiled(name) for name in (*loaded, "zlib")}
             for work in self._yardsticks.values():
@@ -143,9 +142,8 @@ class Pace(Instrument):
             paced = [j / (a + b) for j, a, b in zip(joules, speeds, speeds[1:], strict=False)]
             # Energy that doesn't follow the CPU's speed is steadier as it is.
             scatter = min(_relative_error(paced), _relative_error(joules))
-        return Observation(
-            {"pace": {"seconds": seconds, "native_share": share, "scatter": scatter}}
-        )
+        pace = {"seconds": seconds, "native_share": share, "scatter": scatter}
+        return Observation({"pace": {**pace, "crowding": self._crowding.so_far()}})
 
 
 def _relative_error(values: Sequence[float]) -> float:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from ..errors import EnergyError
+from ..gate.load import was_crowded
 from ..gate.outcome import NO_GATED_TEST
 from ..reports.formats import write_report
 from ..reports.terminal import summary
@@ -14,6 +15,7 @@ from ..results.machine import Machine
 from ..results.record import Record
 from ..results.values import shorten
 from ..tables import printable
+from ..units import counted
 from .distributed import received_with
 from .judge import Judge
 from .options import Options
@@ -91,6 +93,11 @@ class Collector:
             self._errors.append(why + (". If tests were renamed, save again" if renamed else ""))
         elif policy.compares and not gated:
             self._notes.append(NO_GATED_TEST)
+        if self._options.save and (crowded := sum(map(was_crowded, passed))):
+            self._notes.append(
+                f"other programs crowded the machine during {counted(crowded, 'saved result')}, so "
+                "no verdict on energy will rest on those: save again on a quiet machine"
+            )
         self._results = Results(self._machines, records, tuple(self._notes))
         for path in self._options.reports:
             try:

@@ -150,19 +150,7 @@ def _unconfirmed(record: Record, why: str) -> Record:
 
 
 def _with_finding(record: Record, finding: Finding) -> Record:
-    """Figures from side by side outrank stored ones, unless they have no noise.
-
-    A result and its checks must show one figure. A ratio holds for whichever calls gave the
-    result; other checks are of the figures themselves.
-    """
-    checks = dict(finding.checks.get(record.key[1]) or {"joules": finding.otherwise})
-    figures = record.figures
-    for name, check in checks.items():
-        if record.metric_of(name).noise == "paired" and check.ratio and (now := record.value(name)):
-            checks[name] = replace(check, old=now / check.ratio, new=now)
-        elif record.metric_of(name).noise != "paired" and check.new is not None:
-            figures = figures.with_figure(name, check.new)
+    """Figures from side by side outrank stored ones, unless they have no noise."""
+    checks = finding.checks.get(record.key[1]) or {"joules": finding.otherwise}
     stored = {n: c for n, c in record.checks.items() if record.metric_of(n).noise == "exact"}
-    return replace(
-        record, figures=figures, checks=stored | checks, source_changed=finding.source_changed
-    )
+    return replace(record.judged_by({**stored, **checks}), source_changed=finding.source_changed)

@@ -1,7 +1,7 @@
 """One result, as it stands in a results file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from itertools import chain, repeat
 from typing import Any, get_args
@@ -75,6 +75,20 @@ class Record:
 
     def is_budget(self, check: str) -> bool:
         return self.metric_of(check).budget == check
+
+    def judged_by(self, checks: Mapping[str, Check]) -> "Record":
+        """With these checks, and one figure for each metric though several processes had one.
+
+        A ratio is what was judged of a noisy figure, so there the old one is derived from it.
+        """
+        figures, aligned = self.figures, dict(checks)
+        for name, check in checks.items():
+            if self.metric_of(name).noise != "paired":
+                if check.new is not None and check.new != self.value(name):
+                    figures = figures.with_figure(name, check.new)
+            elif check.ratio and (now := self.value(name)):
+                aligned[name] = replace(check, old=now / check.ratio, new=now)
+        return replace(self, figures=figures, checks=aligned)
 
     def explain(self, check: str) -> str:
         metric = self.metric_of(check)
@@ -174,6 +188,7 @@ def _check_values(data: Mapping[str, Any], metrics: Mapping[str, Metric]) -> Non
         numbers(pace, "seconds")
         number(pace, "native_share")
         number(pace, "scatter")
+        number(pace, "crowding")
 
 
 def _history_entry(entry: object, metrics: Mapping[str, Metric]) -> Mapping[str, Any]:
