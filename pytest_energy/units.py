@@ -89,8 +89,8 @@ def format_bytes(size: float | None) -> str:
 
 
 def format_change(ratio: float, decimals: int = 1) -> str:
-    """1.05 as ``+5.0%``. Nobody can read thousands of percent, so 237 is ``237×``."""
-    if ratio >= 11:
+    """1.05 as ``+5.0%``. Nobody can read hundreds of percent, so 237 is ``237×``."""
+    if ratio >= 2.95:
         return f"{ratio:,.0f}×" if ratio >= 99.95 else f"{ratio:.1f}×"
     return f"{ratio - 1:+.{decimals}%}"
 

@@ -65,6 +65,7 @@ class Project:
             "load.py",
             f"""
             import posix  # which no fake file system replaces
+            import sys
 
             counter = posix.open({str(powercap.root / "intel-rapl:0/energy_uj")!r}, posix.O_RDWR)
 
@@ -74,6 +75,17 @@ class Project:
 
             def hold(megabytes):
                 return len(b"x" * (megabytes * 10**6))
+
+            # The simulated machine keeps its pace and is never crowded, whatever the real one does.
+            if "pytest_energy.plugin.recorder" in sys.modules:
+                from pytest_energy.instruments import pace
+
+                def steady(self, rounds, summarize=pace.Pace.summarize):
+                    seen = summarize(self, rounds)
+                    if b"REAL_PACE" not in posix.environ:
+                        seen.values["pace"] |= dict(seconds=dict(interpreter=1, zlib=1), crowding=0)
+                    return seen
+                pace.Pace.summarize = steady
             """,
         )
         self.ini()

@@ -142,8 +142,9 @@ def test_every_report_shows_a_regression(saved):
 @pytest.mark.skipif(
     not os.path.exists("/proc/self/schedstat"), reason="only Linux tells of waiting"
 )
-def test_a_save_beside_busy_programs_says_so_and_decides_nothing(project):
+def test_a_save_beside_busy_programs_says_so_and_decides_nothing(project, monkeypatch):
     """Everything is held to one CPU, so that the run is crowded on any machine."""
+    monkeypatch.setenv("REAL_PACE", "1")
     cpu = f"import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])"
     project.write("conftest.py", cpu)
     tests = "import random\ndef test_it(energy): energy(lambda: spend({} * random.expovariate(1)))"

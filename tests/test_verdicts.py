@@ -183,3 +183,9 @@ def test_a_corrected_verdict_shows_todays_own_figure():
     check, run = judge_energy(paced(1), [new], 0.05)
     text = run.judged_by({"joules": check}).explain("joules")
     assert "1.50 J -> 3.00 J" in text and "saved as 1.00 J, but the machine is slower" in text
+
+
+def test_a_crowded_run_confirms_no_regression():
+    runs = [with_pace(paced(3)), with_pace(paced(3.1), crowding=0.6)]
+    assert "not confirmed" in judge_energy(QUIET, runs, 0.05)[0].note
+    assert judge_energy(QUIET, [*runs, runs[0]], 0.05)[0].verdict == "regressed"

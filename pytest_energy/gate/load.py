@@ -66,6 +66,9 @@ def judge_stored(
         now, note = None if hopeless else values[0], doubt(old, runs[0])
         return Check("inconclusive", old.value(metric.name), now, note=note), runs[0]
     check, run = judge_drifting(metric, old, trusted, tolerance)
+    if check.verdict == "regressed" and len(trusted) == 1 < len(runs):
+        why = next(filter(None, (doubt(old, each) for each in runs)))
+        return replace(check, verdict="inconclusive", note=f"not confirmed: {why}"), run
     spin = _busy_cpus(old) / max(1, _busy_cpus(run))
     if "torch" not in _pace(old).get("seconds", ()) or spin < 1.05 or _is_steady(old):
         return check, run

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pytest
 
 from ..errors import EnergyError
+from ..measuring.schedules import Plan
 from ..system import time
 from ..tables import printable
 from ..units import counted, format_seconds
@@ -30,6 +31,7 @@ class Against:
         self._request = Request(
             ref,
             options.tolerance,
+            Plan(options.min_time).seconds,
             options.time_budget,
             options.current_tests,
             options.build,

@@ -35,6 +35,8 @@ class Record:
     """The tests that had warmed its process: their `count`, and checksums of the `latest` ids."""
     source_changed: bool = False
     """Whether the test's own source differs from that of the git ref it was compared with."""
+    counts: Mapping[str, Any] = field(default_factory=dict)
+    """The operation counts among the `figures`. Any that are given here join those."""
     params: Mapping[str, Any] = field(default_factory=dict)
     relative_to: Mapping[str, Any] = field(default_factory=dict)
     """Parameters that pick the sibling test to show this one as a ratio of."""
@@ -47,6 +49,13 @@ class Record:
     unknown: Mapping[str, Any] = field(default_factory=dict)
     """Fields that this version has no use for. They are written back as they came."""
 
+    def __post_init__(self) -> None:
+        if self.counts:
+            others = {**self.figures.others, **self.counts}
+            object.__setattr__(self, "figures", replace(self.figures, others=others))
+        if counts := {n: v for n, v in self.figures.others.items() if n in _COUNT_FIELDS}:
+            object.__setattr__(self, "counts", counts)
+
     @property
     def key(self) -> Key:
         return self.id, self.figures.name or "", self.machine
@@ -58,11 +67,6 @@ class Record:
     @property
     def verdict(self) -> Verdict | None:
         return worst(check.verdict for check in self.checks.values())
-
-    @property
-    def counts(self) -> dict[str, Any]:
-        """The operation counts of one call, where they were asked for."""
-        return {name: v for name, v in self.figures.others.items() if name in _COUNT_FIELDS}
 
     def value(self, metric: str) -> float | None:
         value: float | None = self.figures.figure(metric)
@@ -88,7 +92,7 @@ class Record:
                     figures = figures.with_figure(name, check.new)
             elif check.ratio and (now := self.value(name)):
                 aligned[name] = replace(check, old=now / check.ratio, new=now)
-        return replace(self, figures=figures, checks=aligned)
+        return replace(self, figures=figures, counts={}, checks=aligned)
 
     def explain(self, check: str) -> str:
         metric = self.metric_of(check)

@@ -20,6 +20,7 @@ from .trees.ref import Ref
 class Request:
     ref: Ref
     tolerance: float
+    min_time: float
     budget_seconds: float
     current_tests: bool
     """Whether today's test files run on the ref even where it has its own."""
@@ -83,7 +84,7 @@ def _start(
     request: Request, tests: Mapping[str, GatedTest], keys: Collection[str]
 ) -> dict[str, Progress]:
     return {
-        key: Progress(test, request.tolerance, apart=Apart(test.exclusive))
+        key: Progress(test, request.tolerance, request.min_time, apart=Apart(test.exclusive))
         for key, test in tests.items()
         if key in keys
     }
@@ -91,7 +92,7 @@ def _start(
 
 def _finding(request: Request, own: Progress | None, todays: Progress | None) -> Finding:
     """From the ref's own version of a test, and from today's for what that lacks."""
-    first, ref = own.conclude() if own else Finding(), request.ref.name
+    first, ref = own.conclude() if own else Finding(), request.ref.label
     if todays is None:
         return first
     second = todays.conclude()

@@ -11,9 +11,9 @@ from .messages import GatedTest
 from .pair import PairResult, Visit
 
 MOST_PAIRS = 40
-_LONG_LOOK_SECONDS = 0.3
-_SHORT_LOOK_SECONDS = 0.06
-_LONGEST_LOOK_SECONDS = 1.0
+_SHORTEST_SECONDS = 0.01
+_SHORT_LOOK, _LONG_LOOK, _LONGEST_LOOK = 0.12, 0.6, 2
+"""How long each side runs in one pair of processes, as shares of ``--energy-min-time``."""
 
 
 class Apart(IntEnum):
@@ -51,6 +51,7 @@ class Finding:
 class Progress:
     test: GatedTest
     tolerance: float
+    min_time: float
     open: bool = True
     apart: Apart = Apart.TOGETHER
     finding: Finding = field(default_factory=Finding)
@@ -70,11 +71,13 @@ class Progress:
         ones grow for a close call, and where starting the processes costs much anyway.
         """
         undecided = [each for name, each in self.evidence.items() if name not in self.settled]
-        seconds = max(_SHORT_LOOK_SECONDS * max(1, self.pairs / 3), startup_seconds / 4)
+        share = _SHORT_LOOK * max(1, self.pairs / 3)
         if not self.pairs or any(each.is_uneven(self.tolerance) for each in undecided):
-            seconds = max(seconds, _LONG_LOOK_SECONDS)
+            share = max(share, _LONG_LOOK)
+        seconds = max(share * self.min_time, startup_seconds / 4)
+        seconds = max(_SHORTEST_SECONDS, min(seconds, _LONGEST_LOOK * self.min_time))
         passes = not undecided or any(each.needs_passes for each in undecided)
-        return Visit(key, min(seconds, _LONGEST_LOOK_SECONDS), frozenset(self.settled), passes)
+        return Visit(key, seconds, frozenset(self.settled), passes)
 
     def keep_further_apart(self) -> None:
         self.apart = Apart(min(self.apart + 1, Apart.BY_PROCESSES))

@@ -33,7 +33,7 @@ def build(command: str, ref: Ref, layout: Layout, scratch: Scratch) -> None:
         command,
         folder if folder.is_dir() else layout.tree,
         build_environment(ref) | aside,
-        f"--energy-build failed on {ref.name}",
+        f"--energy-build failed on {ref.label}",
     )
     for name, distribution in installed_in(sys.path).items():
         if (source := installed_from(distribution)) and source.is_relative_to(scratch.path):

@@ -47,7 +47,7 @@ class Dependencies:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         everywhere = list(filter(declares_dependencies, layout.files))
-        self.changed_files = [str(file) for file in everywhere if layout.differs(file)]
+        self.changed_files = [str(file) for file in everywhere if self._may_differ(file)]
         self.files = list(filter(self._is_for_these_tests, everywhere))
         self.declarations: list[Declaration] = []
         own = {*layout.own_names, *layout.own_distributions}
@@ -58,6 +58,12 @@ class Dependencies:
                 for name in sorted({*old, *new} - own)
                 if not runs_the_tests(name)
             ]
+
+    def _may_differ(self, file: PurePosixPath) -> bool:
+        """Settings hold much besides dependencies. In other files we may have missed some."""
+        old, new = self._layout.tree / file, self._layout.work / file
+        is_settings = file.name in ("pyproject.toml", "setup.cfg")
+        return read_needs(old) != read_needs(new) if is_settings else self._layout.differs(file)
 
     def _is_for_these_tests(self, file: PurePosixPath) -> bool:
         """The pins of the docs or of an example are for another environment."""

@@ -72,7 +72,7 @@ class Installer:
             [_uv(), *map(str, arguments)],
             folder if folder.is_dir() else self.layout.tree,
             environment,
-            f"uv could not install {self.ref.name}",
+            f"uv could not install {self.ref.label}",
         )
 
     def _cached(self, what: str, key: Iterable[object], make: Callable[[Path], None]) -> Path:

@@ -40,7 +40,7 @@ def prepare(
     outdated = {n: homes for n, homes in packages.items() if not layout.copies.get(n)}
     new = Side(ref.work, ref.work, outdated)
     return LoadedCode(
-        ref.name, old, new, layout, dependencies, sources, install or bool(build_command)
+        ref.label, old, new, layout, dependencies, sources, install or bool(build_command)
     )
 
 

@@ -32,6 +32,11 @@ class Ref:
         advice = f": {_how_to_fetch(work)}" if _is_shallow(work) else ""
         raise EnergyError(f"git finds no commit that {left} and {right} have in common{advice}")
 
+    @property
+    def label(self) -> str:
+        """What sentences call it."""
+        return "the merge base" if "..." in self.name else self.name
+
     def divergence(self) -> str | None:
         """A warning, if the ref has moved on since today's branch left it."""
         if not answer(self.work, "merge-base", self.commit, "HEAD") and _is_shallow(self.work):
