@@ -95,8 +95,9 @@ def paced(joules, interpreter=1.0, native=1.0, share=0.0, provenance="estimated"
 
 @pytest.mark.parametrize(
     ("share", "joules", "verdict"),
-    [(0, 1.5, "pass"), (0, 1.5 * 1.3, "regressed"), (1, 1.1, "pass"), (1, 1.5, "regressed")],
-)
+    [(0, 1.3, "pass"), (0, 1.5, "inconclusive"), (0, 1.5 * 1.3, "regressed"), (1, 1.1, "pass"),
+     (1, 1.5, "regressed")],
+)  # fmt: skip
 def test_a_slower_machine_excuses_only_the_kind_of_code_that_it_slows(share, joules, verdict):
     new = paced(joules, interpreter=1.5, native=1.1, share=share)
     assert judge_energy(paced(1, share=share), [new], 0.05)[0].verdict == verdict
@@ -189,3 +190,11 @@ def test_a_crowded_run_confirms_no_regression():
     runs = [with_pace(paced(3)), with_pace(paced(3.1), crowding=0.6)]
     assert "not confirmed" in judge_energy(QUIET, runs, 0.05)[0].note
     assert judge_energy(QUIET, [*runs, runs[0]], 0.05)[0].verdict == "regressed"
+
+
+@pytest.mark.parametrize(("interpreter", "native"), [(1.5, 1), (1, 1.5)])
+def test_a_wrong_guess_of_the_mix_neither_invents_a_regression_nor_hides_one(interpreter, native):
+    """The code was taken for interpreted, but follows the compiled yardstick."""
+    same, slower = (paced(growth * native, interpreter, native) for growth in (1, 1.3))
+    assert judge_energy(paced(1), [same] * 3, 0.05)[0].verdict in ("pass", "inconclusive")
+    assert judge_energy(paced(1), [slower] * 3, 0.05)[0].verdict in ("regressed", "inconclusive")

@@ -20,6 +20,8 @@ _BENCHMARK_SPREAD = 0.035
 _SINGLE_RUN_SPREAD = 0.08
 _LEAST_SPREAD = 0.005
 _PRIOR_SAVES = 3
+# From repeated runs of six kinds of code on a host whose speed halves and doubles.
+_LEAST_COMPILED, _DOUBT_OF_THE_MIX = 0.3, 0.7
 STEADY = 0.001
 """Rounds that vary less than this don't follow the machine's speed at all."""
 _MEDIAN_STEP = 0.6745 * math.sqrt(2)
@@ -52,7 +54,9 @@ def _learn(metric: Metric, old: Record) -> _Model:
         model = _Model((0, 0), _LEAST_SPREAD, 0)
     elif share is not None:
         spread = min(_BENCHMARK_SPREAD, of_rounds or math.inf)
-        model = _Model((1 - share, share), max(_LEAST_SPREAD, spread), 0.2 + 0.15 * share)
+        # The share is too low where the compiled calls are short, or keep the GIL.
+        compiled = _LEAST_COMPILED + (1 - _LEAST_COMPILED) * math.sqrt(share)
+        model = _Model((1 - compiled, compiled), max(_LEAST_SPREAD, spread), 0.15 + 0.15 * share)
     else:
         model = _Model((0.7, 0.3), _SINGLE_RUN_SPREAD, 0.4)
     saves = [
@@ -107,7 +111,10 @@ def judge_drifting(
     errors = _own_error(metric, old) ** 2 + _own_error(metric, run) ** 2 / count
     width = 2 * math.sqrt(spread**2 * (1 + 1 / count) + errors)
     if metric == JOULES and run.figures.provenance == "estimated":
-        centre, width = raw - allowance, math.hypot(width, model.doubt * allowance)
+        # The mix is a guess, which matters as far as the two kinds of work changed differently.
+        apart = slowdown(old.figures.figure("pace"), run.figures.figure("pace"), (1, -1))
+        mix = _DOUBT_OF_THE_MIX * apart if any(model.weights) else 0
+        centre, width = raw - allowance, math.hypot(width, model.doubt * allowance, mix)
         ratio = stats.ratio_interval(math.exp(centre), width)
     else:
         # A sensor's figure follows the CPU's speed only in part, and no more than the time did.
