@@ -1,28 +1,26 @@
-# Copy to .github/workflows/energy.yml.
+# Copy to .github/workflows/energy.yml, and put this repository's owner in place of OWNER.
 name: energy
-on: pull_request
+on:
+  pull_request:
+  push:
+    branches: [main]
 permissions:
-  contents: read
+  pull-requests: write # for the comment
+  contents: write # for the history branch; without one, `read` will do
+concurrency: # so that a late run cannot overwrite a newer one's comment
+  group: energy-${{ github.event.pull_request.number || github.sha }}
+  cancel-in-progress: true
 jobs:
   energy:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 2 # the merge commit, and its parents
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      # requirements-dev.txt should list pytest-energy by its git URL.
-      - run: pip install -r requirements-dev.txt -e .
-      - name: Compare with the branch that this would merge into
-        run: pytest --energy-against=HEAD^1 --energy-report=energy.md --energy-report=energy.html
-      - name: Show the verdicts on the job's page
-        if: ${{ !cancelled() && hashFiles('energy.md') != '' }}
-        run: cat energy.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() }}
+      - run: pip install -e . pytest
+      - uses: OWNER/pytest-energy@main
         with:
-          name: energy-report
-          path: energy.html
+          args: --energy-benchmarks tests/benchmarks
+          history-branch: energy-history

@@ -251,7 +251,7 @@ def test_html_leaves_a_gap_for_a_run_whose_figure_is_unknown():
 
 
 def test_html_folds_no_regression_away():
-    checks = {"peak_memory": PASSED, "joules": REGRESSED}
+    checks = {"peak_memory": replace(PASSED, old=1e9, new=1.01e9), "joules": REGRESSED}
     text = html.render(run(*(record(f"t{i}", checks=checks, start=i) for i in range(40))))
     shown, _, folded = text.partition("<details>")
     assert shown.count("<b>regressed</b>") == folded.count("<b>pass</b>") == 40
@@ -338,3 +338,28 @@ def test_csv_gives_other_text_back_unchanged(text):
 @pytest.mark.parametrize("awkward", AWKWARD, ids=lambda text: ascii(text)[:20])
 def test_the_terminal_gets_no_control_characters(awkward):
     assert all(text.isprintable() for text, _ in terminal.summary(everywhere(awkward)))
+
+
+def test_html_gives_the_value_of_a_change_beyond_its_axis():
+    text = html.render(run(record(check=Check("regressed", 1.0, 237.0, 230, 240, 0.05))))
+    assert re.search(r'<text class="value"[^>]*>237×</text>', text)
+
+
+@FOR_PEOPLE
+@pytest.mark.parametrize("verdict", ["pass", "inconclusive"])
+def test_memory_within_the_noise_floor_is_no_change(render, verdict):
+    checks = {"joules": PASSED, "peak_memory": Check(verdict, 4096, 8192, tolerance=0.05)}
+    assert "+100" not in render(run(record(peak_memory=8192, checks=checks)))
+
+
+def test_html_of_very_many_results_is_small_and_leads_with_the_worst():
+    history = tuple({"joules": 1.0} for _ in range(20))
+    base = record(check=REGRESSED, domains=readings({"cpu:0": 2.0}), history=history)
+    records = [replace(base, id=f"{'<' * 300}{i}", gated=i % 2 == 0) for i in range(6000)]
+    worst = record("test_worst", check=replace(REGRESSED, new=50))
+    text = html.render(run(*records, worst, notes=("a note" * 100,) * 3000))
+    assert len(text.encode()) < 8_000_000 and text.count("left out to keep this page small") == 6
+    assert re.search("<h2>(.*?)</h2>.*?<code>(.*?)<", text, re.S).groups() == (
+        "Changes",
+        "test_worst",
+    )

@@ -25,13 +25,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--tolerance", type=_tolerance, default="5%", help="the growth allowed (default: 5%%)"
     )
     parser.add_argument("--strict", action="store_true", help="also fail on new and inconclusive")
+    parser.add_argument(
+        "--accept", action="append", default=[], metavar="GLOB",
+        help="let these tests' intended regressions through; repeatable",
+    )  # fmt: skip
     configure_outputs(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
     check_outputs(options.output, [options.old, options.new])
     old, new = read_results(options.old), read_results(options.new)
-    comparison = compare_results(old, new, options.tolerance)
+    comparison = compare_results(old, new, options.tolerance, options.accept)
     write_outputs(comparison.results, options)
     show(comparison.results, options)
     if failure := comparison.failure(options.strict):

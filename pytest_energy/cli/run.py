@@ -3,6 +3,8 @@
 import argparse
 import shlex
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 from ..errors import EnergyError
 from ..measuring.command import measure_command
@@ -12,6 +14,7 @@ from ..results.machine import describe, key_of
 from ..results.record import Record
 from ..results.values import shorten
 from ..tables import printable
+from ..workers.trees.history import current_commit
 from .report import check_outputs, configure_outputs, write_outputs
 
 
@@ -42,5 +45,7 @@ def execute(options: argparse.Namespace) -> int:
     print(f"{printable(name)}: {result}", file=sys.stderr)  # standard output is the command's
     machine = describe(sensors, traced=False)
     record = Record(name, key_of(machine), result, outcome="failed" if code else "passed")
-    write_outputs(Results({record.machine: machine}, (record,)), options)
+    if options.output:
+        record = replace(record, commit=current_commit(Path.cwd(), Path.cwd()))
+        write_outputs(Results({record.machine: machine}, (record,)), options)
     return code

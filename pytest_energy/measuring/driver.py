@@ -25,6 +25,10 @@ M = TypeVar("M", bound=Measurement)
 Schedule = Iterable[tuple["Driver", Turn]]
 
 _GENERATOR = "the function returns a generator, whose items are not in the figure"
+_UNAWAITED = (
+    "the function returns a coroutine, whose work is not in the figure: use `await energy(fn)`"
+)
+_NOT_SEEN = {"joules": None}
 _ONE_ROUND = "one round cannot show the spread between rounds"
 
 
@@ -75,7 +79,7 @@ class Driver:
                 self._first = function() if argument is None else function(argument)
             finally:
                 self.windows.append(window.close())
-            self.awaits = inspect.isawaitable(self._first)
+            self.awaits = setting.awaits and inspect.isawaitable(self._first)
 
     async def finish_first_call(self) -> None:
         """Await it if need be. This comes before any turn."""
@@ -90,6 +94,8 @@ class Driver:
                 self.windows[0] = window.close()
         if inspect.isgenerator(self._first) or inspect.isasyncgen(self._first):
             self._seen.warnings.append(CodedWarning(_GENERATOR, "generator"))
+        if inspect.iscoroutine(self._first) and not self.setting.awaits:
+            self._seen.merge(Observation({}, [CodedWarning(_UNAWAITED, "coroutine")], _NOT_SEEN))
         if not self._keep_first:
             self._first = None
 

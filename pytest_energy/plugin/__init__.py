@@ -9,11 +9,14 @@ import pytest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Generator
+
     from .fixture import EnergyFixture
 
 # Each option has an ini key of the same name: (option, metavar or None for a flag, help).
 _OPTIONS = (
     ("energy", None, "measure the energy and memory of tests"),
+    ("energy-benchmarks", None, "also gate the tests written for pytest-benchmark or CodSpeed"),
     ("energy-save", "FILE", "merge this run into a baseline file"),
     ("energy-baseline", "FILE", "fail the tests that regressed against this file"),
     ("energy-against", "REF", "fail the tests that regressed against this git ref, both run now"),
@@ -33,11 +36,13 @@ _OPTIONS = (
 )
 _REPEATABLE = (
     ("energy-source", "energy_sources", "SOURCE", "where figures come from (default: auto)"),
+    ("energy-accept", "energy_accept", "GLOB", "let these tests' intended regressions through"),
     ("energy-report", "energy_report", "FILE", "write a .json, .csv, .md or .html report"),
 )
 # On the command line these make no sense without measuring. In an ini file they wait for it.
 _IMPLY_ENERGY = (
     "energy",
+    "energy_benchmarks",
     "energy_save",
     "energy_baseline",
     "energy_against",
@@ -47,6 +52,8 @@ _IMPLY_ENERGY = (
 
 RECORDER = "energy-recorder"
 WORKER = "energy-worker"
+BISECT = "energy-bisect"
+BENCHMARKS = "energy-benchmarks"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -68,6 +75,28 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+def _is_on(config: pytest.Config, options: object) -> bool:
+    given = vars(options)
+    wanted = any(map(given.get, _IMPLY_ENERGY)) or config.getini("energy")
+    return bool(wanted and not given.get("no_energy"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None]:
+    options = early_config.known_args_namespace
+    asked = options.energy_benchmarks or early_config.getini("energy_benchmarks")
+    if not (asked and _is_on(early_config, options)):
+        return (yield)
+    from . import benchmarks
+
+    benchmarks.supply_modules(early_config)
+    yield
+    benchmarks.replace_plugins(early_config, parser, args)
+    early_config.pluginmanager.register(benchmarks.Benchmarks(), BENCHMARKS)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
@@ -75,9 +104,8 @@ def pytest_configure(config: pytest.Config) -> None:
         "tolerance=, rounds=, min_time=, relative_to=, first_call=, exclusive=): with --energy, "
         "measure and gate this test",
     )
-    wanted = any(map(config.getoption, _IMPLY_ENERGY)) or config.getini("energy")
     only_listing = config.getoption("collectonly", False) or config.getoption("help", False)
-    if wanted and not only_listing and not config.getoption("no_energy"):
+    if _is_on(config, config.option) and not only_listing:
         from .session import start
 
         start(config)

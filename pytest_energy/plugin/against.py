@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pytest
 
 from ..errors import EnergyError
+from ..measuring.ledger import Ledger
 from ..measuring.schedules import Plan
 from ..system import time
 from ..tables import printable
@@ -13,30 +14,42 @@ from ..workers.against_ref import Request, compare_with_ref
 from ..workers.invocation import Invocation
 from ..workers.messages import GatedTest
 from ..workers.progress import Finding
+from ..workers.trees.history import accepted_since
 from ..workers.trees.ref import Ref, working_tree
+from .accounts import AGAINST
 from .identity import gated_tests
 from .options import Options
 
 
+def request_for(ref: Ref, options: Options) -> Request:
+    return Request(
+        ref,
+        options.tolerance,
+        Plan(options.min_time).seconds,
+        options.time_budget,
+        options.current_tests,
+        options.build,
+        options.install,
+    )
+
+
 class Against:
     def __init__(
-        self, config: pytest.Config, options: Options, invocation: Invocation, notes: list[str]
+        self,
+        config: pytest.Config,
+        options: Options,
+        invocation: Invocation,
+        notes: list[str],
+        ledger: Ledger,
     ) -> None:
         assert options.against
         try:
             ref = Ref.find(options.against, working_tree(invocation.rootdir, invocation.folder))
+            self.accepted = accepted_since(ref)
         except EnergyError as error:
             raise EnergyError(f"--energy-against: {error}") from None
         notes += filter(None, [ref.divergence()])
-        self._request = Request(
-            ref,
-            options.tolerance,
-            Plan(options.min_time).seconds,
-            options.time_budget,
-            options.current_tests,
-            options.build,
-            options.install,
-        )
+        self._request, self._ledger = request_for(ref, options), ledger
         self._config, self._invocation, self._notes = config, invocation, notes
         self.findings: dict[str, Finding] = {}
 
@@ -58,10 +71,12 @@ class Against:
 
     def _run(self, tests: Mapping[str, GatedTest] | None) -> None:
         start = time.perf_counter()
+        self._ledger.enter(AGAINST)
         try:
             outcome = compare_with_ref(self._request, self._invocation, tests, self._say)
         except (EnergyError, OSError) as error:
             raise pytest.UsageError(f"--energy-against: {error}") from None
+        self._ledger.leave(AGAINST)
         self.findings |= outcome.findings
         self._notes += outcome.notes
         if self._config.option.verbose > 0:

@@ -1,31 +1,43 @@
 """The hooks that gather results, write the files and print the summary."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import pytest
 
 from ..errors import EnergyError
+from ..gate.accept import unmatched
 from ..gate.load import was_crowded
 from ..gate.outcome import NO_GATED_TEST
 from ..reports.formats import write_report
 from ..reports.terminal import summary
+from ..results.commits import Commit
 from ..results.file import Results, merge_into
 from ..results.machine import Machine
 from ..results.record import Record
+from ..results.session import SessionCost
 from ..results.values import shorten
 from ..tables import printable
 from ..units import counted
+from . import BENCHMARKS
 from .distributed import received_with
 from .judge import Judge
 from .options import Options
+from .recorder import IS_BENCHMARK
 from .resume import Resume
 
 
 class Collector:
     def __init__(
-        self, options: Options, judge: Judge, notes: list[str], resume: Resume | None
+        self,
+        options: Options,
+        judge: Judge,
+        notes: list[str],
+        resume: Resume | None,
+        commit: Commit | None,
+        session_cost: Callable[[], SessionCost | None],
     ) -> None:
+        self._commit, self._session_cost, self._benchmarks = commit, session_cost, 0
         self._options, self._judge, self._notes, self._resume = options, judge, notes, resume
         self._machines: dict[str, Machine] = {}
         self._records: dict[tuple[str, object], tuple[Sequence[Record], Machine, str]] = {}
@@ -51,6 +63,7 @@ class Collector:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         worker = getattr(report, "node", None)
+        self._benchmarks += IS_BENCHMARK in vars(report)
         skipped = report.skipped and not hasattr(report, "context")  # not just a subtest
         if report.when == "setup" or report.failed or skipped:
             self._outcomes[worker] = report.outcome
@@ -73,14 +86,13 @@ class Collector:
             for record in list(found)[::-1]:
                 self._machines[record.machine] = machine
                 if record.key not in records and (outcome != "skipped" or record.checks):
-                    same = record.outcome == outcome
-                    records[record.key] = record if same else replace(record, outcome=outcome)
+                    records[record.key] = replace(record, outcome=outcome, commit=self._commit)
         return tuple(reversed(records.values()))
 
     # First, so that another plugin that fails to write its own file cannot lose ours.
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        records = self._gather()
+        records, cost = self._gather(), self._session_cost()
         if self._resume and records and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
             session.exitstatus = pytest.ExitCode.OK
         for machine in self._machines.values():
@@ -93,12 +105,22 @@ class Collector:
             self._errors.append(why + (". If tests were renamed, save again" if renamed else ""))
         elif policy.compares and not gated:
             self._notes.append(NO_GATED_TEST)
+        if (
+            self._benchmarks
+            and not gated
+            and not session.config.pluginmanager.has_plugin(BENCHMARKS)
+        ):
+            self._notes.append(
+                f"found {counted(self._benchmarks, 'test')} for pytest-benchmark or CodSpeed: "
+                "--energy-benchmarks measures and gates those"
+            )
+        self._notes += unmatched(self._judge.accepted, gated)
         if self._options.save and (crowded := sum(map(was_crowded, passed))):
             self._notes.append(
                 f"other programs crowded the machine during {counted(crowded, 'saved result')}, so "
                 "no verdict on energy will rest on those: save again on a quiet machine"
             )
-        self._results = Results(self._machines, records, tuple(self._notes))
+        self._results = Results(self._machines, records, tuple(self._notes), session=cost)
         for path in self._options.reports:
             try:
                 write_report(self._results, path, grid_intensity=self._options.grid_intensity)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from ..gate.accept import Patterns
 from ..gate.stored import Baseline
 from ..results.machine import Machine
 from ..results.record import Record
@@ -31,12 +32,17 @@ def has_local_workers(config: pytest.Config) -> bool:
     return any("popen" in spec and "via=" not in spec for spec in config.option.tx)
 
 
+def is_local(node: Any) -> bool:
+    return bool(node.gateway.spec.popen and not node.gateway.spec.via)
+
+
 @dataclass(frozen=True)
 class WorkerInput:
     """A remote worker has neither our files nor our sensors."""
 
     baseline: Baseline | None
     findings: Mapping[str, Finding] | None
+    accepted: Patterns
     sensors: Ticket | None
 
 
@@ -44,12 +50,13 @@ class WorkerInput:
 class InputSender:
     baseline: Baseline | None
     findings: Mapping[str, Finding] | None
+    accepted: Patterns
     sensors: Callable[[], Ticket]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        local = node.gateway.spec.popen and not node.gateway.spec.via
-        given = WorkerInput(self.baseline, self.findings, self.sensors() if local else None)
+        sensors = self.sensors() if is_local(node) else None
+        given = WorkerInput(self.baseline, self.findings, self.accepted, sensors)
         node.workerinput[_KEY] = _as_text(given)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from ..results.values import shorten
 from ..workers.messages import GatedTest
-from .marker import is_gated, read_marker
+from .marker import FIXTURES, is_gated, read_marker
 
 
 def key_of_test(item: pytest.Item, tree: str = "", work: str = "") -> str:
@@ -46,7 +46,7 @@ def _source_digest(function: object) -> str:
 
 def _own_fixtures(item: pytest.Item) -> frozenset[str]:
     parameters = getattr(getattr(item, "callspec", None), "params", {})
-    return frozenset(getattr(item, "fixturenames", ())) - {"energy", "request", *parameters}
+    return frozenset(getattr(item, "fixturenames", ())) - {*FIXTURES, "request", *parameters}
 
 
 def _is_exclusive(item: pytest.Item) -> bool:

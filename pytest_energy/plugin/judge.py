@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from ..errors import ResultsFileError
+from ..gate.accept import Patterns, accept
 from ..gate.budgets import check_budgets
 from ..gate.outcome import Policy
 from ..gate.stored import Baseline
@@ -37,10 +38,12 @@ class Judge:
         options: Options,
         baseline: Baseline | None,
         findings: Mapping[str, Finding] | None,
+        accepted: Patterns,
         invocation: Invocation,
     ) -> None:
         self._options, self._baseline = options, baseline
         self._findings, self._invocation = findings, invocation
+        self.accepted = accepted
         self._count_files: dict[Path, Baseline] = {}
         compares = bool(options.baseline or options.against)
         self.policy = Policy(options.strict, compares, self._is_first_save)
@@ -92,6 +95,7 @@ class Judge:
             judged = [_with_finding(r, self._findings.get(r.id, _NOT_COMPARED)) for r in judged]
         if marker.counts_from and marker.counts_from != self._options.save:
             judged = [self._with_counts_from(marker.counts_from, record) for record in judged]
+        judged = [accept(record, self.accepted) for record in judged]
         return [replace(r, checks={**r.checks, **check_budgets(r, marker.budgets)}) for r in judged]
 
     def _with_counts_from(self, path: Path, record: Record) -> Record:

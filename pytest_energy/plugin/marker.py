@@ -12,24 +12,48 @@ from ..instruments.registry import declared_metrics
 from ..measuring.schedules import Plan
 from ..results.values import parameter
 from ..units import parse_tolerance
+from . import BENCHMARKS
 from .options import parse_seconds
+
+FIXTURES = ("energy", "benchmark", "codspeed_benchmark")
+BENCHMARK_MARKERS = ("benchmark", "codspeed_benchmark")
 
 
 def uses_fixture(item: pytest.Item) -> bool:
-    """Whether it asks for our `energy`, and not for a parameter or a fixture of that name."""
-    if "energy" not in getattr(item, "fixturenames", ()):
-        return False
+    """Whether it asks for a fixture of ours, and not for a parameter or a fixture of that name."""
+    names = getattr(item, "fixturenames", ())
+    return any(name in names and _is_ours(item, name) for name in FIXTURES)
+
+
+def _is_ours(item: pytest.Item, name: str) -> bool:
     # pytest has no public way to tell which definition a name stands for.
-    for definition in reversed(vars(item)["_fixtureinfo"].name2fixturedefs.get("energy", ())):
-        if definition.func.__module__ == __package__:
+    for definition in reversed(vars(item)["_fixtureinfo"].name2fixturedefs.get(name, ())):
+        if definition.func.__module__ in (__package__, f"{__package__}.benchmarks"):
             return True
-        if "energy" not in definition.argnames:  # an override may build on ours
+        if name not in definition.argnames:  # an override may build on ours
             break
     return False
 
 
+def _benchmark_marks(item: pytest.Item) -> list[pytest.Mark]:
+    return [mark for mark in item.iter_markers() if mark.name in BENCHMARK_MARKERS]
+
+
 def is_gated(item: pytest.Item) -> bool:
-    return uses_fixture(item) or bool(item.get_closest_marker("energy"))
+    if uses_fixture(item) or item.get_closest_marker("energy"):
+        return True
+    return item.config.pluginmanager.has_plugin(BENCHMARKS) and bool(_benchmark_marks(item))
+
+
+def is_benchmark(item: pytest.Item) -> bool:
+    """Whether it seems written for pytest-benchmark or CodSpeed."""
+    names = getattr(item, "fixturenames", ())
+    return any(name in names for name in BENCHMARK_MARKERS) or bool(_benchmark_marks(item))
+
+
+def group_of(item: pytest.Item) -> object:
+    """The marker's other arguments tune its own plugin's timing loop, so they mean nothing here."""
+    return next((m.kwargs["group"] for m in _benchmark_marks(item) if "group" in m.kwargs), None)
 
 
 def _siblings_parameters(value: object) -> dict[str, Any]:

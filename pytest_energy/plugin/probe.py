@@ -55,6 +55,8 @@ class Probe:
         self._setting, self._plan, self.marker = setting, plan, marker
         self._schedule, self._has_examples = schedule, has_examples
         self.extra: dict[str, Any] = {}
+        self.group: object = None
+        self.awaits = True
         self.first_candidates: dict[str | None, str] = {}
         self._runs: dict[str | None, list[Measurement]] = {}
         self._blocks: set[str | None] = set()
@@ -101,6 +103,7 @@ class Probe:
         plan, once = replace(self._plan, **options), self._has_examples
         paced = self._claim(candidates) and self._setting.paced
         setting = replace(self._setting, memory=plan.memory, idle=plan.idle, paced=paced)
+        setting = replace(setting, awaits=self.awaits)
         # Candidates are compared with each other, so they must take their turns here.
         known = self.known.get(next(iter(candidates)) or "") if len(candidates) == 1 else None
         if isenabled() and not once and not known:

@@ -24,7 +24,7 @@ from ..sources.sensors import Sensors
 from ..tables import printable
 from ..warning import CodedWarning
 from .judge import Judge
-from .marker import is_gated, read_marker, uses_fixture
+from .marker import group_of, is_benchmark, is_gated, read_marker, uses_fixture
 from .options import Options
 from .probe import MakeSchedule, Probe
 from .unpatched import Originals
@@ -32,6 +32,8 @@ from .unpatched import Originals
 Sink = Callable[[pytest.TestReport, Sequence[Record], Machine], None]
 """Takes a test's records along with its last report."""
 
+IS_BENCHMARK = "energy_is_benchmark"
+"""An attribute of a report, so that it reaches the xdist controller."""
 _PROBE = pytest.StashKey[Probe]()
 _RECORDS = pytest.StashKey[tuple[Sequence[Record], Machine]]()
 _TRACED = CodedWarning(
@@ -75,6 +77,7 @@ class Recorder:
             examples = getattr(getattr(item, "obj", None), "is_hypothesis_test", None) is True
             known = self._judge.figures_of(item) if self._judge else {}
             item.stash[_PROBE] = Probe(setting, plan, marker, self.schedule, examples, known)
+            item.stash[_PROBE].group = group_of(item)
         return item.stash[_PROBE]
 
     # Outermost, so that a plugin that traces each test has not begun.
@@ -138,6 +141,7 @@ class Recorder:
         return replace(
             record,
             figures=result.figures(warnings=[*result.warnings, *[_TRACED] * traced]),
+            group=None if probe.group is None else values.shorten(str(probe.group)),
             rounds=getattr(result, "rounds", 1),
             spread=stats.deviation(rounds) / result.joules
             if rounds[1:] and result.joules
@@ -169,6 +173,8 @@ class Recorder:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if call.when == "setup" and is_benchmark(item):
+            vars(report)[IS_BENCHMARK] = True
         # Only the teardown report comes exactly once, and after every phase's outcome.
         if call.when == "teardown":
             if _RECORDS in item.stash:

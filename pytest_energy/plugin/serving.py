@@ -42,6 +42,10 @@ _WARM_UP = Turn("warm-up", seconds=0.005)
 """Short, since a median of turns forgives the first few."""
 
 
+def disarm(config: pytest.Config) -> None:
+    vars(config.option).update({k: v for k, v in _DISARMED.items() if k in config.option})
+
+
 def _move_to(core: int) -> None:
     """Cores slow down independently, so both sides start a turn on the same one.
 
@@ -88,7 +92,7 @@ class WorkerSession:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
-        vars(config.option).update({k: v for k, v in _DISARMED.items() if k in config.option})
+        disarm(config)
         config.option.basetemp = os.path.join(self.start.scratch, "tmp")
         if self.start.tree != self.start.work:
             # A file or a test that the ref lacks would be a usage error.

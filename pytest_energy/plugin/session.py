@@ -14,7 +14,8 @@ from ..results.machine import describe, is_traced
 from ..sources.sensors import Sensors
 from ..sources.sharing import Ticket, borrow, share
 from ..workers.invocation import Invocation
-from . import RECORDER, WORKER, distributed
+from . import BENCHMARKS, BISECT, RECORDER, WORKER, distributed
+from .accounts import Accounts
 from .collector import Collector
 from .exclusive import Exclusive
 from .judge import Judge
@@ -28,6 +29,9 @@ def start(config: pytest.Config) -> None:
     try:
         if worker := config.pluginmanager.get_plugin(WORKER):
             worker.attach(config)
+        elif search := config.pluginmanager.get_plugin(BISECT):
+            options = parse_options(config)
+            search.attach(config, options, _invocation(config, _open(config, options), None))
         elif distributed.is_worker(config):
             _start_xdist_worker(config, parse_options(config))
         else:
@@ -46,25 +50,32 @@ def _start_main(config: pytest.Config, options: Options) -> None:
     invocation = _invocation(config, sensors, None)
     register = config.pluginmanager.register
     notes: list[str] = []
-    findings = None
+    findings, accepted = None, dict.fromkeys(options.accept, "--energy-accept")
+    register(accounts := Accounts(config, sensors))
     if options.save or options.reports or options.against:
         register(Termination())
     if options.against:
         from .against import Against  # only this needs git and the readers of project files
 
-        register(against := Against(config, options, invocation, notes))
-        findings = against.findings
-    judge = Judge(options, baseline, findings, invocation)
+        register(against := Against(config, options, invocation, notes, accounts.ledger))
+        findings, accepted = against.findings, against.accepted | accepted
+    judge = Judge(options, baseline, findings, accepted, invocation)
     if measures_here and (notice := judge.notice(describe(sensors, is_traced()))):
         notes.append(notice)
     resume = _resume(config, options, sensors)
     if resume and resume.done:
         notes.append(f"{len(resume.done)} tests are taken from {options.resume}, and not run again")
-    register(collector := Collector(options, judge, notes, resume))
+    commit = None
+    if options.save or options.reports:
+        from ..workers.trees.history import current_commit
+
+        commit = current_commit(invocation.rootdir, invocation.folder)
+    session_cost = accounts.conclude if measures_here else lambda: None
+    register(collector := Collector(options, judge, notes, resume, commit, session_cost))
     if not controller:
         register(Recorder(sensors, options, judge, collector.add), RECORDER)
         return
-    register(distributed.InputSender(baseline, findings, invocation.sensors))
+    register(distributed.InputSender(baseline, findings, accepted, invocation.sensors))
     if sys.platform == "win32":
         notes.append("on Windows, measured tests run beside other workers' tests")
     elif measures_here and sensors.provenance != "estimated":
@@ -78,7 +89,8 @@ def _start_xdist_worker(config: pytest.Config, options: Options) -> None:
     )
     _resume(config, options, sensors)
     invocation = _invocation(config, sensors, given.sensors)
-    judge = Judge(options, given.baseline, given.findings, invocation)
+    judge = Judge(options, given.baseline, given.findings, given.accepted, invocation)
+    register(Accounts(config, sensors))
     register(Recorder(sensors, options, judge, distributed.send_with), RECORDER)
     if sys.platform != "win32":
         register(Exclusive(config))
@@ -93,8 +105,10 @@ def _invocation(config: pytest.Config, sensors: Sensors, borrowed: Ticket | None
 
     # pytest-cov starts tracing before any hook of ours could stop it.
     no_coverage = ["--no-cov"] if "no_cov" in config.option else []
+    # It may come from an ini file, which the ref has in another version.
+    benchmarks = ["--energy-benchmarks"] if config.pluginmanager.has_plugin(BENCHMARKS) else []
     return Invocation(
-        arguments=[*no_coverage, *map(str, config.invocation_params.args)],
+        arguments=[*no_coverage, *benchmarks, *map(str, config.invocation_params.args)],
         folder=config.invocation_params.dir.resolve(),
         rootdir=config.rootpath.resolve(),
         inifile=config.inipath and config.inipath.resolve(),

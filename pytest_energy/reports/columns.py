@@ -43,7 +43,7 @@ def _figure(metric: Metric, record: Record) -> str:
     """A metric other than energy, with its change if that decided something."""
     value, check = record.value(metric.name), record.checks.get(metric.name)
     text = "" if value is None else _at_least(metric, record) + metric.format(value)
-    if check and check.verdict != "pass" and check.ratio is not None:
+    if check and check.verdict != "pass" and check.ratio is not None and not check.is_noise(metric):
         return f"{text} ({format_change(check.ratio)})"
     # The widest of tables has no room for these, unless they matter.
     if metric.of_first_call:
@@ -63,6 +63,7 @@ def table(records: Sequence[Record]) -> list[list[str]]:
     metrics = {name: m for r in records for name, m in r.metrics.items()}.values()
     several_machines = len({record.machine for record in records}) > 1
     columns: dict[str, Callable[[Record], str]] = {
+        "group": lambda r: r.group or "",
         "machine": lambda r: r.machine if several_machines else "",
         "energy": lambda r: (
             _at_least(JOULES, r) + format_joules(r.figures.joules, r.figures.uncertainty)

@@ -1,7 +1,9 @@
 """Two saved runs, one judged against the other."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from ..gate.accept import accept, unmatched
 from ..gate.outcome import Policy
 from ..gate.stored import Baseline
 from ..results.average import by_key, pooled
@@ -35,12 +37,14 @@ def _gated(results: Results) -> list[Record]:
     return [pooled([r for r in repeats if not _broke(r)] or repeats) for repeats in groups]
 
 
-def compare_results(old: Results, new: Results, tolerance: float = 0.05) -> JudgedRun:
+def compare_results(
+    old: Results, new: Results, tolerance: float = 0.05, accepted: Iterable[str] = ()
+) -> JudgedRun:
     """Judge the gated results of `new` as ``--energy-baseline`` would, with `old` as baseline."""
     before, now = _gated(old), _gated(new)
     usable = {record.key: record for record in before if not _broke(record)}
     baseline = Baseline(replace(old, records=tuple(usable.values())))
-    records = []
+    records, patterns = [], dict.fromkeys(accepted, "--accept")
     for record in now:
         own = usable.get(record.key)
         checks = dict(
@@ -54,7 +58,7 @@ def compare_results(old: Results, new: Results, tolerance: float = 0.05) -> Judg
         elif own:
             record = with_history(record, [own])
         # The mark was about a git ref, not about `old`.
-        records.append(replace(record, checks=checks, source_changed=False))
+        records.append(accept(replace(record, checks=checks, source_changed=False), patterns))
     ungated = [replace(record, checks={}) for record in new.records if not record.gated]
     tests = {record.key[:2] for record in now}
     gone = tuple({r.key[:2]: r for r in before if r.key[:2] not in tests}.values())
@@ -65,7 +69,9 @@ def compare_results(old: Results, new: Results, tolerance: float = 0.05) -> Judg
             for key in sorted({record.machine for record in now})
             if usable and not baseline.has_machine(key)
         ),
+        *unmatched(patterns, now),
         *(f"from the new run: {note}" for note in new.notes),
         *(f"disappeared: {record.label}" for record in gone),
     ]
-    return JudgedRun(Results(new.machines, (*records, *ungated), tuple(notes)), gone)
+    judged = Results(new.machines, (*records, *ungated), tuple(notes), session=new.session)
+    return JudgedRun(judged, gone)

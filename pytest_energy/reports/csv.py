@@ -16,7 +16,7 @@ from .totals import calls, kwh, spent_joules
 _FIRST = ("id", "name", "machine", "verdict", *FORMAT_1, "uncertainty", "provenance", "seconds")
 _NOT_COPIED = (
     "params", "extra", "checks", "domains", "windows", "history", "relative_to", "pace", "kernels",
-    "first_call", "ran_after",
+    "first_call", "ran_after", "commit",
 )  # fmt: skip
 _GROUPS = ("kernels.", "params.", "extra.", "checks.", "domains.")
 
@@ -49,6 +49,8 @@ def _row(record: Record, grid_intensity: float | None) -> dict[str, Any]:
         "unseen": " ".join(record.figures.unseen),
         "start": utc_text(min(window.start for window in windows)) if windows else None,
         "end": utc_text(max(window.end for window in windows)) if windows else None,
+        "commit": record.commit and record.commit["id"],
+        "dirty": record.commit and record.commit.get("dirty"),
         "calls": calls(record) or None,
         "total_joules": spent,
         "total_kwh": None if spent is None else kwh(spent),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from math import inf
 
 from ..gate.outcome import Policy
 from ..results.checks import BEST_TO_WORST, Verdict
@@ -11,17 +12,18 @@ from ..units import counted
 ESTIMATE_NOTE = (
     "estimated: CPU time × typical watts. It ranks versions of code; it is not a meter reading."
 )
-EXPLAINED: tuple[Verdict, ...] = ("regressed", "inconclusive")
+EXPLAINED: tuple[Verdict, ...] = ("regressed", "accepted", "inconclusive")
 """The verdicts that every report spells out, notes included."""
 
-_URGENCY = ("regressed", "inconclusive", "improved", "new", "pass", None)
+_URGENCY = ("regressed", "accepted", "inconclusive", "improved", "new", "pass", None)
 _NAMED = 5
 
 
 def urgent_first(records: Iterable[Record]) -> list[Record]:
     def rank(record: Record) -> tuple[int, float]:
-        ratios = [c.ratio or 0 for c in record.checks.values() if c.verdict == "regressed"]
-        return _URGENCY.index(record.verdict), -max(ratios, default=0)
+        grown = [c for c in record.checks.values() if c.verdict in ("regressed", "accepted")]
+        # Growth from nothing has no ratio.
+        return _URGENCY.index(record.verdict), -max((c.ratio or inf for c in grown), default=0)
 
     return sorted(records, key=rank)
 
@@ -59,6 +61,9 @@ def headline(records: Sequence[Record]) -> tuple[Verdict | None, str]:
         verdict, text = None, f"{counted(len(records), 'result')}, nothing compared"
     elif Policy(compares=compares).nothing_judged(records):
         verdict, text = "inconclusive", "nothing could be judged"
+    elif verdicts["accepted"]:
+        verdict, text = "accepted", f"{counted(verdicts['accepted'], 'regression')} accepted"
+        text += f", {verdicts['inconclusive']} inconclusive" if verdicts["inconclusive"] else ""
     elif verdicts["inconclusive"]:
         verdict = "inconclusive"
         text = f"no regression found, but {verdicts['inconclusive']} inconclusive"
@@ -89,7 +94,7 @@ def explanations(records: Iterable[Record], verdict: Verdict) -> Iterator[tuple[
 
 
 def check_notes(record: Record) -> list[str]:
-    """The notes that no explanation of a regressed or inconclusive check carries."""
+    """The notes that no explanation of a check carries."""
     notes = (c.note for c in record.checks.values() if c.note and c.verdict not in EXPLAINED)
     return list(dict.fromkeys(notes))
 

@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from ..results.average import by_key, pooled
+from ..results.commits import oldest_first
 from ..results.file import Results
 from ..results.record import Key, Record
 
 
-def _started(records: Iterable[Record]) -> float:
-    return max((window.start for r in records for window in r.figures.windows), default=0)
+def _last_entry(records: Sequence[Record]) -> Mapping[str, Any]:
+    entries = (record.history_entry() for record in records)
+    return max(entries, key=lambda entry: entry["time"] or "", default={})
 
 
 def with_history(record: Record, earlier: Iterable[Record]) -> Record:
@@ -21,16 +23,14 @@ def with_history(record: Record, earlier: Iterable[Record]) -> Record:
         entry.get("time") or index: entry for index, entry in enumerate([*entries, *record.history])
     }
     unique.pop(record.history_entry()["time"], None)
-    return replace(
-        record, history=tuple(sorted(unique.values(), key=lambda e: e.get("time") or ""))
-    )
+    return replace(record, history=tuple(oldest_first(list(unique.values()), dict)))
 
 
 def merge_runs(runs: Sequence[Results]) -> Results:
-    """Each result's latest figures, by when they were measured, whatever the order of `runs`."""
+    """Each result's latest figures, by commit and then by time, whatever the order of `runs`."""
     if len(runs) == 1:
         return runs[0]
-    runs = sorted(runs, key=lambda run: _started(run.records))
+    runs = oldest_first(runs, lambda run: _last_entry(run.records[-1:]))
     versions: dict[Key, list[list[Record]]] = {}
     for run in runs:
         for key, repeats in by_key(run.records).items():
@@ -38,7 +38,7 @@ def merge_runs(runs: Sequence[Results]) -> Results:
     records: list[Record] = []
     current: set[int] = set()
     for found in versions.values():
-        *earlier, latest = sorted(found, key=_started)
+        *earlier, latest = oldest_first(found, _last_entry)
         current.update(map(id, latest))
         records += [with_history(pooled(latest), map(pooled, earlier))] if earlier else latest
     # The notes of a run that is wholly history would describe figures that are not shown.
@@ -47,4 +47,5 @@ def merge_runs(runs: Sequence[Results]) -> Results:
         {key: machine for run in runs for key, machine in run.machines.items()},
         tuple(records),
         tuple(dict.fromkeys(note for run in shown for note in run.notes)),
+        session=shown[0].session if len(shown) == 1 else None,
     )

@@ -1,11 +1,13 @@
 """One page that needs no network and no script. The rows are made here, the HTML in templates/."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from html import escape
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ..results.checks import Check
+from ..results.commits import describe_commit, oldest_first
 from ..results.file import Results
 from ..results.record import Record
 from ..tables import printable
@@ -13,13 +15,17 @@ from ..units import format_change, format_joules
 from . import findings
 from .columns import table
 from .domains import parts_of_total
-from .totals import describe_totals
+from .totals import describe_session, describe_totals
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
+T = TypeVar("T")
+
 ENTRY_POINT_GROUP = "pytest_energy.report_sections"
-_CHARTED_UNGATED = 10
+_CHARTED_UNGATED, _MOST_DOTS = 10, 100
+_SECTION_BYTES = 1_000_000
+"""There are eight sections, so a page stays under 10 MB however many results there are."""
 _NARROWEST_RATIO, _WIDEST_RATIO = 1.1, 2  # one wild change must not squeeze the others into dots
 _COLOURED_DOMAINS = ("cpu", "dram", "gpu", "wall", "platform")
 
@@ -69,6 +75,27 @@ def _added_sections(results: Results) -> Iterator[Section]:
             yield Section(entry.name, f"{entry.value} could not draw this section: {error!r}")
 
 
+class _Fitted(Generic[T]):
+    """The first `rows` of a list that fit a section, and how many are `left_out`."""
+
+    def __init__(self, items: Sequence[T], bytes_of: Callable[[T], int]) -> None:
+        self.rows: list[T] = []
+        room = _SECTION_BYTES
+        for item in items:
+            if (room := room - bytes_of(item)) < 0 and self.rows:
+                break
+            self.rows.append(item)
+        self.left_out = len(items) - len(self.rows)
+
+
+def _bytes(*texts: str | None) -> int:
+    return len(escape(printable("".join(filter(None, texts)))).encode())
+
+
+def _name_bytes(record: Record) -> int:
+    return _bytes(record.label, record.machine, record.group)
+
+
 class _RatioAxis:
     """One logarithmic scale for every change, so that halving and doubling look alike."""
 
@@ -83,27 +110,54 @@ class _RatioAxis:
         return round(50 + 47 * math.log(min(max(ratio, self.low), self.high), self.high), 2)
 
 
+def _is_worth_drawing(record: Record, name: str) -> bool:
+    """An unchanged count has nothing to draw, and noise would fill the scale."""
+    check, metric = record.checks[name], record.metric_of(name)
+    if check.verdict != "pass" or record.is_budget(name):
+        return True
+    return not (metric.noise == "exact" or metric.of_first_call or check.is_noise(metric))
+
+
 def _changes(records: Sequence[Record]) -> dict[str, Any]:
-    rows = []
-    for record in records:
-        for name, check in record.checks.items():
-            metric, is_budget = record.metric_of(name), record.is_budget(name)
-            # An unchanged count has nothing to draw, and a first call's noise would fill the scale.
-            minor = (metric.noise == "exact" or metric.of_first_call) and not is_budget
-            if not (minor and check.verdict == "pass"):
-                label = f"{metric.label} budget" if is_budget else metric.label
-                text = record.explain(name).replace(" -> ", " → ")
-                rows.append((record, check, label, text, not is_budget))
+    drawn = [(r, name) for r in records for name in r.checks if _is_worth_drawing(r, name)]
     # A result's passing metrics must not push another's regression out of sight.
-    urgent = [row for verdict in findings.EXPLAINED for row in rows if row[1].verdict == verdict]
-    rest = [row for row in rows if row[1].verdict not in findings.EXPLAINED]
+    order = {verdict: index for index, verdict in enumerate(findings.EXPLAINED)}
+    drawn.sort(key=lambda row: order.get(row[0].checks[row[1]].verdict, len(order)))
+    fitted = _Fitted(drawn, lambda row: 600 + _name_bytes(row[0]) + _bytes(row[0].explain(row[1])))
+    rows = []
+    for record, name in fitted.rows:
+        check, metric = record.checks[name], record.metric_of(name)
+        label = f"{metric.label} budget" if record.is_budget(name) else metric.label
+        on_axis = not record.is_budget(name) and not check.is_noise(metric)
+        rows.append((record, check, label, record.explain(name).replace(" -> ", " → "), on_axis))
     axis = _RatioAxis(check for _, check, *_, on_axis in rows if on_axis)
-    return {"rows": urgent + rest, "urgent": len(urgent), "axis": axis}
+    urgent = sum(row[1].verdict in order for row in rows)
+    return {"rows": rows, "left_out": fitted.left_out, "urgent": urgent, "axis": axis}
 
 
 def _figures(records: Sequence[Record]) -> dict[str, Any]:
-    header, *rows = table(records)
-    return {"header": header, "rows": list(zip((r.verdict for r in records), rows, strict=True))}
+    fitted = _Fitted(records, lambda record: 200 + _name_bytes(record))
+    header, *cells = table(fitted.rows)
+    rows = list(zip((record.verdict for record in fitted.rows), cells, strict=True))
+    return {"header": header, "rows": rows, "left_out": fitted.left_out}
+
+
+def _charts(
+    records: Sequence[Record],
+    draw: Callable[[Record], Iterable[Any]],
+    size: Callable[[Record], int],
+) -> dict[str, Any]:
+    fitted = _Fitted(records, size)
+    return {"rows": [row for r in fitted.rows for row in draw(r)], "left_out": fitted.left_out}
+
+
+def _domain_bytes(record: Record) -> int:
+    return _name_bytes(record) + sum(300 + 3 * _bytes(name) for name in record.figures.domains)
+
+
+def _trend_bytes(record: Record) -> int:
+    charts = sum(record.value(name) is not None for name in record.metrics)
+    return charts * (_name_bytes(record) + 260 * (2 + min(len(record.history), _MOST_DOTS)))
 
 
 def _domains(record: Record) -> tuple[Record, list[tuple[str, str, float, float]], list[str]]:
@@ -124,7 +178,7 @@ def _domains(record: Record) -> tuple[Record, list[tuple[str, str, float, float]
 
 def _trends(record: Record) -> Iterator[tuple[Record, str, int, list[tuple[Any, ...]]]]:
     """Each metric that two runs know. A dot's x is in percent, and its y in pixels, zero at 46."""
-    runs = [*record.history, record.history_entry()]
+    runs = oldest_first([*record.history, record.history_entry()], dict)[-_MOST_DOTS:]
     for name, metric in record.metrics.items():
         known = {i: run[name] for i, run in enumerate(runs) if run.get(name) is not None}
         if len(known) < 2:
@@ -133,7 +187,8 @@ def _trends(record: Record) -> Iterator[tuple[Record, str, int, list[tuple[Any, 
         for i, value in known.items():
             time = runs[i].get("time")
             when = f"{time[:16].replace('T', ' ')} UTC" if time else "undated"
-            x, y = round(3 + 94 * i / len(record.history), 2), round(46 - 40 * value / top, 1)
+            when = describe_commit(commit) if (commit := runs[i].get("commit")) else when
+            x, y = round(3 + 94 * i / (len(runs) - 1), 2), round(46 - 40 * value / top, 1)
             dots.append((f"{metric.format(value)} ({when})", x, y, i + 1 in known))
         yield record, metric.label, len(runs), dots
 
@@ -143,7 +198,7 @@ def _machines(results: Results) -> dict[str, Any]:
     used = {key: results.machines.get(key, {}) for key in keys}
     fields = list(dict.fromkeys(field for machine in used.values() for field in machine))
     rows = [("", [key, *(_plain(used[key].get(field, "")) for field in fields)]) for key in keys]
-    return {"header": ["key", *fields], "rows": rows}
+    return {"header": ["key", *fields], "rows": rows, "left_out": 0}
 
 
 def _plain(value: object) -> str:
@@ -158,18 +213,20 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
     charted = [*gated, *others[:_CHARTED_UNGATED]]
     verdict, headline = findings.headline(records)
     totals = describe_totals(records, grid_intensity)
+    totals += describe_session(results.session, grid_intensity)
+    with_domains = [record for record in charted if record.figures.domains]
     return load_template("pytest_energy.reports", "page.html").render(
         verdict=verdict,
         headline=headline,
         overview=[findings.tally(records), *totals, *findings.caveats(records)],
-        notes=results.notes,
+        notes=_Fitted(results.notes, lambda note: 10 + _bytes(note)),
         changes=_changes(gated),
         added=list(_added_sections(results)),
         gated=_figures(gated),
         others=_figures(others),
-        domains=[_domains(record) for record in charted if record.figures.domains],
-        trends=[trend for record in charted if record.history for trend in _trends(record)],
-        remarks=findings.remarks([*gated, *others]),
+        domains=_charts(with_domains, lambda record: [_domains(record)], _domain_bytes),
+        trends=_charts([record for record in charted if record.history], _trends, _trend_bytes),
+        remarks=_Fitted(findings.remarks([*gated, *others]), lambda remark: 10 + _bytes(remark)),
         machines=_machines(results),
         marks=findings.marks,
         format_change=format_change,

@@ -11,15 +11,15 @@ from ..tables import printable
 from ..units import counted
 from . import findings
 from .columns import table
-from .totals import describe_totals
+from .totals import describe_session, describe_totals
 
-LIMIT = 65_000
+LIMIT = 64_000
 """GitHub refuses a comment of over 65,536 characters; the rest is for a workflow's own words."""
 HUNGRIEST = 10
 _LONGEST_TEXT = 2000
 _FRAME = 300
 """Enough for a section's title, its tags and the line on what was left out."""
-_ICONS = {"regressed": "❌", "inconclusive": "⚠️", "pass": "✅", "improved": "✅"}
+_ICONS = {"regressed": "❌", "accepted": "☑️", "inconclusive": "⚠️", "pass": "✅", "improved": "✅"}
 
 # GitHub finds mentions, issue numbers, links, emoji and formulas after it has undone
 # backslashes, so only a code span keeps them text.
@@ -40,7 +40,8 @@ def _code(text: str, in_table: bool = False) -> str:
     return fence + padding + (text.replace("|", "\\|") if in_table else text) + padding + fence
 
 
-def _text(text: str, in_table: bool = False) -> str:
+def as_text(text: str, in_table: bool = False) -> str:
+    """Markdown that shows these very words, on one line."""
     return " ".join(
         _code(word, in_table) if _NEEDS_CODE.search(word) else _MARKUP.sub(r"\\\g<0>", word)
         for word in _clip(text).split()
@@ -71,7 +72,7 @@ class _Section:
             body += [
                 "",
                 f"_{left_out:,} of {len(self.items):,} left out to fit GitHub's size limit; "
-                "the HTML report has everything._",
+                "the JSON report has everything._",
             ]
         if self.collapsed:
             return [f"<details><summary>{self.title}</summary>", "", *body, "", "</details>", ""]
@@ -84,7 +85,7 @@ def _explained(title: str, records: Sequence[Record], verdict: Verdict) -> _Sect
         f"- {_code(record.label)}"
         + (f" on {_code(record.machine)}" if several_machines else "")
         + "".join(f" ({mark})" for mark in findings.marks(record))
-        + f": {_text(text.replace(' -> ', ' → '))}"
+        + f": {as_text(text.replace(' -> ', ' → '))}"
         for record, text in findings.explanations(records, verdict)
     ]
     return _Section(title, items, collapsed=False)
@@ -97,7 +98,7 @@ def _table(title: str, records: Sequence[Record]) -> _Section:
         header, rows = [*header, "note"], [[*r, n] for r, n in zip(rows, notes, strict=True)]
 
     def line(first: str, cells: Sequence[str]) -> str:
-        return f"| {' | '.join([first, *(_text(cell, in_table=True) for cell in cells)])} |"
+        return f"| {' | '.join([first, *(as_text(cell, in_table=True) for cell in cells)])} |"
 
     return _Section(
         title,
@@ -113,8 +114,9 @@ def _sections(results: Results) -> list[_Section]:
     notes = [*results.notes, *findings.remarks([*gated, *hungriest])]
     sections = [
         _explained("Regressed", gated, "regressed"),
+        _explained("Accepted", gated, "accepted"),
         _explained("Inconclusive", gated, "inconclusive"),
-        _Section("Notes", [f"- {_text(note)}" for note in notes], collapsed=False),
+        _Section("Notes", [f"- {as_text(note)}" for note in notes], collapsed=False),
         _table(f"{counted(len(gated), 'gated result')}, per call", gated),
         _table(f"The {len(hungriest)} hungriest of {len(others):,} tests not gated", hungriest),
     ]
@@ -128,9 +130,10 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
         lines += [counts, ""]
     ending = [
         *describe_totals(results.records, grid_intensity),
+        *describe_session(results.session, grid_intensity),
         *findings.caveats(results.records),
     ]
-    footer = ["<br>\n".join(f"<sub>{_text(line)}</sub>" for line in ending)]
+    footer = ["<br>\n".join(f"<sub>{as_text(line)}</sub>" for line in ending)]
     sections = _sections(results)
     for index, section in enumerate(sections, 1):
         # Earlier sections matter more, but none may crowd the later ones out altogether.

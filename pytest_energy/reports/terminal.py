@@ -8,10 +8,13 @@ from ..results.record import Record
 from ..tables import align, printable
 from .columns import table
 from .findings import EXPLAINED, caveats, explanations, hungriest_first, remarks, tally
-from .totals import describe_totals
+from .totals import describe_session, describe_totals
 
 HUNGRIEST = 10
-_COLOURS = {"regressed": "red", "inconclusive": "yellow", "new": "yellow", "improved": "green"}
+_COLOURS = {
+    "regressed": "red", "accepted": "cyan", "inconclusive": "yellow", "new": "yellow",
+    "improved": "green",
+}  # fmt: skip
 
 Line = tuple[str, str | None]
 """Text, and the pytest markup to show it in."""
@@ -59,6 +62,7 @@ def summary(
         yield printable(f"note: {remark}"), "yellow"
     for line in [
         *describe_totals(results.records, grid_intensity),
+        *describe_session(results.session, grid_intensity),
         *caveats(results.records),
     ]:
         yield line, None

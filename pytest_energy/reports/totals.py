@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ..results.record import Record
+from ..results.session import SessionCost
 from ..sources.protocol import Provenance
-from ..units import JOULES, counted, format_joules, format_si
+from ..tables import printable
+from ..units import JOULES, counted, format_joules, format_seconds, format_si
 
 # The ends of neighbouring windows come from two clocks, so they may cross by a little.
 _SLACK_SECONDS = 1e-3
+_NOTABLE_SHARE = 0.005
 
 
 @dataclass(frozen=True)
@@ -88,14 +91,36 @@ def totals(records: Sequence[Record]) -> list[Total]:
     ]
 
 
+def _amounts(joules: float, grid_intensity: float | None) -> str:
+    text = f"{format_joules(joules)} = {kwh(joules):.3g} kWh"
+    if grid_intensity is None:
+        return text
+    grams = format_si(kwh(joules) * grid_intensity, "g")
+    return f"{text}, {grams} CO2 at {grid_intensity:g} g/kWh"
+
+
+def describe_session(cost: SessionCost | None, grid_intensity: float | None) -> list[str]:
+    if cost is None:
+        return []
+    start, took = f"whole session ({cost.provenance})", format_seconds(cost.seconds)
+    if cost.joules is None:
+        return [f"{start}: unknown, since a sensor had no reading for part of its {took}"]
+    parts = ", ".join(f"{name} {format_joules(joules)}" for name, joules in cost.parts.items())
+    lines = [f"{start}: {_amounts(cost.joules, grid_intensity)}, in {took}"]
+    if cost.extrapolated_seconds:
+        lines[0] += f"; its first {format_seconds(cost.extrapolated_seconds)} are extrapolated"
+    lines.append(f"of which {parts}")
+    notable = [item for item in cost.fixtures.items() if item[1] > _NOTABLE_SHARE * cost.joules]
+    if named := ", ".join(f"{name} {format_joules(joules)}" for name, joules in notable[:5]):
+        lines.append(f"hungriest fixtures: {printable(named)}")
+    return lines
+
+
 def describe_totals(records: Sequence[Record], grid_intensity: float | None) -> list[str]:
     """`grid_intensity` is in grams of CO₂ a kWh."""
     lines = []
     for total in totals(records):
-        amounts = f"{format_joules(total.joules)} = {kwh(total.joules):.3g} kWh"
-        if grid_intensity is not None:
-            grams = format_si(kwh(total.joules) * grid_intensity, "g")
-            amounts += f", {grams} CO2 at {grid_intensity:g} g/kWh"
+        amounts = _amounts(total.joules, grid_intensity)
         scope = f"{counted(total.calls, 'call')} of {counted(total.results, 'result')}"
         if total.overlapping:
             amounts, scope = f"at most {amounts}", f"{scope}, whose windows overlap"

@@ -7,9 +7,11 @@ from typing import Literal
 from ..units import format_change
 from .metrics import Metric
 
-Verdict = Literal["pass", "improved", "regressed", "inconclusive", "new"]
+Verdict = Literal["pass", "improved", "regressed", "inconclusive", "new", "accepted"]
 
-BEST_TO_WORST: tuple[Verdict, ...] = ("improved", "pass", "new", "inconclusive", "regressed")
+BEST_TO_WORST: tuple[Verdict, ...] = (
+    "improved", "pass", "new", "inconclusive", "accepted", "regressed",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,12 @@ class Check:
         """The least growth that a pass has shown not to be there, such as ``+12.0%``."""
         return format_change(max(1, self.high)) if self.verdict == "pass" and self.high else ""
 
+    def is_noise(self, metric: Metric) -> bool:
+        """Whether the difference is below the least that this metric can show."""
+        if self.old is None or self.new is None or metric.noise != "floor":
+            return False
+        return abs(self.new - self.old) <= metric.least_step
+
     def noting(self, more: str) -> "Check":
         return replace(self, note=f"{self.note}; {more}" if self.note else more)
 
@@ -48,6 +56,8 @@ class Check:
             return f"{metric.label}{' budget' if is_budget else ''} {self.verdict}{note}"
         old, new = metric.format(self.old), metric.format(self.new)
         change = ("+" if self.new >= self.old else "-") + metric.format(abs(self.new - self.old))
+        if not is_budget and self.is_noise(metric):
+            return f"{metric.label} {self.verdict}: {new}, within the noise of {old}{note}"
         if self.ratio is not None:
             change += f", {format_change(self.ratio)}"
         if is_budget:

@@ -16,6 +16,7 @@ from .fields import objects, required, typed
 from .machine import Machine
 from .metrics import FORMAT_1
 from .record import Record, metric_from_dict
+from .session import SessionCost
 
 FORMAT = 1
 HISTORY_LENGTH = 20
@@ -31,6 +32,7 @@ class Results:
     notes: tuple[str, ...] = ()
     """What a reader should know about the run as a whole."""
     unknown: Mapping[str, Any] = field(default_factory=dict)
+    session: SessionCost | None = None
 
     def to_json(self) -> str:
         added = {
@@ -41,6 +43,7 @@ class Results:
             "machines": dict(sorted(self.machines.items())),
             **({"metrics": added} if added else {}),
             "notes": list(self.notes),
+            **({"session": vars(self.session)} if self.session else {}),
             "results": [r.to_dict() for r in sorted(self.records, key=lambda r: r.key)],
             **self.unknown,
         }
@@ -60,7 +63,7 @@ class Results:
             records[record.key] = record
         used = {record.machine for record in newer.records}
         machines = {**self.machines, **{k: m for k, m in newer.machines.items() if k in used}}
-        return replace(self, machines=machines, records=tuple(records.values()))
+        return replace(self, machines=machines, records=tuple(records.values()), session=None)
 
 
 def read_results(path: str | os.PathLike[str]) -> Results:
@@ -102,12 +105,14 @@ def parse_results(data: object, path: Path) -> Results:
             records.append(Record.from_dict(entry, metrics))
         except (ValueError, OverflowError) as error:
             raise ValueError(f"result {index}: {error}") from error
-    known = ("format", "machines", "metrics", "notes", "results")
+    known = ("format", "machines", "metrics", "notes", "session", "results")
+    session = typed(data, "session", dict)
     return Results(
         objects(data, "machines"),
         tuple(records),
         tuple(map(str, typed(data, "notes", list) or ())),
         {key: value for key, value in data.items() if key not in known},
+        SessionCost.from_dict(session) if session else None,
     )
 
 

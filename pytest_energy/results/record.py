@@ -9,6 +9,7 @@ from typing import Any, get_args
 from ..sources.protocol import Provenance, Reading
 from ..warning import CodedWarning
 from .checks import BEST_TO_WORST, Check, Verdict, worst
+from .commits import Commit, read_commit
 from .fields import choice, number, numbers, objects, required, typed, whole
 from .measurement import Measurement, Window, utc_text
 from .metrics import COUNTS, FORMAT_1, JOULES, Comparable, Metric, Noise
@@ -48,6 +49,9 @@ class Record:
     metrics: Mapping[str, Metric] = field(default_factory=lambda: FORMAT_1, repr=False)
     unknown: Mapping[str, Any] = field(default_factory=dict)
     """Fields that this version has no use for. They are written back as they came."""
+    group: str | None = None
+    """From the ``benchmark`` marker or fixture."""
+    commit: Commit | None = None
 
     def __post_init__(self) -> None:
         if self.counts:
@@ -103,6 +107,7 @@ class Record:
         windows, names = self.figures.windows, ("seconds", *self.metrics, "pace")
         return {
             "time": utc_text(windows[0].start) if windows else None,
+            **({"commit": dict(self.commit)} if self.commit else {}),
             **{name: v for name in names if (v := self.figures.figure(name)) is not None},
         }
 
@@ -120,6 +125,8 @@ class Record:
             "source_changed": self.source_changed,
             "gated": self.gated,
             "outcome": self.outcome,
+            "group": self.group,
+            "commit": self.commit and dict(self.commit),
             "params": dict(self.params),
             "relative_to": dict(self.relative_to),
             "extra": dict(self.extra),
@@ -157,6 +164,8 @@ class Record:
                 for name, check in objects(data, "checks").items()
             },
             metrics=metrics,
+            group=typed(data, "group", str),
+            commit=read_commit(data),
             unknown={k: v for k, v in data.items() if k not in FIELDS and k not in figures.others},
         )
 
@@ -200,6 +209,7 @@ def _history_entry(entry: object, metrics: Mapping[str, Metric]) -> Mapping[str,
         raise ValueError(f"'history' should hold objects, not {entry!r:.40}")
     _check_values(entry, metrics)
     typed(entry, "time", str)
+    read_commit(entry)
     return entry
 
 

@@ -56,10 +56,10 @@ def compare_with_ref(
             invocation, code, scratch, request.budget_seconds, len(tests), say
         )
         on_ref = [key for key, test in tests.items() if code.old.moved(Path(test.file)).exists()]
-        own = _start(request, tests, [] if request.current_tests else on_ref)
+        own = begin(request, tests, [] if request.current_tests else on_ref)
         lacking = comparison.run(own) | (tests.keys() - own.keys())
         lacking |= {key for key, each in own.items() if each.only_today}
-        todays = _start(request, tests, lacking)
+        todays = begin(request, tests, lacking)
         if todays:
             files = {Path(each.test.file) for each in todays.values()}
             mixed = lay_over(code.layout, files, invocation.inifile)
@@ -80,7 +80,7 @@ def compare_with_ref(
     return outcome
 
 
-def _start(
+def begin(
     request: Request, tests: Mapping[str, GatedTest], keys: Collection[str]
 ) -> dict[str, Progress]:
     return {

@@ -4,6 +4,7 @@ import contextlib
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from ..errors import EnergyError
 from ..gate.paired import NEW, OLD
@@ -16,7 +17,8 @@ from .pair import Pair, PairResult, Visit
 from .process import Blocked, Worker
 from .progress import Apart, Progress
 from .scratch import Scratch
-from .trees.loaded import LoadedCode
+from .side import Side
+from .trees.loaded import Loaded
 
 _QUIET_SECONDS = 10
 _SLOW_FIXTURE_SECONDS = 2
@@ -25,10 +27,22 @@ Tests = Mapping[str, Progress]
 """By their keys."""
 
 
+class Sides(Protocol):
+    """Two versions of the project, as `LoadedCode` has them."""
+
+    ref: str
+    old: Side
+    new: Side
+
+    def check_own(self, side: Side, loaded: Loaded) -> None: ...
+
+    def doubts(self, old: Loaded, new: Loaded) -> list[str]: ...
+
+
 @dataclass
 class RefComparison:
     invocation: Invocation
-    code: LoadedCode
+    code: Sides
     scratch: Scratch
     budget_seconds: float
     tests_in_run: int

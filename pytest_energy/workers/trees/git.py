@@ -1,4 +1,4 @@
-"""Running git so that it only reads: no hook, no lock, no download."""
+"""Running git so that it does nothing unasked: no hook, no lock, no download."""
 
 import os
 import subprocess
@@ -8,7 +8,7 @@ from ...errors import EnergyError
 
 _SETTINGS = (
     f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.splitIndex=false",
-    "core.sparseCheckout=false", "protocol.allow=never",
+    "core.sparseCheckout=false",
     "filter.lfs.process=", "filter.lfs.smudge=", "filter.lfs.clean=", "filter.lfs.required=false",
 )  # fmt: skip
 
@@ -17,15 +17,21 @@ class GitError(EnergyError):
     """git ended with an error."""
 
 
-def git(folder: Path, *arguments: str, index: Path | None = None, text: str = "") -> str:
-    """Its output. `index` is a file to use in place of the user's, and `text` is its input."""
+def git(
+    folder: Path, *arguments: str, index: Path | None = None, text: str = "", online: bool = False
+) -> str:
+    """Its output. `index` is a file to use in place of the user's, and `text` is its input.
+
+    Only a command that is `online` may reach a remote.
+    """
     environment = {**os.environ, "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
     # A commit hook sets these for one repository, and a submodule is another.
     for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):
         environment.pop(name, None)
     if index:
         environment["GIT_INDEX_FILE"] = str(index)
-    command = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
+    settings = _SETTINGS if online else (*_SETTINGS, "protocol.allow=never")
+    command = ["git", *(word for setting in settings for word in ("-c", setting)), *arguments]
     try:
         done = subprocess.run(
             command, cwd=folder, env=environment, input=os.fsencode(text), capture_output=True

@@ -73,7 +73,7 @@ class LoadedCode:
         names = differing | {each.name for each in self.dependencies.declarations if each.changed}
         lists = []
         for side, loaded in ((self.old, old), (self.new, new)):
-            found = [f"{name} (compiled)" for name in sorted(self._extensions(side, loaded))]
+            found = [f"{name} (compiled)" for name in sorted(self.extensions(side, loaded))]
             used = filter(None, (self._used(name, side, loaded) for name in sorted(names)))
             lists.append(", ".join([*found, *(f"{each.name} {each.version}" for each in used)]))
         then, today = (text or "none of these" for text in lists)
@@ -84,7 +84,7 @@ class LoadedCode:
         inside = (python for python in pythons if python != side.tree and side.holds(python))
         return side.holds(path) and not any(map(path.is_relative_to, inside))
 
-    def _extensions(self, side: Side, loaded: Loaded) -> dict[str, Path]:
+    def extensions(self, side: Side, loaded: Loaded) -> dict[str, Path]:
         """The project's compiled files, by their names without the platform."""
         packages = [Path(loaded[name]) for name in self.layout.packages.keys() & loaded.keys()]
         own = [file.parent if file.stem == "__init__" else file for file in packages]
@@ -100,7 +100,7 @@ class LoadedCode:
         }
 
     def _of_extensions(self, old: Loaded, new: Loaded) -> Iterator[str]:
-        then, today = self._extensions(self.old, old), self._extensions(self.new, new)
+        then, today = self.extensions(self.old, old), self.extensions(self.new, new)
         build = "with --energy-install or --energy-build=COMMAND"
         if lacking := ", ".join(sorted(today.keys() - then.keys())):
             remedy = f"build the ref's {build}"

@@ -23,9 +23,10 @@ def prepare(
     build_command: str | None,
     install: bool,
     say: Callable[[str], None],
+    place: str = "ref",
 ) -> LoadedCode:
-    """Copy, install and build it. The result holds the two sides."""
-    tree = scratch.path / "ref" / ref.work.name
+    """Copy it to a `place` in the scratch folder, install and build it. Gives both sides."""
+    tree = scratch.path / place / ref.work.name
     export(ref, tree)
     layout = Layout(ref.work, tree, ref.commit, rootdir)
     dependencies, sources = Dependencies(layout), changed_compiled_sources(layout)

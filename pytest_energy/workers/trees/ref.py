@@ -29,7 +29,7 @@ class Ref:
         left, right = left or "HEAD", right or "HEAD"
         if merge_base := answer(work, "merge-base", _commit(left, work), _commit(right, work)):
             return cls(name, merge_base, work)
-        advice = f": {_how_to_fetch(work)}" if _is_shallow(work) else ""
+        advice = f": {how_to_fetch(work)}" if is_shallow(work) else ""
         raise EnergyError(f"git finds no commit that {left} and {right} have in common{advice}")
 
     @property
@@ -39,7 +39,7 @@ class Ref:
 
     def divergence(self) -> str | None:
         """A warning, if the ref has moved on since today's branch left it."""
-        if not answer(self.work, "merge-base", self.commit, "HEAD") and _is_shallow(self.work):
+        if not answer(self.work, "merge-base", self.commit, "HEAD") and is_shallow(self.work):
             return None  # the history that would tell is cut off
         ahead = int(answer(self.work, "rev-list", "--count", f"HEAD..{self.commit}") or 0)
         if not ahead:
@@ -68,19 +68,19 @@ def _commit(name: str, work: Path) -> str:
         asked = f"{candidate}^{{commit}}"
         if commit := answer(work, "rev-parse", "--verify", "--end-of-options", asked):
             return commit
-    raise EnergyError(f"git knows no commit {name!r}: {_how_to_fetch(work)}")
+    raise EnergyError(f"git knows no commit {name!r}: {how_to_fetch(work)}")
 
 
-def _is_shallow(work: Path) -> bool:
+def is_shallow(work: Path) -> bool:
     return git(work, "rev-parse", "--is-shallow-repository") == "true"
 
 
-def _how_to_fetch(work: Path) -> str:
+def how_to_fetch(work: Path) -> str:
     """A shallow clone also follows one branch only, so the command names them all."""
     if not (remote := remote_of(work)):
         return "check the name; this repository has no remote to fetch it from"
     sources = shlex.join(["--tags", remote, f"+refs/heads/*:refs/remotes/{remote}/*"])
-    if not _is_shallow(work):
+    if not is_shallow(work):
         return f"check the name, or fetch it with `git fetch {sources}`"
     return (
         f"this is a shallow clone. Run `git fetch --unshallow {sources}` or, in GitHub Actions, "

@@ -1,0 +1,126 @@
+"""The action from start to end: fetch, gate, and publish whatever came of it."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+from ..errors import EnergyError
+from ..gate.outcome import Policy
+from ..reports.findings import headline
+from ..reports.markdown import as_text
+from ..results.file import Results, read_results
+from ..tables import printable
+from ..workers.trees.git import git
+from ..workers.trees.ref import Ref
+from .comment import Comments
+from .event import Event, read_event
+from .fetch import fetch_base
+from .history import add_to_history
+
+TOKEN_VARIABLE = "PYTEST_ENERGY_TOKEN"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    arguments: Sequence[str]
+    name: str
+    against: str | None
+    comment: bool
+    history_branch: str | None
+
+
+def run_action(inputs: Inputs) -> int:
+    """Gives the step's exit code. Only the gate decides that, and a history that was asked for."""
+    token = os.environ.pop(TOKEN_VARIABLE, "")  # the tests have no use for it
+    event, name = read_event(), _plain_name(inputs.name)
+    folder = Path(tempfile.mkdtemp(prefix="energy-", dir=os.environ.get("RUNNER_TEMP")))
+    results, work = Results(), Path.cwd()
+    try:
+        work = Path(git(work, "rev-parse", "--show-toplevel"))
+        code = _gate(inputs, event, work, folder)
+        if (folder / "energy.json").exists():
+            results = read_results(folder / "energy.json")
+        problem = _problem(code, results)
+    except EnergyError as error:
+        code, problem = 2, str(error)
+    text = _summary(event, inputs.name, folder / "energy.md", problem)
+    _append("GITHUB_STEP_SUMMARY", text)
+    verdict = "error" if problem else headline(results.records)[0] or "measured"
+    outputs = {"verdict": verdict, "name": name, "reports": folder if results.records else ""}
+    _append("GITHUB_OUTPUT", "".join(f"{key}={value}\n" for key, value in outputs.items()))
+    if problem:
+        _annotate("error", problem)
+    if inputs.comment and event.pull_request:
+        try:
+            Comments(event.repository, event.pull_request, token).write(name, text)
+        except EnergyError as error:
+            _annotate(
+                "warning",
+                f"no comment was written ({error}). It needs `pull-requests: write`, which a "
+                "fork's token never has; the job's summary has the verdicts",
+            )
+    if inputs.history_branch and event.on_default_branch:
+        try:
+            add_to_history(work, inputs.history_branch, name, results)
+        except EnergyError as error:
+            _annotate("error", f"the history branch was not updated: {error}")
+            code = code or 2
+    return code or bool(problem)
+
+
+def _gate(inputs: Inputs, event: Event, work: Path, folder: Path) -> int:
+    against = inputs.against or fetch_base(event, work)
+    # As under pull_request_target, which checks out the base branch.
+    by_itself = event.pull_request and against and not inputs.against
+    if by_itself and Ref.find(str(against), work).commit == git(work, "rev-parse", "HEAD"):
+        raise EnergyError("the checkout has no commit of the pull request, so nothing would differ")
+    options = [f"--energy-report={folder / f'energy.{kind}'}" for kind in ("json", "md", "html")]
+    options += [f"--energy-against={against}"] if against else []
+    return subprocess.run([sys.executable, "-m", "pytest", *options, *inputs.arguments]).returncode
+
+
+def _problem(code: int, results: Results) -> str | None:
+    """Why the step fails, where the report's headline would not say so."""
+    gated = [record for record in results.records if record.gated]
+    if code in (0, 5) and not gated:
+        return "no gated test ran, so nothing was judged"
+    if code and not (code == 1 and any(map(Policy().failing_checks, gated))):
+        return f"pytest ended with exit code {code}; the job's log says why"
+    return None
+
+
+def _summary(event: Event, name: str, report: Path, problem: str | None) -> str:
+    text = report.read_text(encoding="utf-8") if report.exists() else ""
+    if problem:  # its headline might be green
+        text = (
+            f"## ❌ Energy: the gate failed\n\n{as_text(problem[:200])}\n" + text.partition("\n")[2]
+        )
+    link = f" · [log and HTML report]({event.run_url})" if event.run_url else ""
+    return f"{text}\n<sub>{as_text(name[:40])} at {event.commit[:8]}{link}</sub>\n"
+
+
+def _plain_name(name: str) -> str:
+    """Fit for a folder, an artifact and an HTML comment. Different names stay different."""
+    plain = "-".join(re.findall(r"[A-Za-z0-9_]+(?:\.[A-Za-z0-9_]+)*", name))[:60]
+    return (
+        plain
+        if plain == name
+        else f"{plain or 'energy'}-{sha256(ascii(name).encode()).hexdigest()[:6]}"
+    )
+
+
+def _append(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(text)
+
+
+def _annotate(level: str, text: str) -> None:
+    """On one line, since the runner takes a line that starts with ``::`` for a command."""
+    print(f"::{level} title=pytest-energy::{printable(text).replace('%', '%25')}", flush=True)

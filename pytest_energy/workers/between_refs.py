@@ -1,0 +1,80 @@
+"""Today's tests on two commits, neither of which is checked out."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..results.checks import Check
+from .against_ref import Request, begin
+from .comparison import RefComparison
+from .invocation import Invocation
+from .messages import GatedTest
+from .progress import Finding
+from .scratch import Scratch
+from .side import Side
+from .trees.loaded import Loaded, LoadedCode
+from .trees.overlay import lay_over
+from .trees.prepare import caveats, prepare
+from .trees.ref import Ref
+
+
+@dataclass
+class _TwoRefs:
+    """Each was prepared as the old side of a comparison with the working tree."""
+
+    earlier: LoadedCode
+    later: LoadedCode
+
+    def __post_init__(self) -> None:
+        self.ref, self.old, self.new = self.earlier.ref, self.earlier.old, self.later.old
+
+    def check_own(self, side: Side, loaded: Loaded) -> None:
+        (self.earlier if side is self.old else self.later).check_own(side, loaded)
+
+    def doubts(self, old: Loaded, new: Loaded) -> list[str]:
+        then, now = self.earlier.extensions(self.old, old), self.later.extensions(self.new, new)
+        return [f"only one side loaded the extension {name}" for name in sorted(then.keys() ^ now)]
+
+
+class AgainstOneRef:
+    """Compares any number of commits with the request's ref, which is prepared once."""
+
+    def __init__(
+        self,
+        request: Request,
+        invocation: Invocation,
+        tests: Mapping[str, GatedTest],
+        scratch: Scratch,
+        say: Callable[[str], None],
+    ) -> None:
+        self._request, self._invocation, self._scratch = request, invocation, scratch
+        self._files, self._say = {Path(test.file) for test in tests.values()}, say
+        self._earlier = self._prepare(request.ref, "old")
+        self.caveats = caveats(self._earlier)
+
+    def _prepare(self, ref: Ref, place: str) -> LoadedCode:
+        request, invocation = self._request, self._invocation
+        shutil.rmtree(self._scratch.path / place, ignore_errors=True)
+        code = prepare(
+            ref, invocation.rootdir, self._scratch, request.build, request.install, self._say, place
+        )
+        lay_over(code.layout, self._files, invocation.inifile)
+        return code
+
+    def compare(
+        self, ref: Ref, tests: Mapping[str, GatedTest], budget_seconds: float
+    ) -> dict[str, Finding]:
+        """By the tests' keys."""
+        sides = _TwoRefs(self._earlier, self._prepare(ref, "new"))
+        progress = begin(self._request, tests, tests.keys())
+        RefComparison(
+            self._invocation, sides, self._scratch, budget_seconds, len(tests), self._say
+        ).run(progress)
+        # Even a regression may then be the doubt's doing.
+        return {
+            key: Finding(otherwise=Check("new", note="; ".join(each.doubts)))
+            if each.doubts
+            else each.conclude()
+            for key, each in progress.items()
+        }
