@@ -22,7 +22,8 @@ class BenchmarkFixture:
     def __init__(self, probe: Probe, item: pytest.Item) -> None:
         self._probe, self.name, self.fullname = probe, item.name, item.nodeid
         case = getattr(item, "callspec", None)
-        self.param, self.params = (case.id, case.params) if case else (None, None)
+        self.param: str | None = case.id if case else None
+        self.params: Mapping[str, Any] | None = case.params if case else None
         self.stats: Timing | None = None
         probe.awaits = False
 

@@ -34,7 +34,7 @@ def hungriest_first(records: Iterable[Record]) -> list[Record]:
 
 def tally(records: Sequence[Record]) -> str:
     counts = Counter(record.verdict for record in records)
-    return ", ".join(f"{counts[v]} {v}" for v in reversed(BEST_TO_WORST) if counts[v])
+    return ", ".join(f"{counts[v]:,} {v}" for v in reversed(BEST_TO_WORST) if counts[v])
 
 
 def _how_far_it_looked(records: Sequence[Record]) -> list[str]:
@@ -54,7 +54,7 @@ def headline(records: Sequence[Record]) -> tuple[Verdict | None, str]:
     if verdicts["regressed"]:
         return (
             "regressed",
-            f"{verdicts['regressed']} of {counted(verdicts.total(), 'result')} regressed",
+            f"{verdicts['regressed']:,} of {counted(verdicts.total(), 'result')} regressed",
         )
     verdict: Verdict | None
     if not verdicts:
