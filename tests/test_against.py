@@ -32,7 +32,8 @@ def test_every_kind_of_test_against_a_ref(project, scratch):
         def test_same(energy): energy(spend, 1)
         def test_memory(energy): energy(lambda: spend(1) or hold(shop.MEGABYTES))
         def test_broken_before(energy): assert energy(lambda: spend(1) or shop.JOULES) > 1
-        def test_ordinary(): pass
+        def test_ordinary(): shop.warm = True
+        def test_after_another(energy): energy(spend, int(shop.warm))
 
         @pytest.mark.energy
         def test_body(tmp_path):
@@ -63,12 +64,13 @@ def test_every_kind_of_test_against_a_ref(project, scratch):
 
     result = project.run(AGAINST, REPORT, "test_it.py", "test_added.py::test_new")
 
-    result.assert_outcomes(passed=7, failed=3)
+    result.assert_outcomes(passed=8, failed=3)
     assert verdicts(project) == {
         ("slower", None): "regressed", ("same", None): "pass", ("memory", None): "regressed",
         ("body", None): "regressed", ("lenient", None): "pass", ("edited", None): "pass",
         ("several", "added"): "new", ("several", "block"): "improved", ("several", "call"): "pass",
         ("new", None): "pass", ("broken_before", None): "new",
+        ("after_another", None): "inconclusive",
     }  # fmt: skip
     assert [r["id"] for r in project.results() if r["source_changed"]] == [
         "test_it.py::test_edited"
@@ -113,7 +115,17 @@ def test_an_editable_install_by_import_hook_under_xdist(project, tmp_path, monke
 def test_a_plain_install_works_and_hides_no_edit(project, site, folder, installed_joules):
     project.write("pyproject.toml", "[project]\nname = 'shop'")
     project.write(f"src/{folder}/__init__.py", "JOULES = 1")
-    project.tests(SIMPLE.replace("import shop", f"import {folder.replace('/', '.')} as shop"))
+    project.tests(f"""
+        import multiprocessing, subprocess, sys, {folder.replace("/", ".")} as shop
+
+        def test_it(energy):
+            energy(spend, shop.JOULES)
+            if shop.__name__ == "shop" and hasattr(sys.modules["__main__"], "OwnCode"):
+                code = f"import shop; assert shop.JOULES == {{shop.JOULES}}"
+                subprocess.run([sys.executable, "-c", code], check=True)
+                with multiprocessing.get_context("spawn").Pool(1) as pool:
+                    pool.apply(exec, [code])
+    """)
     commit(project)
     project.write(f"src/{folder}/__init__.py", "JOULES = 2")
     install(site, "shop", "1", {f"{folder}/__init__.py": f"JOULES = {installed_joules}"})

@@ -9,7 +9,7 @@ from repositories import commit, git, package, snapshot
 
 from pytest_energy.plugin.bisecting import Bisecting
 from pytest_energy.results.checks import Check
-from pytest_energy.workers.bisection import Culprit, search
+from pytest_energy.workers.bisection import Culprit, forks, search
 from pytest_energy.workers.progress import Finding
 from pytest_energy.workers.trees.ref import Ref
 
@@ -57,6 +57,14 @@ def test_broken_commits_are_skipped_and_never_blamed_alone(tmp_path, first, unju
     assert found == Culprit(commits[first], [commits[index] for index in unjudged])
 
 
+def test_a_branch_from_before_the_good_commit_is_not_held_against_it(tmp_path):
+    fork, branch, good, merge, last = history(tmp_path, [[], [0], [0], [2, 1], [3]])
+    states = {branch: "bad", merge: "good"}  # the branch lacks an improvement
+    assert search(tmp_path, good, last, lambda each, _: states[each]) == Culprit(last, [])
+    assert search(tmp_path, good, last, lambda each, _: "bad") == Culprit(merge, [])
+    assert (forks(tmp_path, good, merge), forks(tmp_path, good, last)) == ([(fork, branch)], [])
+
+
 def test_a_close_call_is_measured_again_for_longer(tmp_path, pytester):
     class Sides:
         def compare(self, ref, tests, budget):
@@ -81,7 +89,7 @@ def test_the_command_leaves_the_checkout_alone(project):
     commits = []
     for joules in (1, 2, "broken", 2, 2):
         package(project, joules)
-        commits.append(commit(project, {"step": str(len(commits))}))
+        commits.append(commit(project, {"requirements.txt": f"absent=={len(commits)}"}))
     package(project, 0.5)  # the working tree gives its tests, and none of its code
     project.tests("import shop\ndef test_it(benchmark): benchmark(spend, shop.JOULES)")
     before = git(project, "diff"), snapshot(project.path / ".git")
@@ -95,7 +103,8 @@ def test_the_command_leaves_the_checkout_alone(project):
     assert snapshot(project.path / ".git") == before[1] and git(project, "diff") == before[0]
 
     done = bisect(commits[3], commits[4], "--", "--energy-benchmarks")
-    assert done.returncode == 1 and done.stdout.startswith("found no regression")
+    assert done.returncode == 1 and done.stdout.startswith("could not tell")
+    assert "requirements.txt changed, to no effect without --energy-install" in done.stdout
 
 
 @pytest.mark.parametrize(

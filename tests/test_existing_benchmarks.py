@@ -45,17 +45,22 @@ SUITE = """
             log.append("end" * len(used))
 
         assert benchmark.pedantic(target, setup=setup, teardown=teardown, rounds=3) == 4
-        assert log == ["call", "end"] * (len(log) // 2)
+        assert log == ["call", "end"] * 3
 
     def test_iterations(benchmark):
-        benchmark.pedantic(spend, (5,), iterations=10, warmup_rounds=1)
+        calls = []
+        last = benchmark.pedantic(
+            lambda: calls.append(spend(5)) or len(calls), iterations=11, rounds=3, warmup_rounds=1
+        )
+        assert last == len(calls) == 44 and benchmark.stats.stats.median > 0
+        benchmark.extra_info["large"] = list(range(50_000))
 
     def test_setup_as_codspeed_calls_it(benchmark):
         benchmark.pedantic(spend, (6,), setup=lambda joules: spend(joules), rounds=2)
 
     def test_only_once(benchmark):
         calls = []
-        benchmark.pedantic(lambda: calls.append(spend(7)), teardown=lambda: spend(100))
+        benchmark.pedantic(lambda: calls.append(spend(7)), setup=lambda: spend(100))
         assert len(calls) == 1
 
     @pytest.mark.codspeed_benchmark

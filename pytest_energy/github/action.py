@@ -76,10 +76,11 @@ def run_action(inputs: Inputs) -> int:
 
 def _gate(inputs: Inputs, event: Event, work: Path, folder: Path) -> int:
     against = inputs.against or fetch_base(event, work)
-    # As under pull_request_target, which checks out the base branch.
-    by_itself = event.pull_request and against and not inputs.against
-    if by_itself and Ref.find(str(against), work).commit == git(work, "rev-parse", "HEAD"):
-        raise EnergyError("the checkout has no commit of the pull request, so nothing would differ")
+    head = git(work, "rev-parse", "HEAD")
+    if against and not inputs.against and Ref.find(against, work).commit == head:
+        if event.pull_request:  # as under pull_request_target, which checks out the base branch
+            raise EnergyError("the checkout lacks the pull request, so nothing would differ")
+        against = None  # a tag, or a branch with no commit of its own
     options = [f"--energy-report={folder / f'energy.{kind}'}" for kind in ("json", "md", "html")]
     options += [f"--energy-against={against}"] if against else []
     return subprocess.run([sys.executable, "-m", "pytest", *options, *inputs.arguments]).returncode

@@ -63,7 +63,10 @@ def _commit(work: Path, parent: str | None, name: str, results: Results) -> str:
             if f"{name}/{stored.name}" in listed:
                 text = git(work, "cat-file", "blob", f"{parent}:{name}/{stored.name}")
                 stored.write_bytes(os.fsencode(text))
-                runs.insert(0, read_results(stored))
+                before = read_results(stored)
+                # A test that is gone must not keep its last verdict in the headline.
+                unjudged = (replace(r, checks={}, outcome=None) for r in before.records)
+                runs.insert(0, replace(before, records=tuple(unjudged)))
         merged = merge_runs(runs)
         records = tuple(replace(r, history=r.history[-_KEPT_RUNS:]) for r in merged.records)
         files = {_MARKER: git(work, "hash-object", "-w", "--stdin")}

@@ -97,7 +97,7 @@ class Driver:
         if inspect.iscoroutine(self._first) and not self.setting.awaits:
             self._seen.merge(Observation({}, [CodedWarning(_UNAWAITED, "coroutine")], _NOT_SEEN))
         if not self._keep_first:
-            self._first = None
+            self._first, self._last = None, self._first
 
     async def _prepare(self) -> tuple[Any, ...]:
         self._last = None  # freeing the last result is no part of the next call
@@ -157,7 +157,9 @@ class Driver:
         """Fill caches, and learn how long a call takes."""
         self.panel = Panel(self.setting, "rounds")
         with self.panel.during("warm-up", turn):
-            began, calls = self._now(), 1
+            began, calls = self._now(), turn.calls
+            if not calls:  # the first call must tell, since there are none to spare
+                self.call_seconds = max(self.windows[0].seconds, 1e-9)
             while not self.call_seconds or self._now() - began < turn.seconds:
                 start = self._now()
                 await self._round(calls)

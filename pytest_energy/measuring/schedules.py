@@ -14,7 +14,7 @@ ROUND_SECONDS = 0.01
 WARM_UP, OWN_PASSES = Turn("warm-up", seconds=0.03), Turn("own passes", calls=3)
 
 _FEWEST_ROUNDS, _MOST_ROUNDS, _MOST_TURNS, _HELD_ROUNDS = 5, 200, 100, 10
-_FEWEST_STEPS = 6
+_FEWEST_STEPS, _MOST_EXACT_ROUNDS = 6, 20
 _SHORTEST_TURN_SECONDS = 0.003
 _COARSE_SECONDS = 1.45
 """A GPU's power wanders by several percent within a second; this long averages it to 2%."""
@@ -57,6 +57,17 @@ def standard(drivers: Sequence[Driver], plan: Plan) -> Schedule:
     else:
         yield from _interleaved(drivers, plan)
     yield from ((driver, OWN_PASSES) for driver in drivers)
+
+
+def exactly(driver: Driver, warm_up: int, timed: int) -> Schedule:
+    """For a test that counts its calls. The first, which has been made, is one of them."""
+    warm_up, timed = (warm_up - 1, timed) if warm_up else (0, timed - 1)
+    if timed:
+        rounds = min(timed, _MOST_EXACT_ROUNDS)
+        yield driver, Turn("warm-up", calls=0)
+        if untimed := warm_up + timed % rounds:
+            yield driver, Turn("unrecorded", untimed)
+        yield driver, Turn("timed", timed // rounds, rounds)
 
 
 def turn_seconds(driver: Driver) -> float:

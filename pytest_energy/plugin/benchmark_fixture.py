@@ -25,7 +25,7 @@ class BenchmarkFixture:
         self.param: str | None = case.id if case else None
         self.params: Mapping[str, Any] | None = case.params if case else None
         self.stats: Timing | None = None
-        probe.awaits = False
+        probe.is_stand_in = True
 
     @property
     def extra_info(self) -> dict[str, Any]:
@@ -46,11 +46,8 @@ class BenchmarkFixture:
 
     def __call__(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         call = functools.partial(function, *args, **kwargs) if args or kwargs else function
-        return self._benchmark(call, None)
-
-    def _benchmark(self, call: Callable[..., T], setup: Callable[[], object] | None) -> T:
-        result = self._probe.benchmark({None: call}, setup, {}, lambda found: found[None])
-        self.stats = Timing(result.seconds)
+        result = self._probe.benchmark({None: call}, None, {}, lambda found: found[None])
+        self.stats = Timing(result.seconds, result.rounds)
         return cast(T, result.value)
 
     def pedantic(
@@ -64,24 +61,19 @@ class BenchmarkFixture:
         warmup_rounds: int = 0,
         iterations: int = 1,
     ) -> T:
-        """`setup` and `teardown` surround each call, unmeasured.
-
-        The counts only tell whether `target` may be called again: one call without a `setup` is
-        how suites mark what cannot be repeated.
-        """
+        """Make exactly these calls. `setup` and `teardown` surround each, unmeasured."""
+        if min(rounds, iterations) < 1 or warmup_rounds < 0:
+            raise ValueError("pedantic() needs at least one round of one iteration")
         calls = _Calls(target, args, kwargs or {}, setup, teardown)
+        call: Callable[[], Any] = functools.partial(target, *args, **(kwargs or {}))
+        call, prepare = (calls.call, calls.prepare) if setup or teardown else (call, None)
         try:
-            if not setup and warmup_rounds + rounds * iterations == 1:
-                calls.prepare()
-                with self._probe.measure(None, True, False, False) as window:
-                    value = calls.call()
-                self.stats = Timing(window.seconds)
-                return cast(T, value)
-            if setup or teardown:
-                return cast(T, self._benchmark(calls.call, calls.prepare))
-            return self(target, *args, **(kwargs or {}))
+            counts = warmup_rounds * iterations, rounds * iterations
+            result = self._probe.call_exactly(call, prepare, *counts)
         finally:
             calls.clean_up()
+        self.stats = Timing(result.seconds, rounds)
+        return cast(T, result.value)
 
     def weave(self, *_: object, **__: object) -> NoReturn:
         raise EnergyError("--energy-benchmarks has no benchmark.weave: call benchmark(function)")
@@ -128,22 +120,10 @@ class _Calls:
             self.teardown(*ended[0], **ended[1])
 
 
-@dataclass(frozen=True)
-class Timing:
-    """What there is of pytest-benchmark's `stats`: the mean seconds of a call."""
+class Timing(dict[str, Any]):
+    """pytest-benchmark's `stats`, by key or attribute. The mean stands for all averages."""
 
-    mean: float
-
-    @property
-    def ops(self) -> float:
-        return 1 / self.mean
-
-    @property
-    def stats(self) -> "Timing":
-        return self
-
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"under --energy-benchmarks, stats has mean and ops, but no {name}")
+    def __init__(self, mean: float, rounds: int) -> None:
+        super().__init__(dict.fromkeys(("mean", "median", "min", "max", "q1", "q3"), mean))
+        self.update(stddev=0.0, iqr=0.0, ops=1 / mean, rounds=rounds, total=mean * rounds)
+        vars(self).update(self, stats=self)

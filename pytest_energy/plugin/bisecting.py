@@ -1,7 +1,8 @@
 """pytest under ``pytest-energy bisect``: it collects today's tests, and tries them on commits."""
 
+import contextlib
 from collections.abc import Generator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
@@ -13,10 +14,9 @@ from ..results.metrics import Metric
 from ..tables import printable
 from ..units import counted
 from ..workers.between_refs import AgainstOneRef
-from ..workers.bisection import Culprit, State, search
+from ..workers.bisection import Culprit, State, forks, search
 from ..workers.invocation import Invocation
 from ..workers.messages import GatedTest
-from ..workers.progress import Finding
 from ..workers.scratch import Scratch
 from ..workers.trees.git import answer
 from ..workers.trees.history import commit_at
@@ -85,26 +85,28 @@ class Bisecting:
         self._tests = gated_tests(session.items)
         if not self._tests:
             raise pytest.UsageError(_NO_TEST)
-        request = request_for(self._good, self._options)
         try:
             with Scratch() as scratch:
-                self._sides = AgainstOneRef(
-                    request, self._invocation, self._tests, scratch, self._detail
-                )
-                self.found = self._search()
+                self.found = self._search(self._good, self._bad, scratch)
         except (EnergyError, OSError) as error:
             raise pytest.UsageError(str(error)) from None
         return True
 
-    def _search(self) -> Found:
-        good, bad, work = self._good, self._bad, self._good.work
-        self._say(f"comparing {bad.name} with {good.name}, on {counted(len(self._tests), 'test')}")
-        checks = self._measure(bad.commit, self._tests)
+    def _search(self, good: Ref, bad: Ref, scratch: Scratch) -> Found:
+        work, request = good.work, request_for(good, self._options)
+        self._sides = AgainstOneRef(request, self._invocation, self._tests, scratch, self._detail)
+        tests = {key: self._tests[key] for key, _, _ in self._suspects} or self._tests
+        self._say(f"comparing {bad.name} with {good.name}, on {counted(len(tests), 'test')}")
+        checks = self._measure(bad.commit, tests)
         self._suspects = _with_verdict(checks, "regressed")
         if not self._suspects:
-            open_ = _with_verdict(checks, "inconclusive", "new")
-            lines = [f"found no regression from {good.name} to {bad.name}", *self._explain(open_)]
-            return Found(None, [*lines, *(f"note: {note}" for note in self._sides.caveats)])
+            lines = self._explain(_with_verdict(checks, "inconclusive", "new"))
+            if unseen := self._sides.unseen_changes(bad):
+                lines.append(
+                    f"  {', '.join(unseen[:5])} changed, to no effect without --energy-install"
+                )
+            outcome = "could not tell whether there is a" if lines else "found no"
+            return Found(None, [f"{outcome} regression from {good.name} to {bad.name}", *lines])
         for line in self._explain(self._suspects):
             self._say(line)
         culprit = search(work, good.commit, bad.commit, self._state_of)
@@ -114,7 +116,13 @@ class Bisecting:
         lines = [f"the first commit that regressed: {named[0]}"]
         if culprit.unjudged:
             lines = ["some commits could not be judged, so it is one of these:", *named]
-        return Found(culprit, [*lines, *self._explain(self._suspects)])
+        found = Found(culprit, [*lines, *self._explain(self._suspects)])
+        for ends in [] if culprit.unjudged else forks(work, good.commit, culprit.commit):
+            start, end = (Ref(commit[:8], commit, work) for commit in ends)
+            with contextlib.suppress(EnergyError):  # the merge is then the best answer
+                if (within := self._search(start, end, scratch)).culprit:
+                    return within
+        return found
 
     def _state_of(self, commit: str, left: int) -> State:
         name = describe_commit(commit_at(self._good.work, commit))
@@ -143,14 +151,28 @@ class Bisecting:
     def _measure(self, commit: str, tests: Mapping[str, GatedTest]) -> dict[Suspect, Check]:
         """A close call is measured again, in fresh processes and for twice as long."""
         ref, budget = Ref(commit[:8], commit, self._good.work), self._options.time_budget
-        checks = _checks(self._sides.compare(ref, tests, budget))
+        checks = self._checks(ref, tests, budget)
         relevant = {s: c for s, c in checks.items() if not self._suspects or s in self._suspects}
         close = {
             s[0] for s, check in _with_verdict(relevant, "inconclusive").items() if check.judged
         }
         if close and not _with_verdict(relevant, "regressed"):
             self._say("  a close call: measuring it again")
-            checks |= _checks(self._sides.compare(ref, {k: tests[k] for k in close}, 2 * budget))
+            checks |= self._checks(ref, {key: tests[key] for key in close}, 2 * budget)
+        return checks
+
+    def _checks(
+        self, ref: Ref, tests: Mapping[str, GatedTest], budget: float
+    ) -> dict[Suspect, Check]:
+        checks = {
+            (key, name, metric): check
+            for key, finding in self._sides.compare(ref, tests, budget).items()
+            for name, found in (finding.checks or {"": {"joules": finding.otherwise}}).items()
+            for metric, check in found.items()
+        }
+        for suspect, known in self._suspects.items():
+            if (check := checks.get(suspect)) and _is_clearly_less(check, known):
+                checks[suspect] = replace(check, verdict="pass")
         return checks
 
     def _explain(self, checks: Mapping[Suspect, Check]) -> list[str]:
@@ -162,13 +184,12 @@ class Bisecting:
         ]
 
 
-def _checks(findings: Mapping[str, Finding]) -> dict[Suspect, Check]:
-    return {
-        (key, name, metric): check
-        for key, finding in findings.items()
-        for name, checks in (finding.checks or {"": {"joules": finding.otherwise}}).items()
-        for metric, check in checks.items()
-    }
+def _is_clearly_less(check: Check, regression: Check) -> bool:
+    """Noise need not prove the tolerance, if it seems kept and that regression is ruled out."""
+    if check.verdict != "inconclusive" or not (check.ratio and check.high and regression.ratio):
+        return False
+    halfway = regression.ratio**0.5
+    return check.ratio <= 1 + (check.tolerance or 0) and check.high < halfway
 
 
 def _with_verdict(checks: Mapping[Suspect, Check], *verdicts: str) -> dict[Suspect, Check]:

@@ -14,9 +14,15 @@ from ..workers.messages import GatedTest
 from .marker import FIXTURES, is_gated, read_marker
 
 
+def plain_id(item: pytest.Item) -> str:
+    """Without the ``@group`` that some versions of xdist add under ``--dist loadgroup``."""
+    stem, _, group = item.nodeid.rpartition(f"{item.name}@")
+    return stem + item.name if stem and group else item.nodeid
+
+
 def key_of_test(item: pytest.Item, tree: str = "", work: str = "") -> str:
     """Its file and name, as they would be in the working tree `work` for which `tree` stands."""
-    key = f"{item.path.resolve()}::{item.nodeid.partition('::')[2]}"
+    key = f"{item.path.resolve()}::{plain_id(item).partition('::')[2]}"
     return key.replace(tree, work)  # a parameter may be a path too
 
 

@@ -22,14 +22,12 @@ from ..workers.invocation import Invocation
 from ..workers.messages import Done
 from ..workers.process import run_alone
 from ..workers.progress import Finding
-from .identity import key_of_test
+from .identity import key_of_test, plain_id
 from .marker import Marker
 from .options import Options
 
 _MOST_CONFIRMATIONS = 4
-_NOT_COMPARED = Finding(
-    otherwise=Check("new", note="a second process did not collect it as a gated test")
-)
+_NOT_COMPARED = Finding(otherwise=Check("inconclusive", note="a second process did not collect it"))
 
 
 class Judge:
@@ -72,7 +70,7 @@ class Judge:
         """
         if self._findings is None or self._options.save or self._options.hold:
             return {}
-        return self._findings.get(shorten(item.nodeid), _NOT_COMPARED).figures
+        return _finding_of(self._findings, item).figures
 
     def _run_alone(self, item: pytest.Item) -> Done:
         return run_alone(self._invocation, key_of_test(item), item.path)
@@ -92,7 +90,7 @@ class Judge:
         if self._baseline:
             judged = self._against_baseline(self._baseline, item, records, machine, tolerance)
         if self._findings is not None:
-            judged = [_with_finding(r, self._findings.get(r.id, _NOT_COMPARED)) for r in judged]
+            judged = [_with_finding(r, _finding_of(self._findings, item)) for r in judged]
         if marker.counts_from and marker.counts_from != self._options.save:
             judged = [self._with_counts_from(marker.counts_from, record) for record in judged]
         judged = [accept(record, self.accepted) for record in judged]
@@ -135,6 +133,10 @@ class Judge:
                 judged[name] = baseline.judge(runs[name], machine, tolerance)
             suspects = [name for name in suspects if _noisy(judged[name], "inconclusive")]
         return list(judged.values())
+
+
+def _finding_of(findings: Mapping[str, Finding], item: pytest.Item) -> Finding:
+    return findings.get(shorten(plain_id(item)), _NOT_COMPARED)
 
 
 def _noisy(record: Record, *verdicts: str) -> list[str]:

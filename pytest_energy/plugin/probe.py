@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from gc import collect, isenabled
-from typing import Any
+from typing import Any, cast
 
 import pytest
 
@@ -17,7 +17,7 @@ from ..measuring.compare import Comparison, checked
 from ..measuring.driver import Driver, Schedule, run, with_first_call, with_observation
 from ..measuring.measure import measure
 from ..measuring.panel import Panel
-from ..measuring.schedules import OWN_PASSES, Plan
+from ..measuring.schedules import OWN_PASSES, Plan, exactly
 from ..measuring.window import OpenWindow
 from ..results.average import average
 from ..results.measurement import Benchmark, Measurement
@@ -56,7 +56,8 @@ class Probe:
         self._schedule, self._has_examples = schedule, has_examples
         self.extra: dict[str, Any] = {}
         self.group: object = None
-        self.awaits = True
+        self.is_stand_in = False
+        """For another plugin's fixture, which awaits nothing and sets no limit to `extra`."""
         self.first_candidates: dict[str | None, str] = {}
         self._runs: dict[str | None, list[Measurement]] = {}
         self._blocks: set[str | None] = set()
@@ -103,7 +104,7 @@ class Probe:
         plan, once = replace(self._plan, **options), self._has_examples
         paced = self._claim(candidates) and self._setting.paced
         setting = replace(self._setting, memory=plan.memory, idle=plan.idle, paced=paced)
-        setting = replace(setting, awaits=self.awaits)
+        setting = replace(setting, awaits=not self.is_stand_in)
         # Candidates are compared with each other, so they must take their turns here.
         known = self.known.get(next(iter(candidates)) or "") if len(candidates) == 1 else None
         if isenabled() and not once and not known:
@@ -130,6 +131,26 @@ class Probe:
 
         self._work.append(coroutine := work())
         return finish(coroutine, any(driver.awaits for driver in drivers))
+
+    def call_exactly(
+        self,
+        function: Callable[..., Any],
+        setup: Callable[[], Any] | None,
+        warm_up: int,
+        timed: int,
+    ) -> Benchmark[Any]:
+        """Benchmark it in just these calls. Memory is the first one's, and the value the last."""
+        paced = self._claim([None]) and self._setting.paced
+        driver = Driver(function, setup, replace(self._setting, paced=paced, awaits=False))
+        finish(driver.finish_first_call(), False)
+        (result,), first = (
+            finish(run([driver], exactly(driver, warm_up, timed)), False),
+            driver.windows[0],
+        )
+        unseen = result.unseen | {n: room for n, room in first.unseen.items() if n != "joules"}
+        peaks = {"peak_memory": first.peak_memory, "peak_gpu_memory": first.peak_gpu_memory}
+        self._keep(kept := replace(result, unseen=unseen, **peaks))
+        return cast("Benchmark[Any]", kept)
 
     def compare(self, candidates: Mapping[str, Any], setup: Any, options: Mapping[str, Any]) -> Any:
         self.first_candidates |= dict.fromkeys(checked(candidates), next(iter(candidates)))

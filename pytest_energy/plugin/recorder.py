@@ -154,7 +154,7 @@ class Recorder:
         try:
             probe.check_awaited()
             self._note(item, traced and not probe.known, probe.results(), probe)
-            extra, (records, machine) = values.extra(probe.extra), item.stash[_RECORDS]
+            extra, (records, machine) = _extra(probe), item.stash[_RECORDS]
             if self._judge and self._left_tracing and not probe.known:
                 records, machine = self._judge.measured_afresh(item, records, machine)
             records = [replace(record, extra=extra) for record in records]
@@ -185,6 +185,15 @@ class Recorder:
             if _PROBE in item.stash:
                 del item.stash[_PROBE]  # a test that is rerun starts afresh
         return report
+
+
+def _extra(probe: Probe) -> dict[str, Any]:
+    try:
+        return values.extra(probe.extra)
+    except ValueError:
+        if not probe.is_stand_in:
+            raise
+        return {"left out": f"extra_info takes over {values.LARGEST_EXTRA_BYTES:,} bytes as JSON"}
 
 
 def _properties(record: Record) -> list[tuple[str, Any]]:

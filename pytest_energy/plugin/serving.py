@@ -38,6 +38,7 @@ _DISARMED = {
     "lf": False, "failedfirst": False, "stepwise": False, "maxfail": 0, "reruns": 0,
     "session_timeout": 1e9, "testmon": False, "collectonly": False, "no_energy": False,
 }  # fmt: skip
+_SLOW_CALL_SECONDS = 0.02
 _WARM_UP = Turn("warm-up", seconds=0.005)
 """Short, since a median of turns forgives the first few."""
 
@@ -192,7 +193,9 @@ class WorkerSession:
             assert isinstance(order, messages.FinishBenchmark)
             if not driver.turns:
                 yield driver, Turn("timed")
-            yield driver, Turn("own passes", order.passes)
+            # Other pairs repeat the pass, so a slow call makes it once.
+            passes = order.passes if driver.call_seconds < _SLOW_CALL_SECONDS else 1
+            yield driver, Turn("own passes", passes)
             self._took_turns.add(driver.name or "")
 
 

@@ -72,6 +72,8 @@ def headline(records: Sequence[Record]) -> tuple[Verdict | None, str]:
         text = "no regressions" + (
             f", {verdicts['improved']} improved" if verdicts["improved"] else ""
         )
+    if verdict in ("pass", "improved", "accepted") and verdicts["new"]:
+        text += f", {verdicts['new']:,} not compared"
     return (
         ("inconclusive", f"{text}; {counted(failed, 'test')} failed") if failed else (verdict, text)
     )

@@ -13,9 +13,11 @@ from .messages import GatedTest
 from .progress import Finding
 from .scratch import Scratch
 from .side import Side
-from .trees.loaded import Loaded, LoadedCode
+from .trees.declared import declares_dependencies
+from .trees.git import entries
+from .trees.loaded import Loaded, LoadedCode, is_compiled
 from .trees.overlay import lay_over
-from .trees.prepare import caveats, prepare
+from .trees.prepare import prepare
 from .trees.ref import Ref
 
 
@@ -51,7 +53,18 @@ class AgainstOneRef:
         self._request, self._invocation, self._scratch = request, invocation, scratch
         self._files, self._say = {Path(test.file) for test in tests.values()}, say
         self._earlier = self._prepare(request.ref, "old")
-        self.caveats = caveats(self._earlier)
+
+    def unseen_changes(self, ref: Ref) -> list[str]:
+        """The files that differ there, and have no effect unless each commit is installed."""
+        request = self._request
+        changed = entries(
+            ref.work, "diff-tree", "-r", "-z", "--name-only", request.ref.commit, ref.commit
+        )
+        return [
+            name
+            for name in changed * (not request.install)
+            if declares_dependencies(Path(name)) or (is_compiled(Path(name)) and not request.build)
+        ]
 
     def _prepare(self, ref: Ref, place: str) -> LoadedCode:
         request, invocation = self._request, self._invocation

@@ -109,9 +109,7 @@ class RefComparison:
             raise EnergyError(f"the tests do not start a second time: {cause}")
         for key, each in tests.items():
             if key not in new.tests:
-                each.give_up(
-                    Check("new", note="a second process did not collect it as a gated test")
-                )
+                each.give_up(Check("inconclusive", note="a second process did not collect it"))
             elif key in old.tests:
                 each.finding.source_changed = (
                     old.tests[key].source_digest != each.test.source_digest
@@ -122,6 +120,8 @@ class RefComparison:
         return tests.keys() & new.tests.keys() - old.tests.keys()
 
     def _broken(self, cause: str) -> Check:
+        if cause.startswith("FileNotFoundError"):
+            cause += "; what git ignores is not copied, but --energy-build can make or link it"
         return Check("new", note=f"broken on {self.code.ref}: {cause}")
 
     def _in_turns(self, pair: Pair, tests: Tests, startup_seconds: float) -> list[Progress]:
@@ -169,11 +169,11 @@ class RefComparison:
             each.learn(result)
         elif result.twin_may_be_to_blame and each.apart < Apart.BY_PROCESSES:
             each.keep_further_apart()
-        elif result.old.problem:
-            each.give_up(self._broken(result.old.problem))
-        else:
-            note = f"it does not pass in a second process: {result.new.problem}"
+        elif result.new.problem:
+            note = f"it does not pass by itself in a second process: {result.new.problem}"
             each.give_up(Check("inconclusive", note=note))
+        else:
+            each.give_up(self._broken(result.old.problem or ""))
         return not result.failed
 
     def _narrow_doubts(self, tests: Tests) -> None:

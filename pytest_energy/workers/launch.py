@@ -55,15 +55,17 @@ class OwnCode:
         for layer in self._layers:
             site.addsitedir(layer)  # for its .pth files
         sys.meta_path.insert(0, self)
-        if self._tree == self._work:
-            return
         # Programs that a test starts have no finder, so they get the folders.
-        folders = [folder for folder in sys.path if _inside(folder, self._tree)]
+        folders = [folder for folder in sys.path if self._lies_in(self._tree, folder)]
         for name in self._packages:
             spec = "." not in name and self.find_spec(name, None, missing_ok=True)
-            if spec and spec.origin and _inside(spec.origin, self._tree):
+            if spec and spec.origin and self._lies_in(self._tree, spec.origin):
                 folder = os.path.dirname(spec.origin)
                 folders.append(os.path.dirname(folder) if spec.parent == name else folder)
+        # Those that multiprocessing spawns get our own path instead.
+        installed = (i for i, folder in enumerate(sys.path) if "site-packages" in folder)
+        first = next(installed, len(sys.path))
+        sys.path[first:first] = [f for f in dict.fromkeys(folders) if f not in sys.path[:first]]
         inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         folders += [*self._layers, *map(self.moved, inherited)]
         os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(folders))

@@ -21,7 +21,7 @@ from .messages import (
 )
 from .process import Worker
 
-_MOST_RUNS = 40
+_MOST_RUNS, _FEWEST_TURNS = 40, 3
 _SHORT_RUN_SECONDS = 0.015
 _GRACE_SECONDS, _UNKNOWN_SECONDS = 2, 4
 _NOT_RUN = Done(None)
@@ -119,8 +119,8 @@ class Pair:
             start = time.perf_counter()
             at[side] = answer = self._ask(side, RunTest(visit.key, self._core), expected)
             expected = time.perf_counter() - start
-            if isinstance(answer, Done) and answer.problem:
-                break
+            if isinstance(answer, Done) and answer.problem and side == NEW:
+                break  # where the ref fails, it matters whether today's side does too
         turns = {}
         while waiting := {side: a for side, a in at.items() if isinstance(a, AtBenchmark)}:
             names = {answer.name for answer in waiting.values()}
@@ -145,6 +145,8 @@ class Pair:
             for side, a in waiting.items()
         }
         turns: Turns = []
+        # Reaching the benchmark has cost a few calls, so slow ones get at least as many turns.
+        seconds = max(seconds, min(_FEWEST_TURNS * slower, _FEWEST_TURNS * 5 * seconds))
         deadline = time.perf_counter() + len(waiting) * seconds
         while not turns or time.perf_counter() < deadline:
             for side in filter(waiting.__contains__, self._both_ways()):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import Distribution
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from ...errors import EnergyError
 from ..side import Side
@@ -23,9 +23,12 @@ _SOURCES = (
 )  # fmt: skip
 
 
+def is_compiled(source: PurePath) -> bool:
+    return any(map(source.match, _SOURCES))
+
+
 def changed_compiled_sources(layout: Layout) -> list[str]:
-    sources = (file for file in layout.files if any(map(file.match, _SOURCES)))
-    return [str(file) for file in sources if layout.differs(file)]
+    return [str(file) for file in filter(is_compiled, layout.files) if layout.differs(file)]
 
 
 @dataclass
