@@ -19,12 +19,16 @@ if TYPE_CHECKING:
     from .measuring.benchmark import benchmark as benchmark
     from .measuring.compare import Comparison as Comparison
     from .measuring.compare import compare as compare
+    from .measuring.layers import profile_layers as profile_layers
     from .measuring.measure import measure as measure
+    from .measuring.recorder import Recorder as Recorder
     from .plugin.fixture import EnergyFixture as EnergyFixture
     from .process import close_sources as close_sources
     from .results.measurement import Benchmark as Benchmark
     from .results.measurement import Measurement as Measurement
     from .results.metrics import Metric as Metric
+    from .results.profile import Profile as Profile
+    from .results.trace import Trace as Trace
     from .sources.protocol import Domain as Domain
     from .sources.protocol import Reading as Reading
     from .sources.protocol import Sample as Sample
@@ -44,11 +48,15 @@ _EXPORTS = {
     "logs.reading": ["read_power_log"],
     "measuring.benchmark": ["benchmark"],
     "measuring.compare": ["Comparison", "compare"],
+    "measuring.layers": ["profile_layers"],
     "measuring.measure": ["measure"],
+    "measuring.recorder": ["Recorder"],
     "plugin.fixture": ["EnergyFixture"],
     "process": ["close_sources"],
     "results.measurement": ["Benchmark", "Measurement"],
     "results.metrics": ["Metric"],
+    "results.profile": ["Profile"],
+    "results.trace": ["Trace"],
     "sources.protocol": ["Domain", "Reading", "Sample", "Source"],
     "stats": ["Ratio"],
     "warning": ["CodedWarning"],
@@ -57,7 +65,7 @@ _EXPORTS = {
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if not TYPE_CHECKING:
-    __all__ = sorted(_MODULES.keys() - {"advise"})  # it needs torch
+    __all__ = sorted(_MODULES.keys() - {"advise", "profile_layers"})  # they need torch
 
 
 def __getattr__(name: str) -> object:
@@ -65,6 +73,13 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f".{_MODULES[name]}", __name__), name)
     return value
+
+
+def load_ipython_extension(shell: object) -> None:
+    """``%load_ext pytest_energy`` calls this, to add the ``%%energy`` magic."""
+    from .notebook import add_magic
+
+    add_magic(shell)
 
 
 def __dir__() -> list[str]:

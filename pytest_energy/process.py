@@ -15,6 +15,8 @@ class ProcessState:
     def __init__(self) -> None:
         self.clock = Clock()
         self.pool = SourcePool(self.clock)
+        self.window_watchers: list[Callable[[Any], None]] = []
+        """Each is told of every `measure()` that ends, as a trace is to mark it."""
         self._parts: dict[object, Any] = {}
 
     def only(self, kind: Callable[[Clock], T]) -> T:

@@ -77,7 +77,7 @@ class Project:
                 return len(b"x" * (megabytes * 10**6))
 
             # The simulated machine keeps its pace and is never crowded, whatever the real one does.
-            if "pytest_energy.plugin.recorder" in sys.modules:
+            if "pytest_energy.plugin.measurer" in sys.modules:
                 from pytest_energy.instruments import pace
 
                 def steady(self, rounds, summarize=pace.Pace.summarize):

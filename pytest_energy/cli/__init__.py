@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import EnergyError
-from . import advise, bisect, compare, doctor, github, join, log, model, report, run
+from . import advise, bisect, compare, doctor, github, join, log, model, profile, report, run
 
-_COMMANDS = (doctor, run, compare, report, bisect, github, log, join, model, advise)
+_COMMANDS = (doctor, run, profile, compare, report, bisect, github, log, join, model, advise)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ..results.checks import Check
-from ..results.metrics import GPU_MEMORY, JOULES, Metric
+from ..results.metrics import GPU_MEMORY, JOULES, LEAKED, Metric
 from ..results.record import Record
 from .floor import judge_floor, sensor_step
 from .unseen import unless_unseen
@@ -20,6 +20,8 @@ def _check(record: Record, metric: Metric, limit: float) -> Check:
     if value is None:
         no_gpu = metric == GPU_MEMORY and record.value("peak_memory") is not None
         cause = "no GPU is in use" if no_gpu else "there is no figure"
+        if metric == LEAKED:
+            cause += "; a leak shows only over the many calls of energy(fn)"
         return Check("inconclusive", limit, note=f"{metric.budget} was not checked: {cause}")
     if value > limit:
         if metric == JOULES and value - (record.figures.uncertainty or 0) <= limit:

@@ -7,7 +7,7 @@ from .. import stats
 from ..results.average import average
 from ..results.checks import Check
 from ..results.measurement import Benchmark
-from ..results.metrics import JOULES, Metric
+from ..results.metrics import ALLOCATED, JOULES, LEAKED, Metric
 from ..results.record import Record
 from .exact import judge_exact
 from .floor import judge_floor, sensor_step
@@ -34,6 +34,10 @@ class Evidence:
         """Whether a metric is still open that does not come from the turns."""
         return any(m.noise != "paired" and m not in self._final for m in self._records)
 
+    @property
+    def settled_metrics(self) -> frozenset[str]:
+        return frozenset(metric.name for metric in self._final)
+
     def is_uneven(self, tolerance: float) -> bool:
         return any(is_uneven(samples, tolerance) for samples in self._samples.values() if samples)
 
@@ -59,7 +63,9 @@ class Evidence:
             check = self._final.get(metric) or self._by_its_rule(metric, tolerance, tail)
             # Where no figure comes, more pairs would bring none either.
             in_doubt = check.verdict == "inconclusive" and check.judged and metric.noise != "exact"
-            if self.pairs >= FEWEST_PAIRS and not in_doubt:
+            # Tracing is slow, and its figures repeat, so one look is enough to pass.
+            is_clear = metric in (ALLOCATED, LEAKED) and check.verdict == "pass"
+            if is_clear or (self.pairs >= FEWEST_PAIRS and not in_doubt):
                 self._final[metric] = check
             elif in_doubt and last:
                 note = f"still open after {self.pairs} pairs of processes; see --energy-time-budget"

@@ -36,7 +36,7 @@ class Policy:
                 line += " (the test's own source changed too)"
             if record.checks[name].verdict != "regressed":
                 line += " (fails under --energy-strict)"
-            lines.append(line)
+            lines += [line, *(f"  {place}: {growth}" for place, growth in record.blame_of(name))]
         if failing and all(record.metric_of(name).of_first_call for name in failing):
             lines.append(f"later calls are no worse; {WARM_UP_HINT}")
         if failing:

@@ -10,7 +10,7 @@ from ..sources.sensors import Sensors
 from ..warning import CodedWarning
 
 Occasion = Literal["window", "rounds", "own pass"]
-Stage = Literal["warm-up", "turn", "round", "setups"]
+Stage = Literal["warm-up", "turn", "round", "setups", "own pass"]
 
 
 class Setting(Frozen):
@@ -20,6 +20,13 @@ class Setting(Frozen):
     memory: bool = True
     idle: bool = False
     settle: bool = False
+    profile_windows: bool = False
+    trace: bool = False
+    profile: bool = False
+    """Whether to take a profile in a pass of its own."""
+    sites: bool = False
+    """Whether to find the lines that allocate."""
+    allocations: bool = True
     ops: bool = False
     first_call: bool = True
     awaits: bool = True
@@ -73,6 +80,8 @@ class Turn(Frozen):
     steps: int = 4
     """The updates of a coarse sensor that it must span. Fewer give no usable figure."""
     longest_round: float = float("inf")
+    settled: frozenset[str] = frozenset()
+    """The metrics that need no more passes."""
 
 
 class Instrument(Protocol):
@@ -93,6 +102,9 @@ class Instrument(Protocol):
     further calls that nothing else watches, for an instrument that slows the code."""
     passes: ClassVar[int] = 1
     """How many calls an own pass takes the median of, where calls are short."""
+    chooses_calls: ClassVar[bool] = False
+    """Whether its own pass goes on as `next_calls` says, and ends with `summarize`. The pass is a
+    stage for `during`, whose turn has the `seconds` of one call."""
     setting: Setting
     occasion: Occasion
 
@@ -121,6 +133,10 @@ class Instrument(Protocol):
     def wants_more(self) -> bool:
         """Whether the present turn, or the run of setups alone, should go on."""
         return False
+
+    def next_calls(self) -> int:
+        """How many calls to make next, or 0 to end the pass. No earlier result is alive now."""
+        return 0
 
 
 def per_call(rounds: Sequence[Round], name: str) -> float | None:

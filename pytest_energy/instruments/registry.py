@@ -19,15 +19,21 @@ def _built_in(plain_window: bool) -> list[type[Instrument]]:
     """Outermost first: energy starts last and stops first, so it sees nothing of the others."""
     if plain_window:  # a script's first window should not wait for the imports below
         return [Memory, EnergyOfWindow]
+    from .allocations import Allocations
+    from .allocations.sites import PassSites, WindowSites
     from .energy.rounds import EnergyOfRounds
     from .ops import Ops
     from .pace import Pace
+    from .profile import PassProfiler, WindowProfiler
+    from .trace import Tracer
 
-    return [Ops, Pace, Memory, EnergyOfWindow, EnergyOfRounds]
+    slow: list[type[Instrument]] = [Ops, PassProfiler, PassSites, Allocations, WindowSites]
+    return [*slow, Pace, Memory, Tracer, WindowProfiler, EnergyOfWindow, EnergyOfRounds]
 
 
 def wanted(setting: Setting, occasion: Occasion) -> list[type[Instrument]]:
-    kinds = ADDED + _built_in(occasion == "window" and not setting.paced)
+    is_plain = not (setting.paced or setting.profile_windows or setting.trace or setting.sites)
+    kinds = ADDED + _built_in(occasion == "window" and is_plain)
     return [kind for kind in kinds if occasion in kind.watches and kind.is_wanted(setting)]
 
 

@@ -49,9 +49,11 @@ class Comparison(Mapping[str, Benchmark[Any]]):
         margin = stats.margin(stats.batch_means(residuals)) if len(residuals) > 1 else math.inf
         return stats.ratio_interval(value, margin)
 
-    def __str__(self) -> str:
+    def _table(self) -> list[tuple[str, ...]]:
         first = next(iter(self.values()))
-        rows = [("", f"energy ({first.provenance})", "time", "peak memory", "ratio")]
+        rows: list[tuple[str, ...]] = [
+            ("", f"energy ({first.provenance})", "time", "peak memory", "ratio")
+        ]
         for name, result in self.items():
             known = first.joules and result.joules is not None
             rows.append((
@@ -61,8 +63,18 @@ class Comparison(Mapping[str, Benchmark[Any]]):
                 "" if result.peak_memory is None else format_bytes(result.peak_memory),
                 "1" if result is first else str(self.ratio(name)) if known else "unknown",
             ))  # fmt: skip
-        warnings = dict.fromkeys(w for result in self.values() for w in result.warnings)
-        return "\n".join([*align(rows), *(f"warning: {warning}" for warning in warnings)])
+        return rows
+
+    def _warnings(self) -> list[str]:
+        return list(dict.fromkeys(w for result in self.values() for w in result.warnings))
+
+    def __str__(self) -> str:
+        return "\n".join([*align(self._table()), *(f"warning: {w}" for w in self._warnings())])
+
+    def _repr_html_(self) -> str:
+        from ..reports.notebook import table
+
+        return table("for one call", self._table(), self._warnings())
 
     __repr__ = __str__
 

@@ -186,12 +186,30 @@ class Driver:
 
     async def _own_passes(self, turn: Turn) -> None:
         for kind in reversed(wanted(self.setting, "own pass")):
-            if self.turns or "window" not in kind.watches:
+            if kind.chooses_calls:
+                names = {metric.name for metric in kind.metrics}
+                if self.turns and not (names and names <= turn.settled):
+                    await self._chosen_pass(Panel(self.setting, "own pass", [kind]), turn)
+            elif self.turns or "window" not in kind.watches:
                 count = min(kind.passes, turn.calls) if self.call_seconds < 1 else 1
                 panels = [Panel(self.setting, "own pass", [kind]) for _ in range(count)]
                 found = [(await self._watched(panel, 1))[0] for panel in panels]
                 found.sort(key=lambda seen: next(iter(seen.values.values()), 0) or 0)
                 self._seen.merge(found[count // 2])
+
+    async def _chosen_pass(self, panel: Panel, turn: Turn) -> None:
+        last = self._last
+        try:
+            with panel.during("own pass", replace(turn, seconds=self.call_seconds)):
+                while calls := panel.next_calls():
+                    for batch in [1] * calls if self._setup else [calls]:
+                        await self._watched(panel, batch)
+                    self._last = None
+            self._seen.merge(panel.summarize([]))
+        except Exception as error:  # the rounds went well, and their figures stand
+            text = f"a pass for further figures was given up, since a call raised {error!r:.100}"
+            self._seen.warnings.append(CodedWarning(text, "failed"))
+        self._last = last
 
     async def take(self, turn: Turn) -> None:
         match turn.kind:
@@ -264,9 +282,10 @@ def with_observation(result: M, seen: Observation) -> M:
 def with_first_call(result: Benchmark[Any], first: Measurement, setting: Setting) -> Benchmark[Any]:
     if not setting.first_call:
         return result
+    kept = {f"first_{n}": first.others[n] for n in ("profile", "sites") if n in first.others}
     doubt = one_call_uncertainty(setting.sensors, first, result.watts)
     figures = {"joules": first.joules, "uncertainty": doubt, "peak_memory": first.peak_memory}
     unseen = {f"first_call.{name}": room for name, room in first.unseen.items() if name in figures}
     causes = [w for w in first.warnings if w.code in ("lower-bound", "children-escaped")]
     warnings = [warning for warning in causes if warning not in result.warnings]
-    return with_observation(result, Observation({"first_call": figures}, warnings, unseen))
+    return with_observation(result, Observation({"first_call": figures, **kept}, warnings, unseen))

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ..sources.sensors import Sensors
+from ..sources.sensors import Mark, Sensors
+from ..system import time
 
 
 @dataclass
@@ -17,16 +18,24 @@ class Cost:
 class Ledger:
     """Each moment is charged to the activity that was entered last, so nothing counts twice."""
 
-    def __init__(self, sensors: Sensors, outermost: str, read_sensors: bool) -> None:
+    def __init__(
+        self, sensors: Sensors, outermost: str, read_sensors: bool, children: bool = True
+    ) -> None:
+        """To count the CPU time of `children` too doubles the cost of a switch."""
+        self._cpu_seconds = sensors.cpu.seconds if children else time.process_time
         self._sensors, self._channels = sensors, sensors.fine if read_sensors else []
         self._open = [outermost]
-        self._mark = sensors.start(self._channels)
+        self._mark = self._take_mark()
         self.costs: dict[str, Cost] = defaultdict(Cost)
+
+    def _take_mark(self) -> Mark:
+        states = [channel.mark(True) for channel in self._channels]
+        return self._sensors.clock.now(), self._cpu_seconds(), states
 
     def settle(self) -> None:
         """Charge what has passed since the last switch."""
         sensors, cost = self._sensors, self.costs[self._open[-1]]
-        start, self._mark = self._mark, sensors.start(self._channels, quick=True)
+        start, self._mark = self._mark, self._take_mark()
         cost.seconds += self._mark[0] - start[0]
         cost.cpu_seconds += max(0.0, self._mark[1] - start[1])
         if self._channels:

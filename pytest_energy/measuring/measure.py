@@ -58,6 +58,8 @@ class measure:
         memory: Also find the peak memory.
         idle: Also report `net_joules`, the energy above the machine's idle power.
         settle: Wait for a coarse sensor's steps at both ends, to measure one short burst.
+        profile: Also split the energy by function, as the result's `profile`.
+        trace: Also keep power and memory over time, as its `trace`.
         on_result: Receives each `Measurement`.
     """
 
@@ -69,12 +71,14 @@ class measure:
         memory: bool = True,
         idle: bool = False,
         settle: bool = False,
+        profile: bool = False,
+        trace: bool = False,
         on_result: Callable[[Measurement], object] | None = None,
     ) -> None:
         if callable(name):
             raise TypeError("write @measure() with parentheses")
         self._name, self._sources, self._on_result = name, sources, on_result
-        self._options = memory, idle, settle
+        self._options = memory, idle, settle, profile, trace
         self._setting: Setting | None = None
         self._open: list[tuple[tuple[object, object], OpenWindow, Unfinished]] = []
 
@@ -100,6 +104,8 @@ class measure:
             )
         self._open.remove(entry)
         result = entry[1].close(into=entry[2])
+        for watcher in this_process().window_watchers:
+            watcher(result)
         if self._on_result:
             self._on_result(result)
 
@@ -123,10 +129,9 @@ class measure:
 
         def window() -> measure:
             name = self._name or getattr(function, "__qualname__", None)
-            memory, idle, settle = self._options
-            return measure(
-                name, sources=self._sources, memory=memory, idle=idle, settle=settle, on_result=keep
-            )
+            each = measure(name, sources=self._sources, on_result=keep)
+            each._options = self._options
+            return each
 
         measured = cast(Measured[P, R_co], functools.wraps(function)(_wrap(function, window)))
         measured.measurement = None

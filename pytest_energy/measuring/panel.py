@@ -54,6 +54,9 @@ class Panel:
     def wants_more(self) -> bool:
         return any(self._try(i, i.wants_more) for i in self._working)
 
+    def next_calls(self) -> int:
+        return max((self._try(i, i.next_calls) or 0 for i in self._working), default=0)
+
     @contextlib.contextmanager
     def during(self, stage: Stage, turn: Turn) -> Iterator[None]:
         with contextlib.ExitStack() as stack:

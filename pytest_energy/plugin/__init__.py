@@ -29,6 +29,7 @@ _OPTIONS = (
     ("energy-tolerance", "PERCENT", "the growth that is allowed (default: 5%)"),
     ("energy-strict", None, "also fail results that are new or inconclusive"),
     ("energy-require-measured", None, "refuse to run on estimates"),
+    ("energy-profile", None, "keep a profile of each gated result, for the HTML report"),
     ("energy-idle", None, "also report the energy above the idle power"),
     ("energy-min-time", "SECONDS", "how long each benchmark runs (default: 0.5)"),
     ("energy-hold", "SECONDS", "for a slow logger, hold each benchmark's load this long"),
@@ -43,6 +44,7 @@ _REPEATABLE = (
 _IMPLY_ENERGY = (
     "energy",
     "energy_benchmarks",
+    "energy_profile",
     "energy_save",
     "energy_baseline",
     "energy_against",
@@ -50,7 +52,7 @@ _IMPLY_ENERGY = (
     "energy_resume",
 )
 
-RECORDER = "energy-recorder"
+MEASURER = "energy-measurer"
 WORKER = "energy-worker"
 BISECT = "energy-bisect"
 BENCHMARKS = "energy-benchmarks"
@@ -100,9 +102,9 @@ def pytest_load_initial_conftests(
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "energy(max_joules=, max_memory=, max_gpu_memory=, max_macs=, ops=, counts_from=, "
-        "tolerance=, rounds=, min_time=, relative_to=, first_call=, exclusive=): with --energy, "
-        "measure and gate this test",
+        "energy(max_joules=, max_memory=, max_gpu_memory=, max_leak=, max_macs=, ops=, "
+        "counts_from=, tolerance=, rounds=, min_time=, relative_to=, first_call=, exclusive=): "
+        "with --energy, measure and gate this test",
     )
     only_listing = config.getoption("collectonly", False) or config.getoption("help", False)
     if _is_on(config, config.option) and not only_listing:
@@ -116,5 +118,5 @@ def energy(request: pytest.FixtureRequest) -> EnergyFixture:
     """Benchmark a call with ``energy(fn, *args)``, or a block with ``energy.measure()``."""
     from .fixture import EnergyFixture
 
-    recorder = request.config.pluginmanager.get_plugin(RECORDER)
-    return EnergyFixture(recorder.probe(request.node) if recorder else None)
+    measurer = request.config.pluginmanager.get_plugin(MEASURER)
+    return EnergyFixture(measurer.probe(request.node) if measurer else None)

@@ -30,6 +30,7 @@ def request_for(ref: Ref, options: Options) -> Request:
         options.current_tests,
         options.build,
         options.install,
+        options.profile,
     )
 
 

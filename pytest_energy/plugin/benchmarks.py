@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from . import RECORDER
+from . import MEASURER
 from .benchmark_fixture import BenchmarkFixture
 from .marker import BENCHMARK_MARKERS, is_gated
 
@@ -95,5 +95,5 @@ class Benchmarks:
 
 
 def _fixture(request: pytest.FixtureRequest) -> BenchmarkFixture:
-    recorder: Any = request.config.pluginmanager.get_plugin(RECORDER)
-    return BenchmarkFixture(recorder.probe(request.node), request.node)
+    measurer: Any = request.config.pluginmanager.get_plugin(MEASURER)
+    return BenchmarkFixture(measurer.probe(request.node), request.node)

@@ -22,8 +22,8 @@ from ..units import counted
 from . import BENCHMARKS
 from .distributed import received_with
 from .judge import Judge
+from .measurer import IS_BENCHMARK
 from .options import Options
-from .recorder import IS_BENCHMARK
 from .resume import Resume
 
 

@@ -159,4 +159,14 @@ def _with_finding(record: Record, finding: Finding) -> Record:
     """Figures from side by side outrank stored ones, unless they have no noise."""
     checks = finding.checks.get(record.key[1]) or {"joules": finding.otherwise}
     stored = {n: c for n, c in record.checks.items() if record.metric_of(n).noise == "exact"}
-    return replace(record.judged_by({**stored, **checks}), source_changed=finding.source_changed)
+    judged, blame = record.judged_by({**stored, **checks}), finding.blame.get(record.key[1], [])
+    # Where the figure was measured again here, the blame is scaled as the check was.
+    if (first := checks.get("joules")) and first.new and (now := judged.checks["joules"].new):
+        scale = now / first.new
+        blame = [
+            replace(row, old=row.old * scale, new=row.new * scale)
+            if row.metric == "joules"
+            else row
+            for row in blame
+        ]
+    return replace(judged, source_changed=finding.source_changed, blame=tuple(blame))

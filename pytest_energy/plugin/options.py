@@ -40,6 +40,7 @@ class Options:
     current_tests: bool
     build: str | None
     install: bool
+    profile: bool
     accept: tuple[str, ...]
     time_budget: float
     grid_intensity: float | None
@@ -81,6 +82,7 @@ def parse_options(config: pytest.Config) -> Options:
         current_tests=parsed("energy_tests", _is_current, False),
         build=setting("energy_build") or None,
         install=setting("energy_install"),
+        profile=setting("energy_profile"),
         accept=tuple(setting("energy_accept")),
         time_budget=parsed("energy_time_budget", parse_seconds, DEFAULT_TIME_BUDGET),
         grid_intensity=parsed("energy_grid_intensity", _parse_intensity, None),

@@ -10,6 +10,7 @@ from typing import Any, cast
 import pytest
 
 from ..errors import EnergyError
+from ..instruments.profile import PassProfiler
 from ..instruments.protocol import Instrument, Setting, Turn
 from ..instruments.registry import wanted
 from ..measuring.awaiting import finish
@@ -143,10 +144,10 @@ class Probe:
         paced = self._claim([None]) and self._setting.paced
         driver = Driver(function, setup, replace(self._setting, paced=paced, awaits=False))
         finish(driver.finish_first_call(), False)
-        (result,), first = (
-            finish(run([driver], exactly(driver, warm_up, timed)), False),
-            driver.windows[0],
-        )
+        schedule = list(exactly(driver, warm_up, timed))
+        if self._setting.profile_windows or self._setting.sites:  # only to explain a regression
+            schedule.append((driver, OWN_PASSES))
+        result, first = finish(run([driver], schedule), False)[0], driver.windows[0]
         unseen = result.unseen | {n: room for n, room in first.unseen.items() if n != "joules"}
         peaks = {"peak_memory": first.peak_memory, "peak_gpu_memory": first.peak_gpu_memory}
         self._keep(kept := replace(result, unseen=unseen, **peaks))
@@ -195,12 +196,16 @@ class Probe:
         elif not self._blocks:
             return
         for kind in wanted(self._setting, "own pass"):
-            if "window" not in kind.watches:
+            # Of those that choose their calls, only a profile can make do with one.
+            is_profile = kind is PassProfiler and not self._setting.profile_windows
+            if is_profile or not ("window" in kind.watches or kind.chooses_calls):
                 self._replaying = kind
                 try:
                     with self._own_pass(None, kind) if first else contextlib.nullcontext():
                         run_test()
                 except Exception as error:
+                    if is_profile:
+                        continue  # a test need not be able to run twice
                     labels = ", ".join(metric.label for metric in kind.metrics)
                     raise EnergyError(
                         f"the test passed, then failed in the run that takes its {labels}, which "

@@ -23,11 +23,11 @@ from ..results.record import Record
 from ..sources.sharing import borrow
 from ..workers import messages
 from ..workers.imports import Imports
-from . import RECORDER, WORKER
+from . import MEASURER, WORKER
 from .identity import gated_tests, key_of_test
 from .marker import is_gated, read_marker
+from .measurer import Measurer
 from .options import parse_options
-from .recorder import Recorder
 from .timeouts import Timeouts
 
 # Options that would make a worker write the user's files, wait for input or start more processes.
@@ -39,8 +39,17 @@ _DISARMED = {
     "session_timeout": 1e9, "testmon": False, "collectonly": False, "no_energy": False,
 }  # fmt: skip
 _SLOW_CALL_SECONDS = 0.02
+_TO_EXPLAIN = {
+    "energy": {"profile": True, "profile_windows": True, "allocations": False, "ops": False},
+    "memory": {"sites": True, "allocations": False, "ops": False},
+}
 _WARM_UP = Turn("warm-up", seconds=0.005)
 """Short, since a median of turns forgives the first few."""
+
+
+def _only_passes(drivers: Sequence[Driver], plan: Plan) -> Schedule:
+    for driver in drivers:
+        yield from ((driver, turn) for turn in (_WARM_UP, Turn("timed"), Turn("own passes")))
 
 
 def disarm(config: pytest.Config) -> None:
@@ -108,8 +117,8 @@ class WorkerSession:
             self._measured = records, machine
 
         sensors = borrow(self.start.sensors, this_process().clock)
-        self._recorder = Recorder(sensors, parse_options(config), None, keep)
-        config.pluginmanager.register(self._recorder, RECORDER)
+        self._measurer = Measurer(sensors, parse_options(config), None, keep)
+        config.pluginmanager.register(self._measurer, MEASURER)
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         files = self.start.files
@@ -139,17 +148,13 @@ class WorkerSession:
         items = {key_of_test(item, *trees): item for item in session.items if is_gated(item)}
         tests = gated_tests(items.values(), *trees)
         order = self._reply(messages.Collected(tests, self._errors, self._imports.news()))
-        if not isinstance(order, messages.RunTest) or order.core is not None:
+        if not isinstance(order, messages.RunTest) or order.core is not None or order.explain:
             # Code that keeps objects sets off collections, which would walk all of pytest's too.
             gc.collect()
             gc.freeze()
         while True:
             if isinstance(order, messages.RunTest) and order.key in items:
-                # Where it takes turns, the other side is the yardstick.
-                self._recorder.paced = order.core is None
-                self._recorder.schedule = standard if order.core is None else self._on_order
-                if order.core is not None:
-                    _move_to(order.core)
+                self._prepare_for(order)
                 done = self._run(items[order.key])
             elif isinstance(order, messages.TearDown):
                 with contextlib.suppress(Exception, pytest.fail.Exception):  # pytest will report it
@@ -159,6 +164,16 @@ class WorkerSession:
             else:
                 done = messages.Done("its id differs from process to process")
             order = self._reply(replace(done, loaded=self._imports.news()))
+
+    def _prepare_for(self, order: messages.RunTest) -> None:
+        measurer = self._measurer
+        if order.explain:
+            measurer.changes, measurer.schedule = _TO_EXPLAIN[order.explain], _only_passes
+        elif order.core is None:
+            measurer.changes, measurer.schedule = {"paced": True}, standard
+        else:  # the other side is the yardstick
+            measurer.changes, measurer.schedule = {}, self._on_order
+            _move_to(order.core)
 
     def _run(self, item: pytest.Item) -> messages.Done:
         self._problem, self._took_turns = None, set()
@@ -195,7 +210,7 @@ class WorkerSession:
                 yield driver, Turn("timed")
             # Other pairs repeat the pass, so a slow call makes it once.
             passes = order.passes if driver.call_seconds < _SLOW_CALL_SECONDS else 1
-            yield driver, Turn("own passes", passes)
+            yield driver, Turn("own passes", passes, settled=order.settled)
             self._took_turns.add(driver.name or "")
 
 

@@ -14,13 +14,13 @@ from ..results.machine import describe, is_traced
 from ..sources.sensors import Sensors
 from ..sources.sharing import Ticket, borrow, share
 from ..workers.invocation import Invocation
-from . import BENCHMARKS, BISECT, RECORDER, WORKER, distributed
+from . import BENCHMARKS, BISECT, MEASURER, WORKER, distributed
 from .accounts import Accounts
 from .collector import Collector
 from .exclusive import Exclusive
 from .judge import Judge
+from .measurer import Measurer
 from .options import Options, parse_options
-from .recorder import Recorder
 from .resume import Resume
 from .termination import Termination
 
@@ -73,7 +73,7 @@ def _start_main(config: pytest.Config, options: Options) -> None:
     session_cost = accounts.conclude if measures_here else lambda: None
     register(collector := Collector(options, judge, notes, resume, commit, session_cost))
     if not controller:
-        register(Recorder(sensors, options, judge, collector.add), RECORDER)
+        register(Measurer(sensors, options, judge, collector.add), MEASURER)
         return
     register(distributed.InputSender(baseline, findings, accepted, invocation.sensors))
     if sys.platform == "win32":
@@ -91,7 +91,7 @@ def _start_xdist_worker(config: pytest.Config, options: Options) -> None:
     invocation = _invocation(config, sensors, given.sensors)
     judge = Judge(options, given.baseline, given.findings, given.accepted, invocation)
     register(Accounts(config, sensors))
-    register(Recorder(sensors, options, judge, distributed.send_with), RECORDER)
+    register(Measurer(sensors, options, judge, distributed.send_with), MEASURER)
     if sys.platform != "win32":
         register(Exclusive(config))
 

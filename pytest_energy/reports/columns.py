@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ..results.checks import Check
-from ..results.metrics import JOULES, Metric
+from ..results.metrics import JOULES, LEAKED, Metric
 from ..results.pairs import references
 from ..results.record import Key, Record
-from ..units import format_change, format_joules, format_seconds, three_digits
+from ..units import format_change, format_count, format_joules, format_seconds, three_digits
 from .findings import marks
 
 
@@ -49,7 +49,7 @@ def _figure(metric: Metric, record: Record) -> str:
     if metric.of_first_call:
         later = record.value(metric.name.partition(".")[2]) or 0
         return text if (value or 0) > 2 * later + metric.least_step else ""
-    return "" if metric.name == "intermediate_bytes" else text
+    return "" if metric.name == "intermediate_bytes" or (metric == LEAKED and not value) else text
 
 
 def table(records: Sequence[Record]) -> list[list[str]]:
@@ -73,6 +73,10 @@ def table(records: Sequence[Record]) -> list[list[str]]:
         f"vs {names.pop() if len(names) == 1 else 'reference'}": lambda r: _optional(
             lambda ratio: f"{three_digits(ratio)}×", ratios.get(r.key)
         ),
+        "windows": lambda r: _optional(format_count, r.value("recorded.count")),
+        "in all": lambda r: _optional(format_joules, r.value("recorded.joules")),
+        "for a unit": lambda r: _optional(format_joules, r.value("recorded.joules_per_unit")),
+        "cost": lambda r: _optional("{:.3g}".format, r.value("recorded.cost")),
         "time": lambda r: format_seconds(r.figures.seconds),
         **{m.label.removeprefix("peak "): partial(_figure, m) for m in metrics if m != JOULES},
         "change": lambda r: change(r.checks.get("joules")),

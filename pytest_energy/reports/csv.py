@@ -10,13 +10,13 @@ from typing import Any
 from ..results.file import Results
 from ..results.measurement import utc_text
 from ..results.metrics import FORMAT_1
-from ..results.record import Record
+from ..results.record import PROFILES, Record
 from .totals import calls, kwh, spent_joules
 
 _FIRST = ("id", "name", "machine", "verdict", *FORMAT_1, "uncertainty", "provenance", "seconds")
 _NOT_COPIED = (
     "params", "extra", "checks", "domains", "windows", "history", "relative_to", "pace", "kernels",
-    "first_call", "ran_after", "commit",
+    "first_call", "ran_after", "commit", "blame", "recorded", *PROFILES,
 )  # fmt: skip
 _GROUPS = ("kernels.", "params.", "extra.", "checks.", "domains.")
 
@@ -59,6 +59,7 @@ def _row(record: Record, grid_intensity: float | None) -> dict[str, Any]:
         row["total_co2_grams"] = None if spent is None else kwh(spent) * grid_intensity
     row |= _prefixed("params", record.params) | _prefixed("extra", record.extra)
     row |= _prefixed("kernels", record.counts.get("kernels", {}))
+    row |= _prefixed("recorded", record.figures.figure("recorded") or {})
     for name, check in record.checks.items():
         row |= _prefixed(f"checks.{name}", {**asdict(check), "ratio": check.ratio})
     for name, reading in record.figures.domains.items():

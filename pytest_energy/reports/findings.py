@@ -89,10 +89,11 @@ def marks(record: Record) -> list[str]:
 
 
 def explanations(records: Iterable[Record], verdict: Verdict) -> Iterator[tuple[Record, str]]:
+    """The checks with that verdict, by name."""
     for record in records:
         for name, check in record.checks.items():
             if check.verdict == verdict:
-                yield record, record.explain(name)
+                yield record, name
 
 
 def check_notes(record: Record) -> list[str]:

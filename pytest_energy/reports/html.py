@@ -1,31 +1,30 @@
-"""One page that needs no network and no script. The rows are made here, the HTML in templates/."""
+"""One page that needs no network. The rows are made here, the HTML in templates/."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ..results.checks import Check
 from ..results.commits import describe_commit, oldest_first
 from ..results.file import Results
+from ..results.profile import profile_of
 from ..results.record import Record
 from ..tables import printable
 from ..units import format_change, format_joules
-from . import findings
+from . import findings, flame
 from .columns import table
 from .domains import parts_of_total
+from .templating import load_template as load_template
 from .totals import describe_session, describe_totals
-
-if TYPE_CHECKING:
-    from jinja2 import Template
 
 T = TypeVar("T")
 
 ENTRY_POINT_GROUP = "pytest_energy.report_sections"
 _CHARTED_UNGATED, _MOST_DOTS = 10, 100
 _SECTION_BYTES = 1_000_000
-"""There are eight sections, so a page stays under 10 MB however many results there are."""
+"""There are nine sections, so a page stays under 10 MB however many results there are."""
 _NARROWEST_RATIO, _WIDEST_RATIO = 1.1, 2  # one wild change must not squeeze the others into dots
 _COLOURED_DOMAINS = ("cpu", "dram", "gpu", "wall", "platform")
 
@@ -43,26 +42,6 @@ class Section:
     legend: str
     body: str = ""
     style: str = ""
-
-
-def load_template(package: str, name: str) -> "Template":
-    """A file in the package's `templates` folder. What it prints is escaped and printable."""
-    import jinja2
-
-    return jinja2.Environment(
-        loader=jinja2.PackageLoader(package),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=_spell_out,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    ).get_template(name)
-
-
-def _spell_out(value: object) -> object:
-    if isinstance(value, str) and not hasattr(value, "__html__") and not value.isprintable():
-        return printable(value)
-    return value  # what a macro returns has `__html__`, and its line breaks are meant
 
 
 def _added_sections(results: Results) -> Iterator[Section]:
@@ -118,18 +97,25 @@ def _is_worth_drawing(record: Record, name: str) -> bool:
     return not (metric.noise == "exact" or metric.of_first_call or check.is_noise(metric))
 
 
+def _change_bytes(row: tuple[Record, str]) -> int:
+    record, name = row
+    blame = sum(40 + _bytes(*each) for each in record.blame_of(name))
+    return 600 + _name_bytes(record) + _bytes(record.explain(name)) + blame
+
+
 def _changes(records: Sequence[Record]) -> dict[str, Any]:
     drawn = [(r, name) for r in records for name in r.checks if _is_worth_drawing(r, name)]
     # A result's passing metrics must not push another's regression out of sight.
     order = {verdict: index for index, verdict in enumerate(findings.EXPLAINED)}
     drawn.sort(key=lambda row: order.get(row[0].checks[row[1]].verdict, len(order)))
-    fitted = _Fitted(drawn, lambda row: 600 + _name_bytes(row[0]) + _bytes(row[0].explain(row[1])))
+    fitted = _Fitted(drawn, _change_bytes)
     rows = []
     for record, name in fitted.rows:
         check, metric = record.checks[name], record.metric_of(name)
         label = f"{metric.label} budget" if record.is_budget(name) else metric.label
         on_axis = not record.is_budget(name) and not check.is_noise(metric)
-        rows.append((record, check, label, record.explain(name).replace(" -> ", " → "), on_axis))
+        text = record.explain(name).replace(" -> ", " → ")
+        rows.append((record, check, label, text, record.blame_of(name), on_axis))
     axis = _RatioAxis(check for _, check, *_, on_axis in rows if on_axis)
     urgent = sum(row[1].verdict in order for row in rows)
     return {"rows": rows, "left_out": fitted.left_out, "urgent": urgent, "axis": axis}
@@ -193,6 +179,18 @@ def _trends(record: Record) -> Iterator[tuple[Record, str, int, list[tuple[Any, 
         yield record, metric.label, len(runs), dots
 
 
+def _flames(record: Record) -> Iterator[tuple[Record, dict[str, Any]]]:
+    """A regression's is drawn against the ref's."""
+    before, check = profile_of(record.figures, "ref_profile"), record.checks.get("joules")
+    before = replace(before, joules=check.old) if before and check and check.old else None
+    if profile := record.figures.profile:
+        yield record, flame.graph(profile, before)
+
+
+def _flame_bytes(record: Record) -> int:
+    return sum(_name_bytes(record) + 320 * graph["boxes"] for _, graph in _flames(record))
+
+
 def _machines(results: Results) -> dict[str, Any]:
     keys = sorted({record.machine for record in results.records})
     used = {key: results.machines.get(key, {}) for key in keys}
@@ -221,6 +219,10 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
         overview=[findings.tally(records), *totals, *findings.caveats(records)],
         notes=_Fitted(results.notes, lambda note: 10 + _bytes(note)),
         changes=_changes(gated),
+        flames=_charts(
+            [r for r in charted if "profile" in r.figures.others], _flames, _flame_bytes
+        ),
+        script=flame.script(),
         added=list(_added_sections(results)),
         gated=_figures(gated),
         others=_figures(others),

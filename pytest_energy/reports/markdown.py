@@ -85,8 +85,12 @@ def _explained(title: str, records: Sequence[Record], verdict: Verdict) -> _Sect
         f"- {_code(record.label)}"
         + (f" on {_code(record.machine)}" if several_machines else "")
         + "".join(f" ({mark})" for mark in findings.marks(record))
-        + f": {as_text(text.replace(' -> ', ' → '))}"
-        for record, text in findings.explanations(records, verdict)
+        + f": {as_text(record.explain(name).replace(' -> ', ' → '))}"
+        + "".join(
+            f"\n  - {_code(place)}: {as_text(growth.replace(' -> ', ' → '))}"
+            for place, growth in record.blame_of(name)
+        )
+        for record, name in findings.explanations(records, verdict)
     ]
     return _Section(title, items, collapsed=False)
 

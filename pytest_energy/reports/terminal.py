@@ -55,9 +55,11 @@ def summary(
     if listed:
         yield "", None
     for verdict in EXPLAINED:
-        for record, text in explanations(gated, verdict):
-            if (line := printable(f"{record.label}: {text}")) not in shown:
+        for record, name in explanations(gated, verdict):
+            if (line := printable(f"{record.label}: {record.explain(name)}")) not in shown:
                 yield line, _COLOURS[verdict]
+                for place, growth in record.blame_of(name):
+                    yield printable(f"  {place}: {growth}"), None
     for remark in [*remarks(listed), *results.notes]:
         yield printable(f"note: {remark}"), "yellow"
     for line in [

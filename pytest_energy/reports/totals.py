@@ -74,6 +74,8 @@ def _overlapping(records: Sequence[Record]) -> bool:
 def totals(records: Sequence[Record]) -> list[Total]:
     """One total for each provenance: an estimate is never added to a measurement."""
     known = [r for r in records if r.figures.joules is not None and r.figures.windows]
+    # A `Recorder`'s windows interleave and nest, so it gives their total itself.
+    known = [record for record in known if "recorded" not in record.figures.others]
     nested = _nested(known)
     groups: dict[Provenance, list[Record]] = {}
     for index, record in enumerate(known):
@@ -109,7 +111,7 @@ def describe_session(cost: SessionCost | None, grid_intensity: float | None) -> 
     lines = [f"{start}: {_amounts(cost.joules, grid_intensity)}, in {took}"]
     if cost.extrapolated_seconds:
         lines[0] += f"; its first {format_seconds(cost.extrapolated_seconds)} are extrapolated"
-    lines.append(f"of which {parts}")
+    lines += [f"of which {parts}"] if parts else []
     notable = [item for item in cost.fixtures.items() if item[1] > _NOTABLE_SHARE * cost.joules]
     if named := ", ".join(f"{name} {format_joules(joules)}" for name, joules in notable[:5]):
         lines.append(f"hungriest fixtures: {printable(named)}")

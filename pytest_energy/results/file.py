@@ -15,7 +15,7 @@ from ..units import format_bytes
 from .fields import objects, required, typed
 from .machine import Machine
 from .metrics import FORMAT_1
-from .record import Record, metric_from_dict
+from .record import PROFILES, Record, metric_from_dict
 from .session import SessionCost
 
 FORMAT = 1
@@ -53,6 +53,9 @@ class Results:
         """These results with `newer` on top. A replaced record moves into the history."""
         records = {record.key: record for record in self.records}
         for record in newer.records:
+            if "profile" in (others := record.figures.others):  # a baseline has no use for it
+                kept = {name: value for name, value in others.items() if name not in PROFILES}
+                record = replace(record, figures=record.figures.figures(others=kept))
             if old := records.get(record.key):
                 entry = old.history_entry()
                 # A resumed run saves again what its first part had saved.

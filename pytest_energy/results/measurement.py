@@ -1,11 +1,15 @@
 """The figures that a window or a benchmark ends with."""
 
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from ..frozen import Frozen
 from ..sources.protocol import Provenance, Reading
 from ..units import format_bytes, format_joules, format_seconds, format_si
 from ..warning import CodedWarning
+
+if TYPE_CHECKING:
+    from .profile import Profile
+    from .trace import Trace
 
 T = TypeVar("T")
 
@@ -70,6 +74,31 @@ class Measurement(Frozen, kw_only=True):
         first = self.others.get("first_call")
         return FirstCall(*map(first.get, FirstCall._fields)) if first else None
 
+    @property
+    def peak_allocated(self) -> int | None:
+        """A benchmark's peak of what Python and NumPy allocate in one call, in bytes."""
+        return self.others.get("peak_allocated")
+
+    @property
+    def leaked_bytes(self) -> int | None:
+        """What each further call of a benchmark leaves behind."""
+        return self.others.get("leaked_bytes")
+
+    @property
+    def profile(self) -> "Profile | None":
+        """The energy by function, if that was asked for."""
+        from .profile import profile_of
+
+        return profile_of(self)
+
+    @property
+    def trace(self) -> "Trace | None":
+        """Power and memory over time, if that was asked for."""
+        from .trace import Trace
+
+        data = self.others.get("trace")
+        return Trace(**data, title=self.name or "", provenance=self.provenance) if data else None
+
     def figure(self, metric: str) -> Any:
         """A figure by its metric's name, such as ``"macs"`` or ``"first_call.joules"``."""
         field, _, inner = metric.partition(".")
@@ -108,6 +137,24 @@ class Measurement(Frozen, kw_only=True):
             "windows": [[utc_text(w.start), utc_text(w.end), w.calls] for w in self.windows],
             **self.others,
         }
+
+    def _repr_html_(self) -> str:
+        from ..reports.notebook import table
+
+        optional: dict[str, tuple[Any, float | None]] = {
+            "above idle": (format_joules, self.net_joules),
+            "power": (lambda watts: format_si(watts, "W"), self.watts),
+            "peak memory": (format_bytes, self.peak_memory),
+            "peak GPU memory": (format_bytes, self.peak_gpu_memory),
+            "peak allocated": (format_bytes, self.peak_allocated),
+            "leak": (format_bytes, self.leaked_bytes),
+        }
+        cells = {
+            f"energy ({self.provenance})": format_joules(self.joules, self.uncertainty),
+            "time": format_seconds(self.seconds),
+            **{title: show(v) for title, (show, v) in optional.items() if v is not None},
+        }
+        return table(self.name or "", [list(cells), list(cells.values())], self.warnings)
 
     def __str__(self) -> str:
         parts = [f"{format_joules(self.joules, self.uncertainty)} ({self.provenance})"]

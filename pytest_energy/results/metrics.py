@@ -59,6 +59,8 @@ MEMORY = Metric("peak_memory", "peak memory", "B", "floor", "platform", "max_mem
 GPU_MEMORY = Metric(
     "peak_gpu_memory", "peak GPU memory", "B", "floor", "platform", "max_gpu_memory", _BLOCK
 )
+ALLOCATED = Metric("peak_allocated", "peak allocated", "B", "floor", "platform", None, 16 * 2**10)
+LEAKED = Metric("leaked_bytes", "leak", "B", "floor", "platform", "max_leak", 512, 0.25)
 COUNTS = (
     Metric("macs", "MACs", "", "exact", "anywhere", "max_macs"),
     Metric("operations", "operations", "", "exact", "anywhere"),
@@ -74,5 +76,8 @@ FIRST_CALL = (
     ),
 )  # fmt: skip
 
-FORMAT_1 = {metric.name: metric for metric in (JOULES, MEMORY, GPU_MEMORY, *COUNTS, *FIRST_CALL)}
+FORMAT_1 = {
+    metric.name: metric
+    for metric in (JOULES, MEMORY, GPU_MEMORY, ALLOCATED, LEAKED, *COUNTS, *FIRST_CALL)
+}
 """The metrics that every reader of a results file knows. A file declares any others itself."""

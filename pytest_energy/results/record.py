@@ -8,13 +8,17 @@ from typing import Any, get_args
 
 from ..sources.protocol import Provenance, Reading
 from ..warning import CodedWarning
+from .blame import Blame
 from .checks import BEST_TO_WORST, Check, Verdict, worst
 from .commits import Commit, read_commit
 from .fields import choice, number, numbers, objects, required, typed, whole
 from .measurement import Measurement, Window, utc_text
 from .metrics import COUNTS, FORMAT_1, JOULES, Comparable, Metric, Noise
+from .profile import Profile
 
 _COUNT_FIELDS = (*(metric.name for metric in COUNTS), "kernels", "uncounted", "torch")
+
+PROFILES = ("profile", "ref_profile")
 
 Key = tuple[str, str, str]
 
@@ -52,6 +56,8 @@ class Record:
     group: str | None = None
     """From the ``benchmark`` marker or fixture."""
     commit: Commit | None = None
+    blame: tuple[Blame, ...] = ()
+    """For each metric that regressed against a git ref, the largest growth first."""
 
     def __post_init__(self) -> None:
         if self.counts:
@@ -103,6 +109,11 @@ class Record:
         source = f" [{self.figures.provenance}]" if metric.unit == JOULES.unit else ""
         return self.checks[check].explain(metric, self.is_budget(check)) + source
 
+    def blame_of(self, check: str) -> list[tuple[str, str]]:
+        """Each place, and how its cost grew."""
+        metric = self.metric_of(check)
+        return [(row.place, row.growth(metric)) for row in self.blame if row.metric == check]
+
     def history_entry(self) -> dict[str, Any]:
         windows, names = self.figures.windows, ("seconds", *self.metrics, "pace")
         return {
@@ -132,6 +143,7 @@ class Record:
             "extra": dict(self.extra),
             "history": [dict(entry) for entry in self.history],
             "verdict": self.verdict,
+            "blame": [dict(vars(row)) for row in self.blame],
             "checks": {name: dict(vars(check)) for name, check in self.checks.items()},
             **self.unknown,
         }
@@ -166,6 +178,7 @@ class Record:
             metrics=metrics,
             group=typed(data, "group", str),
             commit=read_commit(data),
+            blame=tuple(map(Blame.from_dict, typed(data, "blame", list) or ())),
             unknown={k: v for k, v in data.items() if k not in FIELDS and k not in figures.others},
         )
 
@@ -232,7 +245,13 @@ def _figures(data: Mapping[str, Any], metrics: Mapping[str, Metric]) -> Measurem
     for name in ("kernels", "uncounted", "first_call"):
         numbers(data, name)
     typed(data, "torch", str)
-    others = {*metrics, *_COUNT_FIELDS, "first_call", "pace"} - set(Measurement._fields)
+    numbers(data, "recorded")
+    for name in PROFILES:
+        if profile := typed(data, name, dict):
+            Profile.from_dict(profile)
+    others = {*metrics, *_COUNT_FIELDS, *PROFILES, "recorded", "first_call", "pace"} - set(
+        Measurement._fields
+    )
     codes = chain(typed(data, "warning_codes", list) or (), repeat(""))
     return Measurement(
         name=typed(data, "name", str),
@@ -261,5 +280,5 @@ def _figures(data: Mapping[str, Any], metrics: Mapping[str, Metric]) -> Measurem
 
 
 _EMPTY = Record("", "", _figures({"joules": None, "provenance": "measured"}, {}))
-FIELDS = frozenset([*_EMPTY.to_dict(), *_COUNT_FIELDS])
+FIELDS = frozenset([*_EMPTY.to_dict(), *_COUNT_FIELDS, *PROFILES, *FORMAT_1, "recorded"])
 """The fields of a result that this version knows, whichever instruments there are."""

@@ -26,6 +26,8 @@ class Request:
     """Whether today's test files run on the ref even where it has its own."""
     build: str | None
     install: bool
+    profile: bool
+    """Whether to profile today's side of the tests that did not regress too."""
 
 
 @dataclass
@@ -58,6 +60,7 @@ def compare_with_ref(
         on_ref = [key for key, test in tests.items() if code.old.moved(Path(test.file)).exists()]
         own = begin(request, tests, [] if request.current_tests else on_ref)
         lacking = comparison.run(own) | (tests.keys() - own.keys())
+        comparison.explain(own, request.profile)
         lacking |= {key for key, each in own.items() if each.only_today}
         todays = begin(request, tests, lacking)
         if todays:
@@ -71,6 +74,7 @@ def compare_with_ref(
                     )
                     each.give_up(Check("new", note=note))
             comparison.run(todays)
+            comparison.explain(todays, request.profile)
         summary = code.summary(*comparison.loaded)
         outcome = Outcome(notes=[*caveats(code), *filter(None, [summary])])
     for key, test in tests.items():
@@ -104,4 +108,4 @@ def _finding(request: Request, own: Progress | None, todays: Progress | None) ->
     for name in todays.only_today:
         second.checks[name] = {"joules": Check("new", note=f"not on {ref}")}
     both = second.checks | first.checks, second.figures | first.figures
-    return Finding(*both, second.otherwise, first.source_changed)
+    return Finding(*both, second.otherwise, first.source_changed, second.blame | first.blame)

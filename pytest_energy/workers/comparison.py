@@ -11,6 +11,7 @@ from ..gate.paired import NEW, OLD
 from ..results.checks import Check
 from ..system import time
 from ..units import counted
+from .inquiry import Inquiry
 from .invocation import Invocation
 from .messages import Collected
 from .pair import Pair, PairResult, Visit
@@ -18,6 +19,7 @@ from .process import Blocked, Worker
 from .progress import Apart, Progress
 from .scratch import Scratch
 from .side import Side
+from .trees.functions import Functions
 from .trees.loaded import Loaded
 
 _QUIET_SECONDS = 10
@@ -75,6 +77,25 @@ class RefComparison:
         if len(tests) > 1:
             self._narrow_doubts(tests)
         return lacking
+
+    def explain(self, tests: Tests, always: bool) -> None:
+        """Profile those that regressed. One side ends before the other begins, for any fixture."""
+        inquiries = [Inquiry(key, each.conclude(), always) for key, each in tests.items()]
+        if not (inquiries := [each for each in inquiries if each.is_needed]):
+            return
+        start = time.perf_counter()
+        with self._pair({each.key: tests[each.key] for each in inquiries}) as (pair, _):
+            for side, worker in enumerate(pair.workers):
+                for each in inquiries:
+                    each.ask(side, worker)
+                if side == OLD:
+                    worker.end()
+        functions = Functions(self.code.old, self.code.new)
+        for each in inquiries:
+            each.conclude(self.code.old, functions)
+        self.say(
+            f"profiled {counted(len(inquiries), 'test')} in {time.perf_counter() - start:.1f} s"
+        )
 
     def _tell(self, text: str) -> None:
         self.say(f"pair {self._pairs}, {text}")

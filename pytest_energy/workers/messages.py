@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ..results.machine import Machine
 from ..results.record import Record
 from ..sources.sharing import Ticket
 
-PROTOCOL = 3
+PROTOCOL = 4
 """The project under test may be pytest-energy itself, so the two ends can differ."""
 
 
@@ -31,6 +32,8 @@ class RunTest:
 
     key: str
     core: int | None = None
+    explain: Literal["energy", "memory"] | None = None
+    """Run it only to find where that goes."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class FinishBenchmark:
     """The answer is the test's next `AtBenchmark`, or `Done`."""
 
     passes: int
+    settled: frozenset[str] = frozenset()
+    """The metrics that need no more."""
 
 
 @dataclass(frozen=True)

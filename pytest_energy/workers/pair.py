@@ -40,6 +40,7 @@ class Visit:
     """The results that need no more."""
     passes: bool = False
     """Whether the figures that come from passes of their own are still needed."""
+    settled_metrics: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -130,7 +131,7 @@ class Pair:
             elif not together:
                 # One side has a benchmark that the other lacks, or has later: let it go on alone.
                 going_on = [max(waiting, key=lambda side: waiting[side].name in visit.settled)]
-            finish = _finish(visit.passes and together)
+            finish = _finish(visit, together)
             at |= {s: self._ask(s, finish) for s in going_on if at[s] is waiting[s]}
         return replace(self._result(at), turns=turns)
 
@@ -163,7 +164,7 @@ class Pair:
             if visit.seconds and answer.name not in visit.settled:
                 self._take_turns(at, {side: answer}, visit.seconds)
             if at[side] is answer:
-                at[side] = self._ask(side, _finish(visit.passes))
+                at[side] = self._ask(side, _finish(visit, True))
         assert isinstance(answer, Done)
         return answer
 
@@ -208,6 +209,7 @@ class Pair:
         return result
 
 
-def _finish(passes: bool) -> FinishBenchmark:
+def _finish(visit: Visit, is_compared: bool) -> FinishBenchmark:
     """The test may read its own memory figure, so one pass is always made."""
-    return FinishBenchmark(OWN_PASSES.calls if passes else 1)
+    passes = OWN_PASSES.calls if visit.passes and is_compared else 1
+    return FinishBenchmark(passes, visit.settled_metrics)

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from ..gate.evidence import Evidence
 from ..gate.paired import FEWEST_PAIRS
+from ..results.blame import Blame
 from ..results.checks import Check
 from ..results.measurement import Benchmark
 from .messages import GatedTest
@@ -34,6 +35,7 @@ class Finding:
     otherwise: Check = Check("inconclusive", note="the two sides never reached it together")  # noqa: RUF009
     """The verdict of a result that has no checks."""
     source_changed: bool = False
+    blame: dict[str, list[Blame]] = field(default_factory=dict)
 
     def withdraw(self, doubt: str) -> None:
         """Something besides the change may differ between the sides, so nothing is green."""
@@ -77,7 +79,8 @@ class Progress:
         seconds = max(share * self.min_time, startup_seconds / 4)
         seconds = max(_SHORTEST_SECONDS, min(seconds, _LONGEST_LOOK * self.min_time))
         passes = not undecided or any(each.needs_passes for each in undecided)
-        return Visit(key, seconds, frozenset(self.settled), passes)
+        done = [each.settled_metrics for each in undecided] or [frozenset()]
+        return Visit(key, seconds, frozenset(self.settled), passes, done[0].intersection(*done))
 
     def keep_further_apart(self) -> None:
         self.apart = Apart(min(self.apart + 1, Apart.BY_PROCESSES))
@@ -112,6 +115,8 @@ class Progress:
         self.open = not last and not self.settled >= self.evidence.keys()
 
     def conclude(self) -> Finding:
+        if self.finding.figures:
+            return self.finding  # it has been concluded already
         self.finding.figures = {n: e.figures() for n, e in self.evidence.items() if e.pairs}
         if self.doubts:
             self.finding.withdraw("; ".join(self.doubts))

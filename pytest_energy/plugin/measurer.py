@@ -42,12 +42,12 @@ _TRACED = CodedWarning(
 )
 
 
-class Recorder:
-    """`paced` and `schedule` are for a worker, whose benchmarks take turns with another's."""
+class Measurer:
+    """`changes` to each `Setting`, and `schedule`, are for a worker to set."""
 
     def __init__(self, sensors: Sensors, options: Options, judge: Judge | None, sink: Sink) -> None:
         self._sensors, self._options, self._judge, self._sink = sensors, options, judge, sink
-        self.paced = True
+        self.changes: dict[str, Any] = {"paced": True, "profile": options.profile}
         self.schedule: MakeSchedule = standard
         self._quick = Setting(sensors, quick=True)
         self._metrics = cache(declared_metrics)  # a conftest.py further down may add instruments
@@ -70,10 +70,8 @@ class Recorder:
             options = self._options
             min_time = options.min_time if marker.min_time is None else marker.min_time
             plan = Plan(min_time, marker.rounds, True, options.idle, options.hold, options.tick)
-            setting = Setting(
-                self._sensors, idle=options.idle, ops=marker.ops, first_call=marker.first_call,
-                paced=self.paced,
-            )  # fmt: skip
+            setting = Setting(self._sensors, idle=options.idle, ops=marker.ops)
+            setting = replace(setting, first_call=marker.first_call, **self.changes)
             examples = getattr(getattr(item, "obj", None), "is_hypothesis_test", None) is True
             known = self._judge.figures_of(item) if self._judge else {}
             item.stash[_PROBE] = Probe(setting, plan, marker, self.schedule, examples, known)

@@ -1,0 +1,171 @@
+"""Looking in on every thread now and then, and charging its CPU time to where it is.
+
+A thread that waits uses no CPU time, so it is charged none.
+"""
+
+import sys
+from collections import defaultdict
+from random import Random
+from types import CodeType, FrameType
+
+from ...sources.sensors import Sensors
+from ...system import thread, time
+from .stacks import codes_of, is_background, user_frame
+from .threads import Habit, Key, Place, Watched
+
+OTHER_THREADS: Key = ()
+
+HAS_THREAD_CLOCKS = hasattr(time, "pthread_getcpuclockid")
+_FINEST_SECONDS, _FINE_SAMPLES = 0.001, 50
+_SWITCH_SECONDS = 0.0004
+"""How long we wait for the GIL. With Python's 5 ms we would get in where code next lets it go, and
+charge that place with the work before it."""
+_LONG_WAIT_SECONDS = 0.03
+_MOST_STACKS, _SAMPLES_TO_SETTLE = 20_000, 30
+
+
+def _cpu_seconds(ident: int) -> float:
+    assert sys.platform == "linux"  # for mypy: others that have these clocks work too
+    return time.clock_gettime(time.pthread_getcpuclockid(ident))
+
+
+class Sampler:
+    """It runs from when it is made, every `seconds` on average, and more often at first."""
+
+    def __init__(self, sensors: Sensors, seconds: float) -> None:
+        self.cpu_seconds: dict[Key, float] = {}
+        self.codes: dict[Key, list[CodeType]] = {OTHER_THREADS: []}
+        self.samples = 0
+        self.waiting_seconds = self.waiting_joules = self.joules = 0.0
+        """The joules are those of the sensors that are quick enough to be read at each sample."""
+        self._sensors, self._seconds, self._random = sensors, seconds, Random()
+        self._channels = [each for each in sensors.fine if each.provenance == "measured"]
+        root, self._main = user_frame(), thread.get_ident()
+        self._outer = root and root.f_back
+        self._root = self._key(codes_of(root, self._outer))
+        self._habits: dict[Place, Habit] = defaultdict(Habit)
+        self._unwatched = Watched(0)
+        self._threads = {
+            ident: Watched(_cpu_seconds(ident) if HAS_THREAD_CLOCKS else 0)
+            for ident in sys._current_frames()
+        }
+        self._unexplained, self._process_seconds = 0.0, time.process_time()
+        self._mark = sensors.start(self._channels)
+        self._usual_switch = sys.getswitchinterval()
+        self._looked = time.perf_counter()
+        self._due = self._looked + _FINEST_SECONDS
+        sys.setswitchinterval(min(self._usual_switch, _SWITCH_SECONDS))
+        self._stop = sensors.clock.spawn(self._look, _FINEST_SECONDS)
+
+    def stop(self) -> None:
+        self._stop()
+        sys.setswitchinterval(self._usual_switch)
+        main = self._threads[self._main]
+        if HAS_THREAD_CLOCKS and thread.get_ident() == self._main:
+            main.cpu_seconds += _cpu_seconds(self._main) - main.clock
+        for each in self._threads.values():
+            self._settle(each, self._root if each is main else OTHER_THREADS)
+        self._settle(self._unwatched)
+        self._outer = None
+
+    def _settle(self, watched: Watched, otherwise: Key = OTHER_THREADS) -> None:
+        for key, seconds in watched.settle(self._habits, otherwise).items():
+            if seconds > 0:
+                self.cpu_seconds[key] = self.cpu_seconds.get(key, 0) + seconds
+
+    def _key(self, codes: list[CodeType]) -> Key:
+        key = tuple(map(id, codes))
+        if key not in self.codes and len(self.codes) > _MOST_STACKS:
+            codes, key = codes[:1], key[:1]
+        self.codes.setdefault(key, codes)  # and so no identity is used again
+        return key
+
+    def _look(self) -> float:
+        now, frames = time.perf_counter(), sys._current_frames()
+        seconds, self._looked = now - self._looked, now
+        gil_was_free = now - self._due < _SWITCH_SECONDS
+        weight = self._advance(now)
+        ended = [self._threads.pop(i) for i in self._threads.keys() - frames.keys() - {self._main}]
+        busy: list[Watched] = []
+        explained = ours = 0.0
+        for ident, frame in frames.items():
+            watched = self._threads.get(ident) or self._threads.setdefault(ident, Watched(0))
+            explained += (used := self._used(ident, watched, frame, seconds))
+            if not used:
+                continue
+            if is_background(codes := codes_of(frame, self._outer)):
+                ours += used
+                continue
+            watched.cpu_seconds += used
+            watched.samples += 1
+            watched.seen[self._key(codes), watched.place] += weight
+            self._learn(ident, watched, used > 0.95 * seconds, gil_was_free)
+            busy += [watched] * (used > 0.1 * seconds or not HAS_THREAD_CLOCKS)
+        before, self._process_seconds = self._process_seconds, time.process_time()
+        self._share_out(self._process_seconds - before - explained, ended or busy)
+        for each in (*ended, *(each for each in busy if each.samples >= _SAMPLES_TO_SETTLE)):
+            self._settle(each)
+        self._note_waiting(seconds, self._process_seconds - before - ours)
+        # Busy threads would also hand the GIL to each other at the short interval, and be slowed.
+        is_shared = sum(self._habits[each.place].needs_the_gil for each in busy) > 1
+        sys.setswitchinterval(min(self._usual_switch, 1 if is_shared else _SWITCH_SECONDS))
+        self.samples += 1
+        return max(0.0, self._due - time.perf_counter())
+
+    def _advance(self, now: float) -> float:
+        """Plan the next sample, and give the seconds that this one stands for.
+
+        The plan ignores how late we are, or code that keeps us waiting would weigh more.
+        """
+        usual = _FINEST_SECONDS if self.samples < _FINE_SAMPLES else self._seconds
+        planned = self._due
+        self._due += usual * max(0, (now - planned) // usual - 10)  # after a long stall
+        while self._due <= max(now, planned):
+            self._due += usual * self._random.uniform(0.5, 1.5)  # not in step with any loop
+        return self._due - planned
+
+    def _used(self, ident: int, watched: Watched, frame: FrameType, seconds: float) -> float:
+        """Its CPU time since the last sample."""
+        place = id(frame.f_code), frame.f_lasti
+        moved, watched.place = place != watched.place, place
+        if HAS_THREAD_CLOCKS:
+            before, watched.clock = watched.clock, _cpu_seconds(ident)
+            used = watched.clock - (before if before <= watched.clock else 0)  # or it is a new one
+        else:  # a token amount, unless the whole process rests
+            rests = time.process_time() - self._process_seconds < 0.1 * seconds
+            used = 0.0 if rests or (not moved and ident != self._main) else 1e-9
+        watched.still_seconds = 0 if moved or used else watched.still_seconds + seconds
+        if watched.still_seconds > _LONG_WAIT_SECONDS:  # longer than any wait for the GIL
+            self._habits[place].resting += 1
+        return used
+
+    def _learn(self, ident: int, watched: Watched, was_busy: bool, gil_was_free: bool) -> None:
+        habit = self._habits[watched.place]
+        habit.seen += 1
+        if not HAS_THREAD_CLOCKS:
+            return
+        # We may have taken the very CPU that it ran on.
+        if _cpu_seconds(ident) > watched.clock or (was_busy and gil_was_free):
+            habit.running += 1
+        elif gil_was_free:
+            habit.resting += 1
+
+    def _share_out(self, seconds: float, among: list[Watched]) -> None:
+        """A thread's last moments, or the time of threads without Python frames, as OpenMP's."""
+        self._unexplained += seconds  # the clocks are not read at one instant, so it may be below 0
+        if self._unexplained > 0:
+            nobody = self._unwatched if HAS_THREAD_CLOCKS else self._threads[self._main]
+            for each in among or [nobody]:
+                each.cpu_seconds += self._unexplained / (len(among) or 1)
+            self._unexplained = 0.0
+
+    def _note_waiting(self, seconds: float, cpu_seconds: float) -> None:
+        idle = max(0.0, 1 - cpu_seconds / seconds)
+        self.waiting_seconds += idle * seconds
+        if self._channels:
+            sensors = self._sensors
+            start, self._mark = self._mark, sensors.start(self._channels)
+            domains = sensors.between(self._channels, start, self._mark, [])[2]
+            joules = sum(r.joules or 0 for name, r in domains.items() if name in sensors.counted)
+            self.joules += joules
+            self.waiting_joules += idle * joules

@@ -1,0 +1,70 @@
+"""From running frames to the stacks that a profile shows."""
+
+import opcode
+import os
+import sys
+from types import CodeType, FrameType
+
+from ...results.profile import Frame, Stack
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_OURS = tuple(
+    _PACKAGE + part
+    for part in ("measuring", "instruments", "plugin", "sources", "cli", "clock.py", "notebook.py")
+)
+_GLUE = ("<frozen runpy>", "runpy.py", "contextlib.py", "<frozen importlib._bootstrap>",
+         "<frozen importlib._bootstrap_external>")  # fmt: skip
+_THREAD_STARTERS = ("_bootstrap", "_bootstrap_inner")
+_RESUME = opcode.opmap.get("RESUME")
+_DEEPEST = 120
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith(_OURS)
+
+
+def _is_shown(code: CodeType) -> bool:
+    name = os.path.basename(code.co_filename)
+    starts_a_thread = name == "threading.py" and code.co_name in _THREAD_STARTERS
+    return not (is_ours(code.co_filename) or name in _GLUE or starts_a_thread)
+
+
+def user_frame() -> FrameType | None:
+    """The frame that asked for the measurement. None if it has not begun, as a test's body."""
+    frame: FrameType | None = sys._getframe()
+    while frame and not _is_shown(frame.f_code):
+        frame = frame.f_back
+    return frame
+
+
+def codes_of(frame: FrameType | None, outer: FrameType | None) -> list[CodeType]:
+    """Innermost first, up to but without `outer`."""
+    # Python lets a sampler in as a function begins, but the time until then was its caller's.
+    if frame and 0 <= frame.f_lasti < 8 and frame.f_code.co_code[frame.f_lasti] == _RESUME:
+        frame = frame.f_back or frame
+    codes = []
+    while frame and frame is not outer:
+        codes.append(frame.f_code)
+        frame = frame.f_back
+    return codes if len(codes) <= _DEEPEST else codes[: _DEEPEST - 20] + codes[-20:]
+
+
+def is_setup(codes: list[CodeType]) -> bool:
+    return any(code.co_name == "_prepare" and is_ours(code.co_filename) for code in codes)
+
+
+def is_background(codes: list[CodeType]) -> bool:
+    """Whether it is one of our own threads."""
+    return bool(codes) and codes[-1].co_filename == _PACKAGE + "clock.py"
+
+
+def stack_of(codes: list[CodeType]) -> Stack:
+    frames = [
+        Frame(getattr(code, "co_qualname", code.co_name), code.co_filename, code.co_firstlineno)
+        for code in reversed(codes)
+        if _is_shown(code)
+    ]
+    # A test's body is called through pytest, whose frames are the same in every sample.
+    while frames[1:] and os.path.basename(os.path.dirname(frames[0].file)) in ("_pytest", "pluggy"):
+        del frames[0]
+    return tuple(frames) or (Frame("(the benchmarked call)"),)

@@ -1,0 +1,81 @@
+"""Small memory, and leaks."""
+
+import functools
+import gc
+import itertools
+import tracemalloc
+from collections import deque
+
+import numpy as np
+import pytest
+from repositories import REPORT
+
+from pytest_energy import benchmark
+
+
+def quickly(function, **options):
+    result = benchmark(function, min_time=0, sources="estimate", **options)
+    assert not tracemalloc.is_tracing() and not gc.get_freeze_count()
+    return result
+
+
+@pytest.mark.parametrize("make", [bytes, lambda size: np.ones(size, "u1")])
+def test_the_peak_of_a_call_is_exact_and_leaves_out_its_setup(make):
+    result = quickly(lambda _: make(200_000), setup=lambda: bytes(10**6))
+    assert result.peak_allocated == pytest.approx(200_000, abs=3000)
+    assert result.leaked_bytes == 0 and len(result.value) == 200_000
+
+
+@pytest.mark.parametrize("make", [bytearray, lambda size: np.ones(size, "u1")])
+def test_a_leak(monkeypatch, make):
+    monkeypatch.setattr("pytest_energy.instruments.allocations._PATIENCE_SECONDS", 0.05)
+    kept = []
+    assert quickly(lambda: kept.append(make(5000))).leaked_bytes == pytest.approx(5000, rel=0.15)
+
+
+def cycle():
+    ring = [bytes(5000)]
+    ring.append(ring)
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_what_is_bounded_is_no_leak(full):
+    keys, cached = itertools.count(), functools.lru_cache(300)(lambda key: bytearray(5000))
+    recent = deque(range(10**5 * full), maxlen=10**5 if full else 300)
+    assert quickly(lambda: cached(next(keys))).leaked_bytes == 0
+    if full:
+        recent.extend(bytearray(100) for _ in range(10**5))
+    assert quickly(lambda: recent.append(bytearray(100))).leaked_bytes == 0
+    assert quickly(cycle).leaked_bytes == 0
+
+
+def test_code_that_uses_tracemalloc_works():
+    def own_use():
+        tracemalloc.start()
+        data = bytes(100_000)
+        assert tracemalloc.get_traced_memory()[0] >= len(data)
+        tracemalloc.stop()
+
+    result = quickly(own_use)
+    assert result.rounds > 1 and (result.peak_allocated, result.leaked_bytes) == (None, None)
+    assert "tracemalloc" in [warning.code for warning in result.warnings]
+
+
+def test_both_are_gated_by_default(project):
+    tests = """
+        from pytest_energy.instruments import allocations
+        allocations._PATIENCE_SECONDS = 0.05
+        kept = []
+        def test_more(energy): energy(lambda: spend(1) or bytes({size}))
+
+        @pytest.mark.energy(max_leak="1 kB")
+        def test_leak(energy): energy(lambda: kept.append(spend(1) or {leak}))
+    """
+    project.tests(tests.format(size=200_000, leak="None"))
+    project.run("--energy-save=base.json").assert_outcomes(passed=2)
+    project.tests(tests.format(size=300_000, leak="bytearray(5000)"))
+    result = project.run("--energy-baseline=base.json", REPORT, "-k", "more")
+    result.stdout.fnmatch_lines(["peak allocated regressed: 19? KiB -> 29? KiB*"])
+    project.run("--energy", "-k", "leak").stdout.fnmatch_lines(
+        ["leak * is over its budget max_leak*"]
+    )
