@@ -18,7 +18,7 @@ counts: install
 		--energy-min-time=0 --energy-save=pytest_energy/suite/counts.json
 
 test: install
-	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -86,16 +86,13 @@ def test_budgets_and_a_tests_own_baseline(counted):
     )
 
 
-@pytest.mark.parametrize(
-    ("extra", "message"), [(EXTRA, "*MACs regressed*"), ("y.sort()", "*regressed*without a rule*")]
-)
-def test_against_a_git_ref(counted, extra, message):
+def test_against_a_git_ref(counted):
     for command in ("init -q", "add .", "-c user.name=x -c user.email=x@example.com commit -qm x"):
         subprocess.run(["git", *command.split()], cwd=counted.path, check=True)
-    counted.write("model.py", LAYER.replace("EXTRA", extra))
+    counted.write("model.py", LAYER.replace("EXTRA", f"{EXTRA}, y.sort()"))
     result = counted.run("--energy-against=HEAD", "--energy-time-budget=0", "-k", "test_call")
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines([message])
+    result.stdout.fnmatch_lines(["*MACs regressed*", "*regressed*without a rule*"])
 
 
 def record(torch, count, **uncounted):

@@ -61,14 +61,15 @@ def test_a_toy_instrument_is_measured_saved_gated_and_shown(project, noise, watc
     project.tests(TESTS)
     project.run("--energy-save=base.json").assert_outcomes(passed=3)
     assert [result["queries"] for result in project.results("base.json")] == [3, 3, 3]
-    project.run("--energy-baseline=base.json").assert_outcomes(passed=3)
+    project.run("--energy-baseline=base.json", "-k", "call").assert_outcomes(passed=1)
     commit(project)
 
     project.write("shop.py", SHOP.replace("EACH", "12"))
     reports = [f"--energy-report=out.{kind}" for kind in ("json", "md", "html", "csv")]
-    for gate in ("--energy-against=main", "--energy-baseline=base.json"):
-        result = project.run(gate, *reports, "--junitxml=out.xml")
-        result.assert_outcomes(failed=3)
+    stored = "--energy-baseline=base.json", "-k", "call"  # each failure takes more processes
+    for gate, failed in ((stored, 1), (["--energy-against=main"], 3)):
+        result = project.run(*gate, *reports, "--junitxml=out.xml")
+        result.assert_outcomes(failed=failed)
         result.stdout.fnmatch_lines(["SQL queries regressed: 3 -> 12 *", "test *SQL queries*"])
     for kind in ("md", "html", "xml"):
         assert "SQL queries regressed: 3" in (project.path / f"out.{kind}").read_text()

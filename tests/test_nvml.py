@@ -14,9 +14,9 @@ def test_benchmark_of_a_short_call(gpu_sensors, clock, phase, counter):
     meter = gpu_sensors(card := Card(clock, counter=counter))
     clock.sleep(phase)
     start = clock.now()
-    result = benchmark(lambda: card.run(0.005, 300) or card.draw(300), sources=meter)
+    result = benchmark(lambda: card.run(0.005, 300) or card.draw(300), sources=meter, memory=False)
     assert result.joules == pytest.approx(1.5, rel=0.005)
-    assert set(codes(result)) <= {"lower-bound"}  # of memory, on some systems
+    assert not codes(result)
     assert clock.now() - start < 2
 
 

@@ -22,8 +22,8 @@ class Setting(Frozen):
     settle: bool = False
     profile_windows: bool = False
     trace: bool = False
-    profile: bool = False
-    """Whether to take a profile in a pass of its own."""
+    profile: float = 0.0
+    """The seconds of a profile that is taken in a pass of its own."""
     sites: bool = False
     """Whether to find the lines that allocate."""
     allocations: bool = True

@@ -185,7 +185,10 @@ class Driver:
         self.turns.append((window, rounds))
 
     async def _own_passes(self, turn: Turn) -> None:
-        for kind in reversed(wanted(self.setting, "own pass")):
+        # Those that choose their calls drop the results, so others come last and give the value.
+        for kind in sorted(
+            wanted(self.setting, "own pass")[::-1], key=lambda k: not k.chooses_calls
+        ):
             if kind.chooses_calls:
                 names = {metric.name for metric in kind.metrics}
                 if self.turns and not (names and names <= turn.settled):

@@ -47,7 +47,11 @@ class Measurer:
 
     def __init__(self, sensors: Sensors, options: Options, judge: Judge | None, sink: Sink) -> None:
         self._sensors, self._options, self._judge, self._sink = sensors, options, judge, sink
-        self.changes: dict[str, Any] = {"paced": True, "profile": options.profile}
+        self.profile_seconds = max(0.1, 0.8 * Plan(options.min_time).seconds)
+        self.changes: dict[str, Any] = {
+            "paced": True,
+            "profile": options.profile * self.profile_seconds,
+        }
         self.schedule: MakeSchedule = standard
         self._quick = Setting(sensors, quick=True)
         self._metrics = cache(declared_metrics)  # a conftest.py further down may add instruments

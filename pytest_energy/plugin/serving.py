@@ -40,7 +40,7 @@ _DISARMED = {
 }  # fmt: skip
 _SLOW_CALL_SECONDS = 0.02
 _TO_EXPLAIN = {
-    "energy": {"profile": True, "profile_windows": True, "allocations": False, "ops": False},
+    "energy": {"profile_windows": True, "allocations": False, "ops": False},
     "memory": {"sites": True, "allocations": False, "ops": False},
 }
 _WARM_UP = Turn("warm-up", seconds=0.005)
@@ -168,7 +168,9 @@ class WorkerSession:
     def _prepare_for(self, order: messages.RunTest) -> None:
         measurer = self._measurer
         if order.explain:
-            measurer.changes, measurer.schedule = _TO_EXPLAIN[order.explain], _only_passes
+            seconds = measurer.profile_seconds if order.explain == "energy" else 0
+            measurer.changes = {**_TO_EXPLAIN[order.explain], "profile": seconds}
+            measurer.schedule = _only_passes
         elif order.core is None:
             measurer.changes, measurer.schedule = {"paced": True}, standard
         else:  # the other side is the yardstick

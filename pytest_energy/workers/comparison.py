@@ -80,7 +80,9 @@ class RefComparison:
 
     def explain(self, tests: Tests, always: bool) -> None:
         """Profile those that regressed. One side ends before the other begins, for any fixture."""
-        inquiries = [Inquiry(key, each.conclude(), always) for key, each in tests.items()]
+        inquiries = [
+            Inquiry(key, each.conclude(), always, each.min_time / 2) for key, each in tests.items()
+        ]
         if not (inquiries := [each for each in inquiries if each.is_needed]):
             return
         start = time.perf_counter()

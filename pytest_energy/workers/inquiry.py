@@ -14,7 +14,7 @@ from .progress import Finding
 from .side import Side
 from .trees.functions import Functions
 
-_SECONDS, _MOST_RUNS, _ENOUGH_SAMPLES = 0.6, 50, 200
+_MOST_RUNS, _ENOUGH_SAMPLES = 50, 200
 _KEPT_STACKS = 300
 _PROFILES = {"joules": "profile", "first_call.joules": "first_profile"}
 _SITES = {
@@ -47,6 +47,8 @@ class Inquiry:
     key: str
     finding: Finding
     always: bool
+    seconds: float
+    """For which a test that is measured once is run again and again."""
     _runs: tuple[Runs, Runs] = field(default_factory=lambda: ([], []))
 
     @property
@@ -56,7 +58,7 @@ class Inquiry:
     def ask(self, side: int, worker: Worker) -> None:
         metrics = {metric for each in _suspects(self.finding).values() for metric in each}
         if metrics & _PROFILES.keys() or (self.always and side == NEW):
-            deadline, samples = time.perf_counter() + _SECONDS, 0
+            deadline, samples = time.perf_counter() + self.seconds, 0
             for _ in range(_MOST_RUNS):  # a test that is measured once may be over too soon
                 run = self._run(side, worker, "energy")
                 samples += min(

@@ -1,15 +1,14 @@
 """What Python and NumPy allocate: exact to the byte, where resident memory moves in megabytes."""
 
 import contextlib
-import gc
 import sys
 import tracemalloc
 from collections.abc import Iterator, Sequence
+from gc import collect, freeze, get_freeze_count, unfreeze
 from itertools import pairwise
 from typing import NamedTuple
 
 from ...results.metrics import ALLOCATED, LEAKED
-from ...system import time
 from ...warning import CodedWarning
 from ..protocol import Instrument, Observation, Round, Setting, Stage, Turn
 
@@ -24,16 +23,16 @@ _IN_USE = CodedWarning("allocations are unknown: the code uses tracemalloc itsel
 @contextlib.contextmanager
 def tracing(frames: int) -> Iterator[None]:
     """What exists already is set aside, so that a collection takes no time."""
-    was_frozen = gc.get_freeze_count()
+    was_frozen = get_freeze_count()
     if not was_frozen:
-        gc.freeze()
+        freeze()
     tracemalloc.start(frames)
     try:
         yield
     finally:
         tracemalloc.stop()
         if not was_frozen:
-            gc.unfreeze()
+            unfreeze()
 
 
 class _Level(NamedTuple):
@@ -58,7 +57,7 @@ class Allocations(Instrument):
     def during(self, stage: Stage, turn: Turn) -> Iterator[None]:
         self._levels: list[_Level] = []
         self._peaks: list[int] = []
-        self._calls, self._leak, self._began = 0, 0.0, time.perf_counter()
+        self._calls, self._leak, self._began = 0, 0.0, self.setting.sensors.clock.now()
         batch = max(1, min(_LARGEST_FIRST_BATCH, round(_BATCH_SECONDS / turn.seconds)))
         self._planned = [1, 1, batch] if turn.seconds < _QUICK_CALL_SECONDS else [1]
         self._singles, self._usable = min(2, len(self._planned)), not tracemalloc.is_tracing()
@@ -80,7 +79,7 @@ class Allocations(Instrument):
         self._usable = self._usable and tracemalloc.get_object_traceback(self._witness) is not None
         if not self._usable:
             return 0
-        gc.collect()
+        collect()
         blocks, traced = sys.getallocatedblocks(), tracemalloc.get_traced_memory()[0]
         self._levels.append(_Level(self._calls, traced, blocks, None))
         calls = self._planned.pop(0) if self._planned else self._calls_while_it_grows()
@@ -98,7 +97,7 @@ class Allocations(Instrument):
         if slopes[-1] < _LEAST_LEAK or self._only_replaces():
             self._leak = 0.0
             return 0
-        elapsed = time.perf_counter() - self._began
+        elapsed = self.setting.sensors.clock.now() - self._began
         if elapsed > _PATIENCE_SECONDS and len(slopes) > 2:
             return 0
         return max(1, min(self._calls, round(self._calls * (_PATIENCE_SECONDS / elapsed - 0.8))))

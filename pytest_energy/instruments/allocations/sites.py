@@ -1,11 +1,11 @@
 """Which lines allocate, for the blame of a regression in memory. This is far too slow for more."""
 
 import contextlib
-import gc
 import sys
 import tracemalloc
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from gc import collect
 from types import FrameType
 
 from ..protocol import Instrument, Observation, Round, Setting, Stage, Turn
@@ -89,7 +89,7 @@ class PassSites(Instrument):
             yield
 
     def next_calls(self) -> int:
-        gc.collect()
+        collect()
         self._step += 1
         if self._step == 3:
             self._before = _held()

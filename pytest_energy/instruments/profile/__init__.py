@@ -11,7 +11,6 @@ from .sampler import OTHER_THREADS, Sampler
 from .stacks import is_setup, stack_of
 
 _GENTLE_SECONDS, _FINE_SECONDS = 0.005, 0.001
-_PASS_SECONDS = 0.4
 _KEPT_STACKS = 1000
 
 
@@ -71,17 +70,18 @@ class PassProfiler(WindowProfiler):
 
     @classmethod
     def is_wanted(cls, setting: Setting) -> bool:
-        return setting.profile
+        return setting.profile > 0
 
     @contextlib.contextmanager
     def during(self, stage: Stage, turn: Turn) -> Iterator[None]:
-        self._in_benchmark, self._calls = True, max(1, round(_PASS_SECONDS / 10 / turn.seconds))
+        self._seconds = self.setting.profile
+        self._in_benchmark, self._calls = True, max(1, round(self._seconds / 10 / turn.seconds))
         self._begin()
         yield
         self._seen = self._end(_KEPT_STACKS)
 
     def next_calls(self) -> int:
-        return self._calls if time.perf_counter() - self._began < _PASS_SECONDS else 0
+        return self._calls if time.perf_counter() - self._began < self._seconds else 0
 
     def start(self) -> None:
         if not self._in_benchmark:
