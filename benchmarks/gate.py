@@ -1,7 +1,7 @@
 """How often the gate is right, and how long it takes, beside its release and pytest-benchmark.
 
     pip install -e . torch pytest-benchmark
-    python benchmarks/gate.py [--only CASE] [--gate GATE] [--runs N]
+    python benchmarks/gate.py [--only CASE] [--gate GATE] [--load LOAD] [--runs N]
 
 Every case runs on an idle machine and beside a bursty CPU hog on each core, at default settings.
 The gates take turns, run by run. pytest-benchmark runs on both commits, and fails a median that
@@ -44,6 +44,7 @@ def spread_out(count: int) -> list[float]:
 
 TEN, BOTH = [0.01] * 10, ("python", "torch")
 ALL = ("ours", "release", "pytest-benchmark")
+LOADS = ("idle", "hog")
 CASES = {
     "40": Case("40 unchanged benchmarks", spread_out(40), 3),
     "200": Case("200 unchanged benchmarks", spread_out(200), 1, gates=("ours",)),
@@ -95,7 +96,7 @@ def describe(runs: list[Run]) -> str:
     )
 
 
-def measure(case: Case, gates: list[str], runs: int, scratch: Path) -> None:
+def measure(case: Case, gates: list[str], loads: list[str], runs: int, scratch: Path) -> None:
     released = release.export(scratch / "release")
     projects = {
         (gate, kind): Project(
@@ -104,13 +105,13 @@ def measure(case: Case, gates: list[str], runs: int, scratch: Path) -> None:
         for gate, kind in product(gates, case.workloads)
     }
     found: dict[tuple[str, str], list[Run]] = defaultdict(list)
-    for _, load, (gate, kind) in product(range(runs), ("idle", "hog"), projects):
+    for _, load, (gate, kind) in product(range(runs), loads, projects):
         with hogs((os.cpu_count() or 1) if load == "hog" else 0):
             run = run_once(case, gate, projects[gate, kind])
         found[gate, load].append(run)
         print("   ", gate, kind, load, describe([run]), file=sys.stderr, flush=True)
     print(case.title)
-    for gate, load in product(gates, ("idle", "hog")):
+    for gate, load in product(gates, loads):
         print(f"  {gate:16} {load:4}  {describe(found[gate, load])}", flush=True)
 
 
@@ -118,13 +119,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--only", choices=CASES, action="append", metavar="CASE")
     parser.add_argument("--gate", choices=ALL, action="append")
+    parser.add_argument("--load", choices=LOADS, action="append")
     parser.add_argument("--runs", type=int, help="for each workload, load and gate")
     options = parser.parse_args()
     for case in (CASES[name] for name in options.only or CASES):
         with tempfile.TemporaryDirectory() as scratch:
-            measure(
-                case, options.gate or list(case.gates), options.runs or case.runs, Path(scratch)
-            )
+            gates, loads = options.gate or list(case.gates), options.load or list(LOADS)
+            measure(case, gates, loads, options.runs or case.runs, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ class Clock:
 
     now: Callable[[], float] = staticmethod(time.perf_counter)
     sleep: Callable[[float], None] = staticmethod(time.sleep)
+    on_waking: tuple[Task, ...] = ()
+    """Each background thread does these first, since only one of them gets the GIL at once."""
     own_seconds = 0.0
     """CPU time that measuring itself has used, and that is kept out of the user's figures."""
 
@@ -34,6 +36,8 @@ class Clock:
             wait: float | None = delay
             while wait is not None and not wanted.acquire(timeout=wait):
                 try:
+                    for urgent in self.on_waking:
+                        urgent()
                     wait = task()
                 except Exception:  # what could not be read is marked unknown where it is read
                     wait = _RETRY_SECONDS

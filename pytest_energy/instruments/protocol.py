@@ -24,8 +24,8 @@ class Setting(Frozen):
     trace: bool = False
     profile: float = 0.0
     """The seconds of a profile that is taken in a pass of its own."""
-    sites: bool = False
-    """Whether to find the lines that allocate."""
+    sites: frozenset[str] = frozenset()
+    """For which of ``peak``, ``leak`` and ``first call`` to find the lines that allocate."""
     allocations: bool = True
     ops: bool = False
     first_call: bool = True

@@ -58,6 +58,8 @@ class Driver:
         self._window_setting = (
             setting if only_windows else replace(setting, idle=False, paced=False)
         )
+        if not only_windows and "first call" not in setting.sites:
+            self._window_setting = replace(self._window_setting, sites=frozenset())
         self._keep_first, self._now = keep_first, setting.sensors.clock.now
         self.windows: list[Measurement] = []
         """The calls that were measured singly, the first among them."""
@@ -186,9 +188,8 @@ class Driver:
 
     async def _own_passes(self, turn: Turn) -> None:
         # Those that choose their calls drop the results, so others come last and give the value.
-        for kind in sorted(
-            wanted(self.setting, "own pass")[::-1], key=lambda k: not k.chooses_calls
-        ):
+        kinds = wanted(self.setting, "own pass")[::-1]
+        for kind in sorted(kinds, key=lambda each: not each.chooses_calls):
             if kind.chooses_calls:
                 names = {metric.name for metric in kind.metrics}
                 if self.turns and not (names and names <= turn.settled):

@@ -39,10 +39,6 @@ _DISARMED = {
     "session_timeout": 1e9, "testmon": False, "collectonly": False, "no_energy": False,
 }  # fmt: skip
 _SLOW_CALL_SECONDS = 0.02
-_TO_EXPLAIN = {
-    "energy": {"profile_windows": True, "allocations": False, "ops": False},
-    "memory": {"sites": True, "allocations": False, "ops": False},
-}
 _WARM_UP = Turn("warm-up", seconds=0.005)
 """Short, since a median of turns forgives the first few."""
 
@@ -168,8 +164,10 @@ class WorkerSession:
     def _prepare_for(self, order: messages.RunTest) -> None:
         measurer = self._measurer
         if order.explain:
-            seconds = measurer.profile_seconds if order.explain == "energy" else 0
-            measurer.changes = {**_TO_EXPLAIN[order.explain], "profile": seconds}
+            measurer.changes = {"allocations": False, "ops": False, "sites": order.explain}
+            if "energy" in order.explain:
+                profiling = {"profile": measurer.profile_seconds, "profile_windows": True}
+                measurer.changes |= {**profiling, "sites": frozenset()}
             measurer.schedule = _only_passes
         elif order.core is None:
             measurer.changes, measurer.schedule = {"paced": True}, standard

@@ -60,17 +60,18 @@ class Inquiry:
         if metrics & _PROFILES.keys() or (self.always and side == NEW):
             deadline, samples = time.perf_counter() + self.seconds, 0
             for _ in range(_MOST_RUNS):  # a test that is measured once may be over too soon
-                run = self._run(side, worker, "energy")
+                run = self._run(side, worker, {"energy"})
                 samples += min(
                     (f.get("profile", {}).get("samples", 0) for f in run.values()), default=0
                 )
                 if not run or samples >= _ENOUGH_SAMPLES or time.perf_counter() > deadline:
                     break
-        if metrics & _SITES.keys():
-            self._run(side, worker, "memory")
+        places = [_SITES[metric] for metric in metrics & _SITES.keys()]
+        if sites := {"first call" if what == "first_sites" else kind for what, kind in places}:
+            self._run(side, worker, sites)
 
-    def _run(self, side: int, worker: Worker, what: Any) -> Mapping[str, Mapping[str, Any]]:
-        done = worker.ask(RunTest(self.key, explain=what))
+    def _run(self, side: int, worker: Worker, what: set[str]) -> Mapping[str, Mapping[str, Any]]:
+        done = worker.ask(RunTest(self.key, explain=frozenset(what)))
         assert isinstance(done, Done)
         self._runs[side].append(run := {n: r.figures.others for n, r in done.records.items()})
         return run

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 from ..results.machine import Machine
 from ..results.record import Record
@@ -32,8 +31,8 @@ class RunTest:
 
     key: str
     core: int | None = None
-    explain: Literal["energy", "memory"] | None = None
-    """Run it only to find where that goes."""
+    explain: frozenset[str] = frozenset()
+    """Run it only for a profile of its ``energy``, or for these `Setting.sites`."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import contextlib
 import sys
 import tracemalloc
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from gc import collect
 from types import FrameType
 
@@ -14,7 +14,7 @@ from . import tracing
 Site = tuple[tuple[str, int], ...]
 """Files and lines, the outermost call first."""
 
-_FRAMES, _KEPT_SITES, _LEAST_BYTES = 16, 300, 4096
+_FRAMES, _KEPT_SITES, _LEAST_BYTES = 10, 300, 4096
 _LEAK_SECONDS, _MOST_LEAK_CALLS = 0.02, 50
 
 
@@ -59,7 +59,7 @@ class WindowSites(Instrument):
 
     @classmethod
     def is_wanted(cls, setting: Setting) -> bool:
-        return setting.sites and not tracemalloc.is_tracing()
+        return bool(setting.sites) and not tracemalloc.is_tracing()
 
     def start(self) -> None:
         self._undo = contextlib.ExitStack()
@@ -83,31 +83,39 @@ class PassSites(Instrument):
 
     @contextlib.contextmanager
     def during(self, stage: Stage, turn: Turn) -> Iterator[None]:
-        self._step, self._sites = 0, dict[str, dict[Site, int]]()
-        self._leak_calls = max(1, min(_MOST_LEAK_CALLS, round(_LEAK_SECONDS / turn.seconds)))
-        with tracing(_FRAMES):
+        self._sites, self._step = dict[str, dict[Site, int]](), ""
+        self._steps = self._each_step(
+            max(1, min(_MOST_LEAK_CALLS, round(_LEAK_SECONDS / turn.seconds)))
+        )
+        with contextlib.closing(self._steps):
             yield
 
+    def _each_step(self, leak_calls: int) -> Generator[int, None, None]:
+        if "peak" in self.setting.sites:
+            for step, frames in (("height", 1), ("peak", _FRAMES)):
+                self._step = step
+                with tracing(frames):
+                    yield 1
+        if "leak" in self.setting.sites:
+            self._step = "leak"
+            with tracing(_FRAMES):
+                yield leak_calls
+                collect()
+                self._sites["leak"] = {site: size // leak_calls for site, size in _held().items()}
+
     def next_calls(self) -> int:
-        collect()
-        self._step += 1
-        if self._step == 3:
-            self._before = _held()
-        elif self._step == 4:
-            grown = (_held() - self._before).items()
-            self._sites["leak"] = {site: size // self._leak_calls for site, size in grown}
-        return {1: 1, 2: 1, 3: self._leak_calls}.get(self._step, 0)
+        return next(self._steps, 0)
 
     def start(self) -> None:
-        if self._step == 1:
+        if self._step == "height":
             tracemalloc.clear_traces()
-        elif self._step == 2:
+        elif self._step == "peak":
             self._peak = _Peak(0.97 * self._highest)
 
     def stop(self) -> Observation:
-        if self._step == 1:
+        if self._step == "height":
             self._highest: int = tracemalloc.get_traced_memory()[1]
-        elif self._step == 2:
+        elif self._step == "peak":
             self._sites["peak"] = self._peak.end()
         return Observation({})
 

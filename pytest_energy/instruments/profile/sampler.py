@@ -55,10 +55,16 @@ class Sampler:
         self._looked = time.perf_counter()
         self._due = self._looked + _FINEST_SECONDS
         sys.setswitchinterval(min(self._usual_switch, _SWITCH_SECONDS))
-        self._stop = sensors.clock.spawn(self._look, _FINEST_SECONDS)
+        self._lock = thread.allocate_lock()
+        # After a long native call, a sample that comes second would find the code further on.
+        sensors.clock.on_waking += (self._look_if_due,)
+        self._stop = sensors.clock.spawn(self._look_if_due, _FINEST_SECONDS)
 
     def stop(self) -> None:
         self._stop()
+        clock = self._sensors.clock
+        clock.on_waking = tuple(task for task in clock.on_waking if task != self._look_if_due)
+        self._lock.acquire(timeout=1)  # for good
         sys.setswitchinterval(self._usual_switch)
         main = self._threads[self._main]
         if HAS_THREAD_CLOCKS and thread.get_ident() == self._main:
@@ -80,7 +86,15 @@ class Sampler:
         self.codes.setdefault(key, codes)  # and so no identity is used again
         return key
 
-    def _look(self) -> float:
+    def _look_if_due(self) -> float:
+        if time.perf_counter() >= self._due and self._lock.acquire(blocking=False):
+            try:
+                self._look()
+            finally:
+                self._lock.release()
+        return max(_FINEST_SECONDS / 10, self._due - time.perf_counter())
+
+    def _look(self) -> None:
         now, frames = time.perf_counter(), sys._current_frames()
         seconds, self._looked = now - self._looked, now
         gil_was_free = now - self._due < _SWITCH_SECONDS
@@ -110,7 +124,6 @@ class Sampler:
         is_shared = sum(self._habits[each.place].needs_the_gil for each in busy) > 1
         sys.setswitchinterval(min(self._usual_switch, 1 if is_shared else _SWITCH_SECONDS))
         self.samples += 1
-        return max(0.0, self._due - time.perf_counter())
 
     def _advance(self, now: float) -> float:
         """Plan the next sample, and give the seconds that this one stands for.

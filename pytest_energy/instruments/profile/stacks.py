@@ -12,6 +12,7 @@ _OURS = tuple(
     _PACKAGE + part
     for part in ("measuring", "instruments", "plugin", "sources", "cli", "clock.py", "notebook.py")
 )
+_RUNNERS = (os.path.join(_PACKAGE, "cli", "profile.py"), _PACKAGE + "notebook.py")
 _GLUE = ("<frozen runpy>", "runpy.py", "contextlib.py", "<frozen importlib._bootstrap>",
          "<frozen importlib._bootstrap_external>")  # fmt: skip
 _THREAD_STARTERS = ("_bootstrap", "_bootstrap_inner")
@@ -30,9 +31,9 @@ def _is_shown(code: CodeType) -> bool:
 
 
 def user_frame() -> FrameType | None:
-    """The frame that asked for the measurement. None if it has not begun, as a test's body."""
+    """The frame that asked for the measurement. Those around it are left out of the stacks."""
     frame: FrameType | None = sys._getframe()
-    while frame and not _is_shown(frame.f_code):
+    while frame and not (_is_shown(frame.f_code) or frame.f_code.co_filename in _RUNNERS):
         frame = frame.f_back
     return frame
 
