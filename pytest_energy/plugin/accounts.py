@@ -39,6 +39,7 @@ class Accounts:
             if sensors.provenance != "estimated":
                 sensors.hold()  # so that no wrap of a counter is missed
                 config.add_cleanup(sensors.release)
+            self._own_seconds_before = sensors.clock.own_seconds
             self._start = sensors.start(sensors.channels)
         self.ledger = Ledger(sensors, _REST, read_sensors=not self._by_cpu_time)
         self._of_workers: list[dict[str, tuple[float, float, float]]] = []
@@ -88,7 +89,9 @@ class Accounts:
     def conclude(self) -> SessionCost:
         sensors, before = self._sensors, self._cpu_seconds_before
         self.ledger.settle()
-        end = sensors.end(sensors.channels)
+        now, used, states = sensors.end(sensors.channels)
+        # No test is charged for the measuring, but the session did pay for it.
+        end = now, used + sensors.clock.own_seconds - self._own_seconds_before, states
         seconds, cpu_seconds, domains = sensors.between(sensors.channels, self._start, end, [])
         joules = sensors.total({name: reading.joules for name, reading in domains.items()})
         if joules is None or not (seconds and cpu_seconds):

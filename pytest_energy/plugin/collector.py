@@ -1,6 +1,6 @@
 """The hooks that gather results, write the files and print the summary."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 
 import pytest
@@ -89,9 +89,15 @@ class Collector:
                     records[record.key] = replace(record, outcome=outcome, commit=self._commit)
         return tuple(reversed(records.values()))
 
-    # First, so that another plugin that fails to write its own file cannot lose ours.
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+    # After xdist's workers have ended, and even if another plugin fails to write its own file.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            self._finish(session)
+
+    def _finish(self, session: pytest.Session) -> None:
         records, cost = self._gather(), self._session_cost()
         if self._resume and records and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
             session.exitstatus = pytest.ExitCode.OK
