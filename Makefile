@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: suite study counts test lint install
+.PHONY: suite study counts test test-windows lint install
 
 suite: install
 	$(BIN)/pytest --energy --pyargs pytest_energy.suite $(ARGS)
@@ -19,6 +19,9 @@ counts: install
 
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-windows: install
+	PYTHON=$(BIN)/python .ci/windows $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -34,6 +34,8 @@ class Case:
     tolerance: float = 0.05
     stored: bool = False
     workloads: tuple[str, ...] = ("python",)
+    tick: float = 0.0
+    """Of the CPU's clock, which is replaced by one that moves only so often."""
     gates: tuple[str, ...] = ("ours", "pytest-benchmark")
 
 
@@ -51,6 +53,9 @@ CASES = {
     "single": Case("One unchanged benchmark in a run", [0.001], 50),
     "10%": Case("Slowdowns of 10%", TEN, 5, 0.1, workloads=BOTH, gates=ALL),
     "5%": Case("Slowdowns of 5%, at a tolerance of 2%", TEN, 5, 0.05, 0.02, workloads=BOTH),
+    "ticks": Case(
+        "Slowdowns of 10%, on Windows' clock", [0.0005] * 10, 10, 0.1, tick=1 / 64, gates=("ours",)
+    ),
     "stored": Case("Slowdowns of 30%, stored", TEN, 5, 0.3, 0.05, True, BOTH, ("ours", "release")),
 }
 
@@ -104,6 +109,8 @@ def measure(case: Case, gates: list[str], loads: list[str], runs: int, scratch: 
         )
         for gate, kind in product(gates, case.workloads)
     }
+    for project in projects.values() if case.tick else ():
+        project.coarsen_the_clock(case.tick)
     found: dict[tuple[str, str], list[Run]] = defaultdict(list)
     for _, load, (gate, kind) in product(range(runs), loads, projects):
         with hogs((os.cpu_count() or 1) if load == "hog" else 0):

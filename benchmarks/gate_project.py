@@ -73,6 +73,11 @@ import pytest, work
 def test_call(FIXTURE, index):
     FIXTURE(work.call, index)
 """
+TICKS = """
+from pytest_energy.system import time
+for name in ("process_time", "thread_time"):
+    setattr(time, name, lambda real=getattr(time, name): real() // TICK * TICK)
+"""
 HOG = """
 import random, time
 while True:
@@ -110,8 +115,15 @@ class Project:
             (folder / f"test_{fixture}.py").write_text(TESTS.replace("FIXTURE", fixture))
         self.edit(0)
         self.run("git", "init", "-q")
+        self._commit()
+
+    def _commit(self) -> None:
         self.run("git", "add", ".")
         self.run("git", "-c", "user.name=x", "-c", "user.email=x@example.com", "commit", "-m", "x")
+
+    def coarsen_the_clock(self, tick: float) -> None:
+        (self.folder / "conftest.py").write_text(TICKS.replace("TICK", repr(tick)))
+        self._commit()
 
     def run(self, *command: str) -> str:
         # An edit within a second that keeps the file's size would otherwise meet stale bytecode.

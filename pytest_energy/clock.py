@@ -21,6 +21,14 @@ class Clock:
     own_seconds = 0.0
     """CPU time that measuring itself has used, and that is kept out of the user's figures."""
 
+    def keep_busy(self, seconds: float) -> None:
+        """Load one CPU, and leave the GIL to the threads that read the sensors."""
+        from hashlib import sha256
+
+        end, block = self.now() + seconds, bytes(2**17)
+        while self.now() < end:
+            sha256(block)
+
     def charge(self, since: float) -> float:
         """Count this thread's CPU time as our own, from an earlier `thread_time()` to now."""
         used = time.thread_time()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
+from .console import for_console
 from .frozen import Frozen
 from .system import math
 
@@ -78,7 +79,7 @@ class Ratio(Frozen):
     high: float
 
     def __str__(self) -> str:
-        return f"{self.value:.3g}× ({self.low:.3g} to {self.high:.3g})"
+        return for_console(f"{self.value:.3g}× ({self.low:.3g} to {self.high:.3g})")
 
 
 def ratio_interval(value: float, log_margin: float) -> Ratio:

@@ -28,7 +28,7 @@ else:
     os = _private_copy("nt" if sys.platform == "win32" else "posix")
     resource = None if sys.platform == "win32" else _private_copy("resource")
 
-__all__ = ["epoch", "math", "os", "read_file", "resource", "thread", "time"]
+__all__ = ["epoch", "math", "os", "read_at", "read_file", "resource", "thread", "time"]
 
 
 def epoch() -> float:
@@ -44,3 +44,12 @@ def read_file(path: str) -> bytes:
         return os.read(file, 65536)
     finally:
         os.close(file)
+
+
+def _seek_and_read(file: int, size: int, offset: int) -> bytes:
+    os.lseek(file, offset, 0)
+    return os.read(file, size)
+
+
+read_at = _seek_and_read if sys.platform == "win32" else os.pread
+"""Read an open file again, which is quicker than opening it."""

@@ -39,7 +39,9 @@ def powercap(tmp_path):
 
 
 @pytest.fixture
-def clock():
+def clock(monkeypatch):
+    for module in ("sensors", "estimate"):  # virtual time does not wait for a real clock's ticks
+        monkeypatch.setattr(f"pytest_energy.sources.{module}.tick_seconds", lambda: 1e-6)
     return VirtualClock(10.037)
 
 
@@ -64,14 +66,17 @@ class Project:
         self.write(
             "load.py",
             f"""
-            import posix  # which no fake file system replaces
             import sys
 
-            counter = posix.open({str(powercap.root / "intel-rapl:0/energy_uj")!r}, posix.O_RDWR)
+            # No fake file system replaces these.
+            posix = __import__("nt" if sys.platform == "win32" else "posix")
+            counter = posix.open({str(powercap.path("intel-rapl:0") / "energy_uj")!r}, posix.O_RDWR)
 
             def spend(joules):
-                value = int(posix.pread(counter, 32, 0)) + round(joules * 1e6)
-                posix.pwrite(counter, b"%020d" % (value % {round(RANGE_JOULES * 1e6)}), 0)
+                posix.lseek(counter, 0, 0)
+                value = int(posix.read(counter, 32)) + round(joules * 1e6)
+                posix.lseek(counter, 0, 0)
+                posix.write(counter, b"%020d" % (value % {round(RANGE_JOULES * 1e6)}))
 
             def hold(megabytes):
                 return len(b"x" * (megabytes * 10**6))
@@ -96,7 +101,7 @@ class Project:
 
     def write(self, name, text):
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.path / name).write_text(textwrap.dedent(text))
+        (self.path / name).write_text(textwrap.dedent(text), "utf-8")
 
     def tests(self, text, name="test_it.py"):
         self.write(name, "import pytest\nfrom load import hold, spend\n" + textwrap.dedent(text))
@@ -106,7 +111,7 @@ class Project:
         return self.pytester.runpytest_subprocess(*loaded, *arguments, timeout=120)
 
     def results(self, name="out.json"):
-        return json.loads((self.path / name).read_text())["results"]
+        return json.loads((self.path / name).read_bytes())["results"]
 
 
 @pytest.fixture
@@ -121,5 +126,6 @@ def site(tmp_path, monkeypatch):
 def project(pytester, powercap, monkeypatch):
     # Loading every installed plugin would triple the time of each run.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTHONIOENCODING", "utf-8")  # as pytester reads it
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     return Project(pytester, powercap)

@@ -11,18 +11,22 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pynvml
+import pytest
 
 from pytest_energy.clock import Clock
 
 DATA = Path(__file__).parent / "data"
 RANGE_JOULES = 262_143.32885
 
+not_on_windows = pytest.mark.skipif(os.name == "nt", reason="it needs Unix, or more than Wine has")
+
 
 def burn(seconds):
     """Use that much CPU time, however busy the machine is."""
     end = time.thread_time() + seconds
     while time.thread_time() < end:
-        pass
+        if os.name == "nt":  # under Wine, another process does the work of reading the clock
+            sum(range(20_000))
 
 
 def codes(result):
@@ -63,6 +67,9 @@ class VirtualClock(Clock):
                     heapq.heappush(self._tasks, (self.time + delay, next(self._order), task))
         self.time = end
 
+    def keep_busy(self, seconds):
+        self.sleep(seconds)
+
     def has_tasks(self):
         return bool(self._tasks)
 
@@ -81,8 +88,12 @@ class Powercap:
         self.root = Path(root)
         self.source = f"rapl:{root}"
 
+    def path(self, folder):
+        """Windows allows no colon in a name."""
+        return self.root / (folder.replace(":", "_") if os.name == "nt" else folder)
+
     def zone(self, folder, name, joules=1000.0, wrap=RANGE_JOULES):
-        zone = self.root / folder
+        zone = self.path(folder)
         zone.mkdir(parents=True)
         (zone / "name").write_text(f"{name}\n")
         if wrap:
@@ -93,12 +104,12 @@ class Powercap:
 
     def set(self, folder, joules):
         # In place and at one width, so that a reader never sees half a number.
-        file = os.open(self.root / folder / "energy_uj", os.O_WRONLY)
+        file = os.open(self.path(folder) / "energy_uj", os.O_WRONLY | getattr(os, "O_BINARY", 0))
         os.write(file, b"%020d\n" % round(joules * 1e6))
         os.close(file)
 
     def add(self, joules, folder="intel-rapl:0"):
-        zone = self.root / folder
+        zone = self.path(folder)
         wrap = int((zone / "max_energy_range_uj").read_text()) / 1e6
         self.set(folder, (int((zone / "energy_uj").read_text()) / 1e6 + joules) % wrap)
 
@@ -111,7 +122,8 @@ class Card:
         self.idle, self.step = idle, step
         self.used_bytes = 0
         self.counter_reads = 0
-        self.lost = False
+        self.lost = self.not_ready = self.forbidden = self.mig = False
+        self.counter_share = 1.0
         self._changes = [(clock.now() - 1, 0.0, idle)]
 
     def _at(self, moment):
@@ -131,14 +143,18 @@ class Card:
     def millijoules(self):
         if self.lost:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_GPU_IS_LOST)
+        if self.not_ready:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_READY)
         if not self.has_counter:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
         self.counter_reads += 1
         joules = self._at(self.clock.now() // self.step * self.step)[0]
         self.clock.sleep(0.003)
-        return round(joules * 1000)
+        return round(joules * 1000 * self.counter_share)
 
     def milliwatts(self):
+        if self.lost:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_GPU_IS_LOST)
         return round(self._at(self.clock.now())[1] * 1000)
 
 
@@ -173,10 +189,17 @@ class RecordedCard:
 @contextlib.contextmanager
 def nvml_driver(cards):
     """Answer the binding's calls from simulated cards. A card is its own handle."""
+
+    def handle(index):
+        if getattr(cards[index], "forbidden", False):
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
+        return cards[index]
+
     calls = {
+        "nvmlDeviceGetMigMode": lambda card: [int(getattr(card, "mig", False))] * 2,
         "nvmlInit": lambda: None,
         "nvmlDeviceGetCount": lambda: len(cards),
-        "nvmlDeviceGetHandleByIndex": lambda index: cards[index],
+        "nvmlDeviceGetHandleByIndex": handle,
         "nvmlDeviceGetName": lambda card: card.model,
         "nvmlDeviceGetUUID": lambda card: f"GPU-{cards.index(card):x}abc0000-1111",
         "nvmlDeviceGetPciInfo": lambda card: SimpleNamespace(

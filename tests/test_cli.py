@@ -1,9 +1,10 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
-from simulators import Card
+from simulators import Card, not_on_windows
 
 from pytest_energy.cli import main
 
@@ -25,7 +26,7 @@ def test_run_measures_a_program_and_passes_its_code_on(tmp_path):
     assert (done.returncode, done.stdout) == (7, "$HOME; -o\n")
     assert "(estimated)" in done.stderr
     (record,) = json.loads(output.read_text())["results"]
-    assert 80e6 < record["peak_memory"] < 120e6
+    assert 80e6 < record["peak_memory"] < 120e6 or sys.platform == "win32"  # which samples it
     assert record["joules"] > 0
 
 
@@ -33,7 +34,9 @@ def test_run_measures_a_program_and_passes_its_code_on(tmp_path):
     ("arguments", "code"),
     [
         (["no-such-program"], 127),
-        ([sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"], 137),
+        pytest.param(
+            [sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"], 137, marks=not_on_windows
+        ),
         ([], 2),
     ],
 )
@@ -49,8 +52,11 @@ def test_doctor_lists_each_source(capsys, gpu_sensors):
     gpu_sensors(Card(Clock()))
     assert main(["doctor"]) == 0
     output = capsys.readouterr().out
-    assert "nvml: usable, measured\n  gpu:0  resolution 100 ms  Simulated GPU" in output
-    assert "rapl: " in output and "estimate: usable, estimated" in output
+    assert re.search(
+        r"nvml: usable, measured\n  gpu:0 .* W with one CPU busy .* 100 ms  Sim", output
+    )
+    assert ("rapl: " in output) == (sys.platform == "linux")
+    assert "estimate: usable, estimated" in output
 
 
 def test_doctor_fails_on_a_named_source(capsys, powercap):

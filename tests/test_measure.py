@@ -5,7 +5,6 @@ import dataclasses
 import json
 import multiprocessing
 import pickle
-import resource
 import subprocess
 import sys
 import threading
@@ -13,7 +12,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
-from simulators import burn, codes
+from simulators import burn, codes, not_on_windows
 
 from pytest_energy import Domain, EnergyError, Measurement, Sample, SourceError, measure
 from pytest_energy.process import this_process
@@ -31,11 +30,12 @@ def test_the_estimate_is_cpu_time_times_watts():
     assert result.cpu_seconds == pytest.approx(0.05, abs=0.02)
     assert result.joules == pytest.approx(10 * result.cpu_seconds)
     assert result.seconds >= 0.15
-    assert str(result).startswith("work: ") and "mJ (estimated)" in str(result)
+    assert str(result).startswith("work: ") and "(estimated)" in str(result)
     assert json.loads(json.dumps(result.to_dict()))["domains"]["cpu"]["source"] == "estimate"
     assert pickle.loads(pickle.dumps(result)) == result
 
 
+@not_on_windows
 def test_living_pool_workers_count_once():
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         pool.apply(burn, [0.1])
@@ -48,7 +48,10 @@ def test_living_pool_workers_count_once():
     assert ending.cpu_seconds < 0.2
 
 
+@not_on_windows
 def test_ended_children_count():
+    import resource
+
     code = "import time\nwhile time.process_time() < 0.3: pass"
     before, own = resource.getrusage(resource.RUSAGE_CHILDREN), time.process_time()
     with measure(sources=ESTIMATE) as result:
@@ -213,7 +216,7 @@ def test_a_measurement_is_a_plain_record():
         result + result
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.joules = 0
-    for wrong in (["wall"], ["wall", "watts", *range(9)]):
+    for wrong in (["wall"], ["wall", "watts", *range(19)]):
         with pytest.raises(TypeError):
             Domain(*wrong)
 

@@ -5,6 +5,7 @@ from subprocess import check_output
 from types import SimpleNamespace
 
 import pytest
+from simulators import not_on_windows
 
 from pytest_energy import benchmark, measure
 from pytest_energy.instruments.memory import gauges, heap
@@ -54,6 +55,7 @@ def test_a_benchmarks_peak_does_not_depend_on_holes_in_the_heap():
     assert benchmark(growing, min_time=0, rounds=1).peak_memory == about(9)
 
 
+@not_on_windows
 def test_child_processes_are_sampled():
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         pool.apply(spike, [1])

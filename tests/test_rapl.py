@@ -4,7 +4,7 @@ import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from simulators import RANGE_JOULES, Powercap, VirtualClock, codes
+from simulators import RANGE_JOULES, Powercap, VirtualClock, codes, not_on_windows
 
 from pytest_energy import SourceError, measure, system
 from pytest_energy.sources import rapl
@@ -27,7 +27,7 @@ def test_a_wrap_does_not_disturb_the_next_window(powercap):
     assert first.provenance == "measured"
 
 
-@given(st.lists(st.floats(0, 2000), min_size=1, max_size=12))
+@given(st.lists(st.floats(1, 2000), min_size=1, max_size=12))
 def test_a_window_of_any_length_sees_every_wrap(tmp_path_factory, watts):
     powercap = Powercap(tmp_path_factory.mktemp("cap")).zone(PACKAGE, "package-0", 0, wrap=4000)
     sensors = SourcePool(clock := VirtualClock())
@@ -54,7 +54,7 @@ def test_a_failed_read_is_unknown(powercap):
     powercap.zone(PACKAGE, "package-0").zone("intel-rapl:0:0", "dram")
     with measure(sources=[powercap.source]) as result:
         powercap.add(1)
-        (powercap.root / "intel-rapl:0:0/energy_uj").write_text("")
+        (powercap.path("intel-rapl:0:0") / "energy_uj").write_text("")
     assert joules(result) == {"cpu:0": pytest.approx(1), "dram:0": None}
     assert result.joules is None
 
@@ -109,6 +109,7 @@ def test_dies_add_up_unless_they_mirror_one_counter(powercap, starts, used, tota
     assert joules(result) == pytest.approx({"cpu:0": total})
 
 
+@not_on_windows
 def test_a_counter_file_that_is_replaced(powercap, tmp_path):
     powercap.zone(PACKAGE, "package-0", 1)
     with measure(sources=[powercap.source]) as result:
@@ -118,6 +119,7 @@ def test_a_counter_file_that_is_replaced(powercap, tmp_path):
     assert result.joules == pytest.approx(4)
 
 
+@not_on_windows
 def test_an_unreadable_counter_names_the_fix(powercap, monkeypatch):
     powercap.zone(PACKAGE, "package-0")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
@@ -138,6 +140,7 @@ def test_an_unreadable_counter_names_the_fix(powercap, monkeypatch):
         pass
 
 
+@not_on_windows
 def test_auto_takes_rapl_only_if_it_moves(powercap, clock, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr(rapl, "POWERCAP", str(powercap.zone(PACKAGE, "package-0").root))

@@ -5,11 +5,37 @@ import io
 import sys
 from collections.abc import Sequence
 
-from .. import __version__
+from .. import __version__, console
 from ..errors import EnergyError
-from . import advise, bisect, compare, doctor, github, join, log, model, profile, report, run
+from . import (
+    advise,
+    bisect,
+    calibrate,
+    compare,
+    doctor,
+    github,
+    join,
+    log,
+    model,
+    profile,
+    report,
+    run,
+)
 
-_COMMANDS = (doctor, run, profile, compare, report, bisect, github, log, join, model, advise)
+_COMMANDS = (
+    doctor,
+    calibrate,
+    run,
+    profile,
+    compare,
+    report,
+    bisect,
+    github,
+    log,
+    join,
+    model,
+    advise,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,9 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(execute=module.execute)
         module.configure(command)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=console.ERRORS)
     options = parser.parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # ids and units, in any locale
     try:
         return int(options.execute(options))
     except EnergyError as error:

@@ -1,4 +1,4 @@
-"""List each source, whether it works on this machine, and how to fix it."""
+"""Try each source under a short load, and say whether it works here or how to fix it."""
 
 import argparse
 
@@ -8,7 +8,7 @@ from ..results.machine import describe, key_of
 from ..sources.diagnosis import diagnose
 from ..sources.registry import SCHEMES
 from ..tables import align
-from ..units import format_seconds
+from ..units import format_seconds, format_si
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,19 +19,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     named = [source for source in options.source or () if source != "auto"]
-    automatic = [name for name, scheme in SCHEMES.items() if scheme.auto_for]
-    found = [diagnose(source) for source in named or automatic]
+    automatic = [
+        n for n, scheme in SCHEMES.items() if scheme.auto_for and scheme.is_for_this_platform
+    ]
+    found = [diagnose(source, this_process().clock) for source in named or automatic]
     for each in found:
         print(f"{each.source}: {'not usable' if each.problem else f'usable, {each.provenance}'}")
         rows = [
             (
                 domain.name,
+                f"{format_si(watts, 'W')} with one CPU busy" if watts is not None else "unknown",
                 f"resolution {format_seconds(domain.resolution_seconds)}",
                 domain.device if domain.counted else "shown, but not added to the total",
             )
-            for domain in each.domains
+            for domain, watts in each.domains
         ]
-        for line in [*align(rows), *filter(None, [each.problem])]:
+        warnings = [f"warning: {warning}" for warning in each.warnings]
+        for line in [*align(rows), *filter(None, [each.problem]), *warnings]:
             print(f"  {line}")
     exact = own_gauge().exact
     print("memory:", "exact; child processes are sampled" if exact else "sampled, a lower bound")

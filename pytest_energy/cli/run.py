@@ -13,6 +13,7 @@ from ..results.file import Results
 from ..results.machine import describe, key_of
 from ..results.record import Record
 from ..results.values import shorten
+from ..sources.passwords import without_passwords
 from ..tables import printable
 from ..workers.trees.history import current_commit
 from .report import check_outputs, configure_outputs, write_outputs
@@ -41,7 +42,7 @@ def execute(options: argparse.Namespace) -> int:
     except OSError as error:
         print(f"pytest-energy: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return 127 if isinstance(error, FileNotFoundError) else 126
-    name = shorten(options.name or shlex.join(command))
+    name = shorten(options.name or shlex.join(map(without_passwords, command)))
     print(f"{printable(name)}: {result}", file=sys.stderr)  # standard output is the command's
     machine = describe(sensors, traced=False)
     record = Record(name, key_of(machine), result, outcome="failed" if code else "passed")

@@ -1,5 +1,6 @@
 """Verdicts on one result against a git ref, which firm up pair of processes by pair."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -13,10 +14,12 @@ from .exact import judge_exact
 from .floor import judge_floor, sensor_step
 from .paired import FEWEST_PAIRS, UNUSABLE, PairSample, is_uneven, judge_paired, sample_of
 from .unseen import unless_unseen
+from .wall_time import rests_on_cpu_time, unless_contradicted
 
 Turns = Sequence[tuple[int, Mapping[str, float | None]]]
 """A side and its figures for one call, in the order in which they ran."""
 
+_PAIRS_TO_CONTRADICT = 6
 _TAIL = 0.01
 """The chance of overstating a ratio at one look, shared among all the results of a run."""
 
@@ -27,6 +30,8 @@ class Evidence:
         self.settled = False
         self._records: dict[Metric, list[tuple[Record, Record]]] = {}
         self._samples: dict[Metric, list[PairSample]] = {}
+        self._busier: list[float] = []
+        """For an estimate, how CPU time ÷ wall time changed in each pair."""
         self._final: dict[Metric, Check] = {}
 
     @property
@@ -47,6 +52,9 @@ class Evidence:
 
     def add(self, old: Record, new: Record, turns: Turns) -> None:
         self.pairs += 1
+        if rests_on_cpu_time(new.figures):
+            busy = [(side, (v.get("joules") or 0) / (v.get("seconds") or 1)) for side, v in turns]
+            self._busier += [math.exp(each.typical_change)] if (each := sample_of(busy)) else []
         for name, metric in new.metrics.items():
             asked = new.value(name) is not None or name in new.figures.unseen
             if metric == JOULES or (asked and old.value(name) is not None):
@@ -63,6 +71,10 @@ class Evidence:
             check = self._final.get(metric) or self._by_its_rule(metric, tolerance, tail)
             # Where no figure comes, more pairs would bring none either.
             in_doubt = check.verdict == "inconclusive" and check.judged and metric.noise != "exact"
+            if metric == JOULES and metric not in self._final and not in_doubt:
+                by_cpu_time, check = check, unless_contradicted(check, self._busier)
+                # Noise in wall time seldom lasts through several pairs.
+                in_doubt = check != by_cpu_time and self.pairs < _PAIRS_TO_CONTRADICT and not last
             # Tracing is slow, and its figures repeat, so one look is enough to pass.
             is_clear = metric in (ALLOCATED, LEAKED) and check.verdict == "pass"
             if is_clear or (self.pairs >= FEWEST_PAIRS and not in_doubt):

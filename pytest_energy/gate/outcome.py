@@ -1,8 +1,10 @@
 """What verdicts mean for a test, and for the exit code of pytest and of ``compare`` alike."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ..console import for_console
 from ..results.record import Record
 from ..tables import printable
 from ..units import counted
@@ -41,7 +43,8 @@ class Policy:
             lines.append(f"later calls are no worse; {WARM_UP_HINT}")
         if failing:
             lines += [f"warning: {warning}" for warning in record.figures.warnings]
-        return list(map(printable, lines))
+        # pytest has taken over standard output for now.
+        return [for_console(printable(line), sys.__stdout__) for line in lines]
 
     def nothing_judged(self, records: Sequence[Record]) -> str | None:
         """Why none of the checks that were asked for compared two figures, if that is so."""

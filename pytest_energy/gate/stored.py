@@ -17,10 +17,12 @@ from .load import doubt, judge_stored
 from .pace import slowdown
 from .paired import UNUSABLE
 from .unseen import unless_unseen
+from .wall_time import ON_ANOTHER_DAY, rests_on_cpu_time, unless_contradicted
 
 # A single window's peak depends on how the heap happens to reuse its blocks.
 _HEAP_CHANCE_SHARE = 0.35
 _HEAP_CHANCE_BYTES = 8e6
+_ONE_WAIT_SECONDS = 0.05
 
 
 class Baseline:
@@ -111,6 +113,10 @@ def _by_its_rule(
         return judge_exact(metric, [old], runs[:1]), runs[0]
     if metric.noise == "paired":
         check, run = judge_stored(metric, old, runs, tolerance)
+        if metric == JOULES and rests_on_cpu_time(run.figures):
+            check = unless_contradicted(
+                check, [_busier(old, each) for each in runs], ON_ANOTHER_DAY
+            )
         return unless_unseen(check, metric, runs), run
     # Chance only ever adds to these, so the smallest run is the truest.
     run = min(runs, key=lambda each: each.value(metric.name) or 0)
@@ -130,6 +136,14 @@ def _by_its_rule(
         )
         return Check("inconclusive", before, note=note), run
     return unless_unseen(check, metric, [run]), run
+
+
+def _busier(old: Record, new: Record) -> float:
+    """How CPU time ÷ wall time changed. One short window may just have waited for its turn."""
+    then, now = ((r.figures.joules or 0) / (r.figures.seconds or 1) for r in (old, new))
+    longest = max(sum(end - start for start, end, _ in r.figures.windows) for r in (old, new))
+    is_long = max(longest, old.figures.seconds, new.figures.seconds) > _ONE_WAIT_SECONDS
+    return now / then if then and is_long else 1.0
 
 
 def _as_warm(new: Record, old: Record) -> bool:

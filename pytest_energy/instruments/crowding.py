@@ -5,14 +5,14 @@ while one of them waits. No yardstick can correct for that.
 """
 
 import contextlib
+import sys
 
 from ..sources.cpu_time import CpuTime
+from ..sources.own_share import machine_cpu_seconds
 from ..system import os, read_file
 
 _LEAST_SECONDS = 0.02
 """/proc/stat counts in ticks of 10 ms."""
-_BUSY_FIELDS = (1, 2, 3, 6, 7)
-"""user, nice, system, irq and softirq."""
 
 
 def _waited_seconds() -> float:
@@ -24,11 +24,6 @@ def _waited_seconds() -> float:
     return nanoseconds / 1e9
 
 
-def _machine_seconds() -> float:
-    fields = read_file("/proc/stat").split(maxsplit=9)
-    return sum(int(fields[index]) for index in _BUSY_FIELDS) / os.sysconf("SC_CLK_TCK")
-
-
 class Crowding:
     """From when it is made."""
 
@@ -37,8 +32,10 @@ class Crowding:
         self._start = self._read()
 
     def _read(self) -> tuple[float, float, float] | None:
+        if sys.platform != "linux":
+            return None
         try:
-            return _waited_seconds(), _machine_seconds(), self._cpu.seconds()
+            return _waited_seconds(), machine_cpu_seconds(), self._cpu.seconds()
         except OSError:
             return None
 

@@ -70,11 +70,13 @@ class Pace(Instrument):
             for work in self._yardsticks.values():
                 work()
         each, sample = min(0.02, self._round_seconds * _SHARE_OF_A_ROUND), {}
+        # A CPU clock that moves in ticks cannot time so little work.
+        clock = time.perf_counter if self.setting.sensors.counts_ticks else time.thread_time
         for name, work in self._yardsticks.items():
-            passes, used, start = 0, 0.0, time.thread_time()
+            passes, used, start = 0, 0.0, clock()
             while used <= each:
                 work()
-                passes, used = passes + 1, time.thread_time() - start
+                passes, used = passes + 1, clock() - start
             sample[name] = used / passes
         self._samples.append(sample)
 

@@ -33,6 +33,8 @@ class Setting(Frozen):
     """Whether a call that gives something to await is awaited, and so runs to its end."""
     paced: bool = False
     """Whether it may be compared with another day's, so that the machine's speed matters."""
+    on_tick: bool = False
+    """Whether a window may wait for the ticks of a coarse CPU clock, to be read more finely."""
     quick: bool = False
     """For each of a suite's ordinary tests: cost microseconds, for a little less accuracy."""
 

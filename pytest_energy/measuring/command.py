@@ -1,16 +1,30 @@
 """Measuring another program."""
 
+import os
 import signal
 import subprocess
+import sys
 from collections.abc import Sequence
 
-from ..instruments.memory.gauges import lifetime_peak, own_gauge
+from ..instruments.memory.gauges import MAXRSS_BYTES, own_gauge
 from ..results.measurement import Measurement
 from ..sources.pool import Sources
 from ..warning import CodedWarning
 from .measure import measure
 
 _UNSEEN = CodedWarning("peak memory is unknown: the command ended before it was sampled", "unknown")
+
+
+def _wait(process: "subprocess.Popen[bytes]") -> tuple[int, int]:
+    """Its exit code and peak memory. That of all our children may hold a shell's earlier ones."""
+    if sys.platform == "win32":
+        return process.wait(), 0
+    try:
+        _, status, usage = os.wait4(process.pid, 0)
+    except ChildProcessError:  # passing a signal on can reap it first
+        return process.wait(), 0
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return process.returncode, usage.ru_maxrss * MAXRSS_BYTES
 
 
 def measure_command(
@@ -23,13 +37,12 @@ def measure_command(
         interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
         terminate = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
         try:
-            code = process.wait()
+            code, exact = _wait(process)
         finally:
             signal.signal(signal.SIGINT, interrupt)
             signal.signal(signal.SIGTERM, terminate)
     code = code if code >= 0 else 128 - code  # as a shell reports death by a signal
     # The kernel's exact figure starts from our own size, so it tells only above that.
-    exact = lifetime_peak(of_children=True) or 0
     if exact > own_gauge().read()[1] + 2**20 and exact >= (result.peak_memory or 0):
         warnings = [warning for warning in result.warnings if warning.code != "lower-bound"]
         unseen = {name: room for name, room in result.unseen.items() if name != "peak_memory"}

@@ -1,16 +1,19 @@
 """`compare()`: several functions taking turns, so that all meet the same noise."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import combinations
 from typing import Any
 
 from .. import stats
+from ..console import for_console
 from ..errors import EnergyError
+from ..gate.wall_time import Ratios, describe, disagreement, rests_on_cpu_time
 from ..instruments.protocol import Setting
 from ..process import this_process
 from ..results.measurement import Benchmark
 from ..sources.pool import Sources
 from ..system import math
-from ..tables import align
+from ..tables import align, printable
 from ..units import format_bytes, format_joules, format_seconds
 from .awaiting import finish
 from .driver import Driver, run
@@ -33,8 +36,38 @@ class Comparison(Mapping[str, Benchmark[Any]]):
         return len(self._results)
 
     def ratio(self, name: str) -> stats.Ratio:
-        """That candidate's energy over the first one's, with its 95% interval."""
-        first, other = next(iter(self.values())), self[name]
+        """That candidate's energy over the first one's, with its 95% interval.
+
+        Where an estimate's CPU time and wall time disagree, the interval reaches to both ratios.
+        """
+        return self._ratio(next(iter(self)), name)
+
+    @property
+    def winner(self) -> str | None:
+        """The candidate that surely takes the least energy. None if that was not shown."""
+        if len(self) < 2 or not all(result.joules for result in self.values()):
+            return None
+        least = self._least()
+        beaten = (self._ratio(least, name).low > 1 for name in self if name != least)
+        return least if all(beaten) else None
+
+    def _least(self) -> str:
+        return min(self, key=lambda name: self[name].joules or 0)
+
+    def _disagreement(self, base: str, name: str) -> Ratios | None:
+        first, other = self[base], self[name]
+        if not (rests_on_cpu_time(first) and first.joules and other.joules):
+            return None
+        rounds = zip(
+            first.round_joules, other.round_joules, first.round_seconds, other.round_seconds,
+            strict=False,
+        )  # fmt: skip
+        gaps = [math.log(t2 / t1 * j1 / j2) for j1, j2, t1, t2 in rounds if j1 and j2 and t1 and t2]
+        cpu = other.joules / first.joules
+        return disagreement([(cpu, cpu * math.exp(gap)) for gap in stats.batch_means(gaps)])
+
+    def _ratio(self, base: str, name: str) -> stats.Ratio:
+        first, other = self[base], self[name]
         if not first.joules or other.joules is None:
             raise EnergyError(
                 f"there is no ratio of {name} ({format_joules(other.joules)}) "
@@ -47,7 +80,21 @@ class Comparison(Mapping[str, Benchmark[Any]]):
         pairs = zip(first.round_joules, other.round_joules, strict=False)
         residuals = [(b - value * a) / other.joules for a, b in pairs]
         margin = stats.margin(stats.batch_means(residuals)) if len(residuals) > 1 else math.inf
-        return stats.ratio_interval(value, margin)
+        ratio = stats.ratio_interval(value, margin)
+        wall = (self._disagreement(base, name) or (value, value))[1]
+        return stats.Ratio(value, min(ratio.low, wall), max(ratio.high, wall))
+
+    def _conclusion(self) -> list[str]:
+        if self.winner is not None:
+            return [f"winner: {self.winner}"]
+        if len(self) < 2 or not all(result.joules for result in self.values()):
+            return []
+        doubts = [
+            f"winner: inconclusive. For {name} beside {base}, {describe(ratios)}"
+            for base, name in combinations(self, 2)
+            if self._least() in (base, name) and (ratios := self._disagreement(base, name))
+        ]
+        return doubts or ["winner: too close to call"]
 
     def _table(self) -> list[tuple[str, ...]]:
         first = next(iter(self.values()))
@@ -69,12 +116,15 @@ class Comparison(Mapping[str, Benchmark[Any]]):
         return list(dict.fromkeys(w for result in self.values() for w in result.warnings))
 
     def __str__(self) -> str:
-        return "\n".join([*align(self._table()), *(f"warning: {w}" for w in self._warnings())])
+        notes = [*self._conclusion(), *(f"warning: {w}" for w in self._warnings())]
+        return for_console("\n".join([*align(self._table()), *map(printable, notes)]))
 
     def _repr_html_(self) -> str:
         from ..reports.notebook import table
 
-        return table("for one call", self._table(), self._warnings())
+        return table(
+            "; ".join(["for one call", *self._conclusion()]), self._table(), self._warnings()
+        )
 
     __repr__ = __str__
 

@@ -16,6 +16,7 @@ from ..instruments.protocol import Observation, Round, Setting, Turn
 from ..instruments.registry import wanted
 from ..results.average import average
 from ..results.measurement import Benchmark, Measurement, Window
+from ..sources.ticks import tick_seconds
 from ..system import epoch
 from ..warning import CodedWarning
 from .panel import Panel
@@ -55,9 +56,9 @@ class Driver:
                 "pass the function itself, not the result of calling it"
             )
         self._function, self._setup, self.setting, self.name = function, setup, setting, name
-        self._window_setting = (
-            setting if only_windows else replace(setting, idle=False, paced=False)
-        )
+        self._window_setting = replace(setting, on_tick=True)
+        if not only_windows:
+            self._window_setting = replace(self._window_setting, idle=False, paced=False)
         if not only_windows and "first call" not in setting.sites:
             self._window_setting = replace(self._window_setting, sites=frozenset())
         self._keep_first, self._now = keep_first, setting.sensors.clock.now
@@ -167,6 +168,8 @@ class Driver:
                 await self._round(calls)
                 self.call_seconds = max(self._now() - start, 1e-9) / calls
                 calls *= 2
+        if self._setup and self.setting.sensors.counts_ticks:  # each call then waits for two
+            self.call_seconds += 2 * tick_seconds()
 
     async def _timed(self, turn: Turn) -> None:
         panel, rounds = self.panel, []
@@ -257,6 +260,7 @@ class Driver:
             calls=calls,
             value=value,
             round_joules=seen.values.pop("round_joules", []),
+            round_seconds=[done.seconds / done.calls for done in rounds],
             **fields_of(seen, self.setting),
         )
         return with_first_call(result, self.windows[0], self.setting)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..console import for_console
 from ..errors import needs_extra
 from ..instruments.accelerators import torch_cuda, wait_for_queued_work
 from ..instruments.memory import heap
@@ -74,7 +75,7 @@ class Layers:
 
     def __str__(self) -> str:
         warnings = (f"warning: {warning}" for warning in self.warnings)
-        return "\n".join([self._caption, *align(self._table()), *warnings])
+        return for_console("\n".join([self._caption, *align(self._table()), *warnings]))
 
     __repr__ = __str__
 

@@ -10,6 +10,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from ..console import for_console
 from ..process import this_process
 from ..results.file import Results
 from ..results.machine import describe, is_traced, key_of
@@ -198,7 +199,7 @@ class Recorder(Mapping[str, Totals]):
     def __str__(self) -> str:
         warnings = (f"warning: {warning}" for warning in self.warnings)
         caption = f"{self.name} ({self._sensors.provenance})"
-        return "\n".join([caption, *align(self._table()), *warnings])
+        return for_console("\n".join([caption, *align(self._table()), *warnings]))
 
     __repr__ = __str__
 
@@ -237,7 +238,7 @@ def _sum(so_far: Measurement, window: Measurement) -> Measurement:
     return so_far.figures(
         **{
             n: _plus(so_far.figure(n), window.figure(n))
-            for n in ("joules", "seconds", "cpu_seconds")
+            for n in ("joules", "own_joules", "seconds", "cpu_seconds")
         },
         **peaks,
         uncertainty=math.hypot(so_far.uncertainty or 0, window.uncertainty or 0),
@@ -249,7 +250,10 @@ def _sum(so_far: Measurement, window: Measurement) -> Measurement:
 
 
 def _mean(total: Measurement, row: Mapping[str, Any]) -> Measurement:
-    part, names = 1 / row["count"], ("joules", "seconds", "cpu_seconds", "uncertainty")
+    part, names = (
+        1 / row["count"],
+        ("joules", "own_joules", "seconds", "cpu_seconds", "uncertainty"),
+    )
     recorded = {name: row[name] for name in ("count", "units", "joules", "joules_per_unit", "cost")}
     return total.figures(
         **{name: _scaled(total.figure(name), part) for name in names},

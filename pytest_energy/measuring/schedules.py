@@ -72,8 +72,13 @@ def exactly(driver: Driver, warm_up: int, timed: int) -> Schedule:
 
 def turn_seconds(driver: Driver) -> float:
     """The shortest turn that the sensors can tell from another. Short ones share more noise."""
-    step = max((channel.resolution_seconds for channel in driver.setting.sensors.fine), default=0)
-    return max(_SHORTEST_TURN_SECONDS, 10 * step)
+    fine = driver.setting.sensors.fine
+    return max([_SHORTEST_TURN_SECONDS, *(channel.shortest_round_seconds for channel in fine)])
+
+
+def _least_round_seconds(driver: Driver) -> float:
+    """Where a sensor or the CPU's clock is too slow for ordinary rounds, they grow to fit it."""
+    return turn_seconds(driver) if turn_seconds(driver) > ROUND_SECONDS else 0.0
 
 
 def _shuffled(drivers: Sequence[Driver]) -> list[Driver]:
@@ -90,20 +95,22 @@ def _one_long_turn(driver: Driver, plan: Plan) -> Turn:
     steps, step = _coarse_steps(driver)
     seconds = max(plan.seconds, 0.8 * steps * step)
     # Each round ends by draining the GPU's queue, so with one there should be few.
-    shortest = max(driver.call_seconds, max(step, 0.1) if step else ROUND_SECONDS)
+    least = _least_round_seconds(driver)
+    shortest = max(driver.call_seconds, least, max(step, 0.1) if step else ROUND_SECONDS)
     rounds = plan.rounds or min(_MOST_ROUNDS, max(_FEWEST_ROUNDS, int(seconds / shortest)))
-    calls = max(1, math.ceil(seconds / rounds / driver.call_seconds - 0.25))
+    calls = max(1, math.ceil(max(least, seconds / rounds) / driver.call_seconds - 0.25))
     return Turn("timed", calls, rounds, plan.seconds, steps)
 
 
 def _interleaved(drivers: Sequence[Driver], plan: Plan) -> Schedule:
     """Short turns in random order, so that all meet the same noise."""
-    longest = max(ROUND_SECONDS, *(driver.call_seconds for driver in drivers))
+    least = _least_round_seconds(drivers[0])
+    longest = max(ROUND_SECONDS, least, *(driver.call_seconds for driver in drivers))
     fitting = 0 if drivers[0].setting.sensors.coarse else int(plan.seconds / longest)
     count = plan.rounds or min(_MOST_TURNS, max(_FEWEST_ROUNDS, fitting))
     for _ in range(count):
         for driver in _shuffled(drivers):
-            yield driver, Turn("timed", driver.calls_in(plan.seconds / count))
+            yield driver, Turn("timed", driver.calls_in(max(least, plan.seconds / count)))
 
 
 def _held(driver: Driver, hold: float, tick: float) -> Schedule:

@@ -21,7 +21,9 @@ def fields_of(seen: Observation, setting: Setting) -> dict[str, Any]:
     others = fields.keys() - Measurement._fields.keys()
     fields["others"] = {name: fields.pop(name) for name in sorted(others)} if others else {}
     fields["provenance"], fields["unseen"] = setting.sensors.provenance, seen.unseen
-    fields["warnings"] = list(dict.fromkeys(seen.warnings))
+    fields["warnings"] = warnings = list(dict.fromkeys(seen.warnings))
+    if warnings and "gpu" in setting.sensors.covered:
+        fields["warnings"] = [warning for warning in warnings if warning.code != "mps"]
     return fields
 
 

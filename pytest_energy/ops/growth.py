@@ -8,6 +8,7 @@ from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
 
+from ..console import for_console
 from .tally import Tally
 
 _SLACK = 0.1
@@ -38,7 +39,7 @@ class Growth:
 
     def __str__(self) -> str:
         exact = "" if self.degree is None else f", exactly a polynomial of degree {self.degree}"
-        return f"about {self.coefficient:.3g} × n^{self.exponent:.2f}{exact}"
+        return for_console(f"about {self.coefficient:.3g} × n^{self.exponent:.2f}{exact}")
 
 
 def fit_growth(cost: Callable[[int], float | Tally], sizes: Iterable[int]) -> Growth:

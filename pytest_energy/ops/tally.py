@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 
+from ..console import for_console
 from ..tables import align
 from ..units import format_bytes
 
@@ -47,7 +48,7 @@ class Cost(float):
         lines = align([*rows, ("total", f"{self.total:,.6g}", "", "")])
         if self.unweighted:
             lines.append(f"not in the total, for want of a weight: {_listed(self.unweighted)}")
-        return "\n".join(lines)
+        return for_console("\n".join(lines))
 
 
 def _listed(counts: Mapping[str, int]) -> str:
@@ -121,4 +122,4 @@ class Counts(Tally):
         lines = [*align(rows), f"kernels: {_listed(self.kernels)}"]
         if self.uncounted:
             lines.append(f"no rule, so not counted: {_listed(self.uncounted)}")
-        return "\n".join(lines)
+        return for_console("\n".join(lines))

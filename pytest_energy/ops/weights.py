@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from .. import stats
+from ..console import for_console
 from ..errors import EnergyError
 from ..measuring.benchmark import benchmark
 from ..sources.pool import Sources
@@ -41,7 +42,7 @@ class Weights(dict[str, float]):
     def __str__(self) -> str:
         rows = [("kernel", "weight", f"a million ({self.provenance})")]
         rows += [(k, f"{self[k]:.2f}", format_joules(j * 1e6)) for k, j in self.joules.items()]
-        return "\n".join(align(rows))
+        return for_console("\n".join(align(rows)))
 
 
 def measure_weights(

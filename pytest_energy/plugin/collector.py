@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from ..console import for_console
 from ..errors import EnergyError
 from ..gate.accept import unmatched
 from ..gate.load import was_crowded
@@ -59,7 +60,7 @@ class Collector:
         # Not in the header, which -q hides.
         if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
             for note in self._notes:
-                terminal.write_line(f"energy: {note}", yellow=True)
+                terminal.write_line(for_console(f"energy: {note}"), yellow=True)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         worker = getattr(report, "node", None)
@@ -171,4 +172,4 @@ class Collector:
         if lines:
             terminalreporter.section("energy")
         for text, markup in lines:
-            terminalreporter.write_line(text, **({markup: True} if markup else {}))
+            terminalreporter.write_line(for_console(text), **({markup: True} if markup else {}))

@@ -204,6 +204,8 @@ class WorkerSession:
                 yield driver, Turn("timed", order.calls)
                 figures = driver.panel.summarize(driver.turns[-1][1]).values
                 numbers = {n: v for n, v in figures.items() if not isinstance(v, dict | list)}
+                rounds = driver.turns[-1][1]
+                numbers["seconds"] = sum(r.seconds for r in rounds) / sum(r.calls for r in rounds)
                 order = self._reply(messages.TurnTaken(numbers))
             assert isinstance(order, messages.FinishBenchmark)
             if not driver.turns:

@@ -3,6 +3,7 @@
 import math
 
 from ..results.measurement import Measurement
+from ..sources.kinds import kind_of, outermost
 
 
 def parts_of_total(figures: Measurement) -> dict[str, float]:
@@ -12,9 +13,16 @@ def parts_of_total(figures: Measurement) -> dict[str, float]:
     is tried against the total itself.
     """
     known = {name: r.joules for name, r in figures.domains.items() if r.joules is not None}
-    rules = (("wall",), ("cpu:", "dram:", "gpu"), ("platform", "gpu"), ("cpu", "gpu"), ("",))
-    for prefixes in rules:
-        parts = {name: joules for name, joules in known.items() if name.startswith(prefixes)}
+    shown_only = ("core", "uncore", "platform")
+    # A sensor's processor has a number, and the estimate's has none.
+    measured = [n for n in known if n != "cpu" or figures.provenance == "mixed"]
+    choices = (
+        outermost(name for name in measured if kind_of(name) not in shown_only),
+        outermost(name for name in measured if kind_of(name) not in ("core", "uncore", "dram")),
+        list(known),
+    )
+    for names in choices:
+        parts = {name: known[name] for name in names}
         if figures.joules and math.isclose(sum(parts.values()), figures.joules, rel_tol=1e-6):
             return parts
     return {}

@@ -84,7 +84,8 @@ def _with_wall(record: Record, log: PowerLog, method: Method, shift: float) -> M
     domains = {**figures.domains, "wall": Reading(joules, doubt, "measured", "log")}
     return replace(
         figures, joules=joules, uncertainty=doubt, provenance="measured", domains=domains,
-        net_joules=None, warnings=warnings, others=figures.others | {"first_call": None},
+        net_joules=None, own_joules=None, warnings=warnings,
+        others=figures.others | {"first_call": None},
         unseen={name: room for name, room in figures.unseen.items() if name != "joules"},
     )  # fmt: skip
 

@@ -35,7 +35,7 @@ def average(runs: Sequence[Measurement], peak: Callable[..., Any] = stats.median
 
     fields = {
         name: mean(getattr(run, name) for run in runs)
-        for name in ("seconds", "cpu_seconds", "joules", "net_joules")
+        for name in ("seconds", "cpu_seconds", "joules", "net_joules", "own_joules")
     }
     for name in ("peak_memory", "peak_gpu_memory"):
         peaks = [getattr(run, name) for run in runs]

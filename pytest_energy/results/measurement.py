@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from ..console import for_console
 from ..frozen import Frozen
 from ..sources.protocol import Provenance, Reading
 from ..units import format_bytes, format_joules, format_seconds, format_si
@@ -44,7 +45,7 @@ class Measurement(Frozen, kw_only=True):
     figure. It is a frozen record: `dataclasses.replace`, `pickle` and ``==`` work.
     """
 
-    _hidden = ("windows", "others", "value", "round_joules")
+    _hidden = ("windows", "others", "value", "round_joules", "round_seconds")
 
     name: str | None
     seconds: float
@@ -54,6 +55,9 @@ class Measurement(Frozen, kw_only=True):
     provenance: Provenance
     domains: dict[str, Reading]
     net_joules: float | None = None
+    own_joules: float | None = None
+    """This process's share of a sensor that sees the whole processor, by its share of the busy
+    time. It is a share and no reading, and windows under 0.1 s have none."""
     peak_memory: int | None = None
     peak_gpu_memory: int | None = None
     warnings: list[CodedWarning] = []
@@ -125,6 +129,7 @@ class Measurement(Frozen, kw_only=True):
             "uncertainty": self.uncertainty,
             "provenance": self.provenance,
             "net_joules": self.net_joules,
+            "own_joules": self.own_joules,
             "watts": self.watts,
             "seconds": self.seconds,
             "cpu_seconds": self.cpu_seconds,
@@ -143,6 +148,7 @@ class Measurement(Frozen, kw_only=True):
 
         optional: dict[str, tuple[Any, float | None]] = {
             "above idle": (format_joules, self.net_joules),
+            "this process's share": (format_joules, self.own_joules),
             "power": (lambda watts: format_si(watts, "W"), self.watts),
             "peak memory": (format_bytes, self.peak_memory),
             "peak GPU memory": (format_bytes, self.peak_gpu_memory),
@@ -160,6 +166,8 @@ class Measurement(Frozen, kw_only=True):
         parts = [f"{format_joules(self.joules, self.uncertainty)} ({self.provenance})"]
         if self.net_joules is not None:
             parts.append(f"{format_joules(self.net_joules)} above idle")
+        if self.own_joules is not None:
+            parts.append(f"this process's share {format_joules(self.own_joules)}")
         parts.append(format_seconds(self.seconds))
         if self.watts is not None:
             parts.append(format_si(self.watts, "W"))
@@ -170,7 +178,7 @@ class Measurement(Frozen, kw_only=True):
         if self.first_call:
             parts.append(f"first call {format_joules(self.first_call.joules)}")
         label = f"{self.name}: " if self.name else ""
-        return "\n  warning: ".join([label + ", ".join(parts), *self.warnings])
+        return for_console("\n  warning: ".join([label + ", ".join(parts), *self.warnings]))
 
 
 class Benchmark(Measurement, Generic[T], kw_only=True):
@@ -184,6 +192,7 @@ class Benchmark(Measurement, Generic[T], kw_only=True):
     value: T
     round_joules: list[float] = []
     """Joules a call in each round, in order; empty where the total is unknown."""
+    round_seconds: list[float] = []
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as they appear in a results file."""

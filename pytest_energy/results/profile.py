@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..console import for_console
 from ..errors import EnergyError
 from ..tables import align
 from ..units import counted, format_joules
@@ -105,7 +106,7 @@ class Profile:
         )
 
     def __str__(self) -> str:
-        return "\n".join([self.caption, *align(self.table())])
+        return for_console("\n".join([self.caption, *align(self.table())]))
 
     __repr__ = __str__
 

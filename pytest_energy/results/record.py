@@ -270,6 +270,7 @@ def _figures(data: Mapping[str, Any], metrics: Mapping[str, Metric]) -> Measurem
             for name, reading in objects(data, "domains").items()
         },
         net_joules=number(data, "net_joules", signed=True),
+        own_joules=number(data, "own_joules"),
         peak_memory=whole(data, "peak_memory"),
         peak_gpu_memory=whole(data, "peak_gpu_memory"),
         warnings=list(map(CodedWarning, typed(data, "warnings", list) or (), codes)),

@@ -23,12 +23,12 @@ STEPS_FOR_A_WINDOW = 10
 class Channel(ABC, Generic[MarkT]):
     provenance: Provenance = "measured"
     source: Source | None = None
-    reread_seconds: float | None = None
-    """How often `mark` must be called during a window, so that no wrap is missed."""
+    look_seconds: float | None = None
+    """How often `look` must be called during a window."""
     lag = 0
     """How many of the steps after a load starts still show what ran before it."""
-    idle_share = 0.0
-    """Of an estimate, the part that an idle machine would use too."""
+    notes: Sequence[CodedWarning] = ()
+    """Warnings that hold for all its figures."""
     users = 0
     rests_unused = False
     """Whether background work stops while it has no user."""
@@ -54,6 +54,14 @@ class Channel(ABC, Generic[MarkT]):
     ) -> dict[str, Reading]:
         """Each domain's energy between two marks. Adds to `warnings`."""
 
+    def look(self) -> None:
+        """See what the two ends of a long window would miss, such as a wrap or a stall."""
+
+    @property
+    def shortest_round_seconds(self) -> float:
+        """For how long a fine sensor must see one piece of code, to tell it from another."""
+        return STEPS_FOR_A_WINDOW * self.resolution_seconds
+
     def follow(self) -> "StepLog":
         """Start noting each update of a coarse sensor."""
         raise NotImplementedError
@@ -75,6 +83,11 @@ class Channel(ABC, Generic[MarkT]):
         warnings.append(CodedWarning(f"{domain} is unknown: {cause}", "unknown"))
         return self.reading(None)
 
+    def standing_still(self, domain: Domain, warnings: list[CodedWarning]) -> Reading:
+        """Nothing that runs draws nothing. Outside the total, that is not worth a warning."""
+        what = "counter did not move" if domain.unit == "joules" else "power reads zero"
+        return self.unknown(domain.name, f"its {what}", warnings if domain.counted else [])
+
     def too_short(self, seconds: float) -> bool:
         return seconds < STEPS_FOR_A_WINDOW * self.resolution_seconds
 
@@ -90,7 +103,3 @@ def _too_short(name: str, step_seconds: float, coarse: bool) -> CodedWarning:
     )
     text = f"the window is too short for {name}, which updates every {step}: use {fix}"
     return CodedWarning(text, "too-short")
-
-
-def standing_still(domain: str) -> CodedWarning:
-    return CodedWarning(f"the counter of {domain} did not move", "counter-still")

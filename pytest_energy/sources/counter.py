@@ -1,29 +1,28 @@
-"""Cumulative counters: wraps, resets and coarse steps, for every source that has one."""
+"""Cumulative counters as a channel: joules between two marks, or from step to step."""
 
+import contextlib
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from ..clock import Clock
+from ..errors import SourceError
 from ..system import math, thread, time
 from ..warning import CodedWarning
-from .channel import Channel, standing_still
+from .channel import Channel
+from .kinds import highest_watts
+from .odometer import UNREAD, Odometer, Position
 from .protocol import Domain, KnowsPower, Reading, Source
 
 if TYPE_CHECKING:
+    from .crosscheck import PowerSum
     from .steps import SensorStep, StepLog
 
-CounterMark = tuple[dict[str, float], dict[str, int], float | None]
-"""Joules so far (NaN if unread), the number of breaks so far, and the present power if known."""
+CounterMark = tuple[dict[str, Position], "PowerSum | None"]
 
-_HIGHEST_WATTS = 2000
-
-
-def advance(before: float, now: float, wrap: float | None) -> float | None:
-    """How far a counter has moved, or None if it went down and its range is not known."""
-    if now >= before:
-        return now - before
-    return now + wrap - before if wrap and wrap >= before else None
+_FINE_LOOK_SECONDS, _COARSE_LOOK_SECONDS = 0.25, 1.0
+_STUCK_SECONDS, _STILL_SECONDS = 0.25, 0.05
+"""A busy machine can hold up whatever copies a counter into a virtual one, but not this long."""
 
 
 class Counter(Channel[CounterMark]):
@@ -32,75 +31,96 @@ class Counter(Channel[CounterMark]):
     def __init__(self, source: Source, domains: Sequence[Domain], clock: Clock) -> None:
         super().__init__(source.name, domains)
         self.source = source
-        self._clock = clock
-        self._lock = thread.RLock()
-        self._wraps = {domain.name: domain.wrap_joules for domain in domains}
-        self._raw: dict[str, float] = {}
-        self._joules = dict.fromkeys(self._wraps, 0.0)
-        self._unread = dict.fromkeys(self._wraps, math.nan)
-        self._breaks = dict.fromkeys(self._wraps, 0)
+        self._clock, self._lock = clock, thread.RLock()
+        self._odometers = {domain.name: Odometer(domain, clock.now()) for domain in domains}
+        self._unread = dict.fromkeys(self._odometers, UNREAD)
         self._fault = "the counter could not be read"
-        self._power = source if isinstance(source, KnowsPower) else None
-        self._latest: CounterMark = (self._unread, self._breaks, None)
-        self._latest_time = -math.inf
-        self._failing_since: float | None = None
-        self._wrap_seconds = min(w or math.inf for w in self._wraps.values()) / _HIGHEST_WATTS
-        if self._wrap_seconds < math.inf:
-            self.reread_seconds = min(0.25, max(0.02, self._wrap_seconds))
+        self._latest, self._read_at = self._unread, -math.inf
+        wraps = min((d.wrap_joules or math.inf) / highest_watts(d) for d in domains)
+        usual = _COARSE_LOOK_SECONDS if self.coarse else _FINE_LOOK_SECONDS
+        self.look_seconds = self._reread_seconds = min(usual, max(0.02, wraps / 2))
+        self._power: PowerSum | None = None
+        self._power_at_last_read: PowerSum | None = None
+        self._failed_before = False
+        if isinstance(source, KnowsPower) and self.coarse and len(domains) == 1:
+            from . import crosscheck
+
+            self._power = crosscheck.PowerSum(clock.now(), None)
+            self.look_seconds = crosscheck.LOOK_SECONDS
 
     def mark(self, quick: bool = False) -> CounterMark:
-        return self._coarse_mark(quick) if self.coarse else self._read()
+        if not self.coarse:
+            return self._read()
+        # One read of a GPU's counter burns milliseconds of CPU time.
+        if quick and self._clock.now() - self._read_at <= self.resolution_seconds:
+            return self._latest, self._sample_power()
+        before, mark = time.thread_time(), self._read()
+        self._clock.charge(before)
+        return mark
+
+    def look(self) -> None:
+        if self._clock.now() - self._read_at > 0.9 * self._reread_seconds:
+            self._read()
+        else:
+            self._sample_power()
 
     def samples(self) -> list[tuple[str, float | None, float | None]]:
         """The source's own values, for another process to count with."""
         with self._lock:
             return [(name, value, None) for name, value, _ in self.source.read()]
 
+    def _sample_power(self) -> "PowerSum | None":
+        with self._lock:
+            if self._power:
+                watts = None
+                with contextlib.suppress(SourceError, OSError):
+                    watts = self.source.watts()  # type: ignore[attr-defined]
+                most = highest_watts(self.domains[0])
+                self._power = self._power.extended(self._clock.now(), watts, most)
+            return self._power
+
     def _read(self) -> CounterMark:
         seen = self._unread.copy()
         with self._lock:
-            raw, joules = self._raw, self._joules
+            self._read_at = now = self._clock.now()
             try:
                 for name, value, _ in self.source.read():
-                    if value is None or value != value:
-                        continue
-                    before = raw.get(name, value)
-                    if value >= before:
-                        joules[name] += value - before
-                    elif (moved := advance(before, value, self._wraps[name])) is None:
-                        # Marks share this dict, so it is replaced and never changed.
-                        self._breaks = {**self._breaks, name: self._breaks[name] + 1}
-                    else:
-                        joules[name] += moved
-                    raw[name] = value
-                    seen[name] = joules[name]
+                    if value is not None and value == value:
+                        seen[name] = self._odometers[name].take(value, now)
             except Exception as error:
                 self._fault = str(error) or repr(error)
-                self._failing_since = self._failing_since or self._clock.now()
-                if self._clock.now() - self._failing_since > self._wrap_seconds:
-                    self._breaks = {name: count + 1 for name, count in self._breaks.items()}
-            else:
-                self._failing_since = None
-            return seen, self._breaks, None
+            if self._power:
+                self._fall_back_on_power(seen, now)
+            if UNREAD in seen.values():
+                seen |= {n: self._odometers[n].miss(now) for n in seen if seen[n] is UNREAD}
+            self._latest = seen
+            return seen, self._power
 
-    def _coarse_mark(self, quick: bool) -> CounterMark:
-        now = self._clock.now()
-        # One read of a GPU's counter burns milliseconds of CPU time.
-        if not quick or now - self._latest_time > self.resolution_seconds:
-            before = time.thread_time()
-            self._latest, self._latest_time = self._read(), now
-            self._clock.charge(before)
-        return self._latest[0], self._latest[1], self._power.watts() if self._power else None
+    def _fall_back_on_power(self, seen: dict[str, Position], now: float) -> None:
+        """Count the power since the last read, if the counter failed then or now."""
+        before, power, name = self._power_at_last_read, self._sample_power(), self.domains[0].name
+        assert power
+        failed = seen[name] is UNREAD
+        if (failed or self._failed_before) and before and power.watts is not None:
+            odometer = self._odometers[name]
+            seen[name] = odometer.bridge(power.joules - before.joules, now, keep_raw=not failed)
+            self._power = power._replace(stand_ins=power.stand_ins + 1)
+        self._power_at_last_read, self._failed_before = self._power, failed
 
     def _cause(self, name: str, start: CounterMark, end: CounterMark) -> str:
-        if start[1][name] != end[1][name]:
-            return (
-                "its counter was reset, was unreadable for long enough to wrap, or has a range "
-                "that cannot be read (for RAPL, make max_energy_range_uj readable)"
-            )
-        if math.isnan(end[0][name] - start[0][name]):
+        first, last = start[0][name], end[0][name]
+        if first is UNREAD or last is UNREAD:
             return f"{self._fault}; `pytest-energy doctor` checks the source"
-        return ""
+        return self._odometers[name].fault(first, last)
+
+    def _second_opinion(self, start: CounterMark, end: CounterMark) -> list[CodedWarning]:
+        name = self.domains[0].name
+        if not (start[1] and end[1]) or self._cause(name, start, end):
+            return []
+        from .crosscheck import second_opinion
+
+        counted = end[0][name][0] - start[0][name][0]
+        return second_opinion(self.domains[0], counted, start[1], end[1])
 
     def readings(
         self,
@@ -111,57 +131,70 @@ class Counter(Channel[CounterMark]):
         warnings: list[CodedWarning],
     ) -> dict[str, Reading]:
         step = self.resolution_seconds
-        short = self.too_short(seconds)
-        if short:
+        if self.too_short(seconds):
             warnings.append(self.too_short_warning())
         found = {}
         for domain in self.domains:
             name = domain.name
-            joules = end[0][name] - start[0][name]
-            if joules != joules or start[1][name] != end[1][name]:
-                found[name] = self.unknown(name, self._cause(name, start, end), warnings)
-            elif seconds < 2 * step and start[2] is not None and end[2] is not None:
+            joules = end[0][name][0] - start[0][name][0]
+            if cause := self._cause(name, start, end):
+                found[name] = self.unknown(name, cause, warnings)
+            elif start[1] and seconds < 2 * step and (watts := _mean_watts(start, end)):
                 # The counter would say nothing or a whole step; the power is at least in scale.
-                watts = (start[2] + end[2]) / 2
                 doubt = max(watts, (domain.max_watts or 0) - watts)
                 found[name] = self.reading(watts * seconds, doubt * seconds)
-            elif self.coarse and not joules:
-                found[name] = self.unknown(name, "its counter did not move", warnings)
+            elif not joules and not domain.may_rest and self._is_stuck(name, seconds):
+                found[name] = self.standing_still(domain, warnings)
             else:
-                if not joules and not short and domain.counted:
-                    warnings.append(standing_still(name))
                 doubt = joules * step / seconds if seconds > step else joules
                 found[name] = Reading(joules, doubt, "measured", self.name)
+                if start[1] and seconds >= 2 * step:
+                    warnings += self._second_opinion(start, end)
         return found
+
+    def _is_stuck(self, name: str, seconds: float) -> bool:
+        """Whether a window without a step is more than one that fell between two."""
+        odometer = self._odometers[name]
+        if not (odometer.has_moved or self.too_short(max(seconds, odometer.still_seconds))):
+            return True
+        return self.coarse or odometer.still_seconds > _STUCK_SECONDS or seconds > _STILL_SECONDS
 
     def follow(self) -> "StepLog":
         from .steps import SensorStep, StepLog
 
-        log = StepLog(self._wraps)
+        log = StepLog(self._odometers)
         asked = self._clock.now()
-        previous = self.mark()
+        first = previous = self.mark()
         gap = self.resolution_seconds / 50
+        lively = [domain.name for domain in self.domains if not domain.may_rest]
 
         def poll() -> float:
             nonlocal asked, previous
             earliest, asked = asked, self._clock.now()
             mark = self._read()
             latest = self._clock.now()
+            moved = {name for name in log.steps if mark[0][name][0] != previous[0][name][0]}
             for name, steps in log.steps.items():
-                if cause := self._cause(name, previous, mark):
+                # A part that is switched off makes no steps, so it keeps time with the others.
+                leaders = lively if lively and name not in lively else [name]
+                if cause := self._cause(name, previous, mark) or self._cause(name, first, mark):
                     log.faults[name] = cause
-                elif mark[0][name] != previous[0][name]:
-                    steps.append(SensorStep(earliest, latest, mark[0][name]))
-            previous = mark
+                elif leaders[0] in moved:
+                    steps.append(SensorStep(earliest, latest, mark[0][name][0]))
+            previous, log.warnings = mark, self._second_opinion(first, mark)
             return max(gap, min(map(self._worth_asking_at, log.steps.values())) - latest)
 
         log.stop = self._clock.spawn(poll, gap)
         return log
 
-    @staticmethod
-    def _worth_asking_at(steps: "Sequence[SensorStep]") -> float:
+    def _worth_asking_at(self, steps: "Sequence[SensorStep]") -> float:
         """Shortly before the next step is due: polling all the time would burn a core."""
         if len(steps) < 3:
             return -math.inf
         period = min(b.middle - a.middle for a, b in pairwise(steps[-4:]))
-        return steps[-1].earliest + 0.9 * period
+        return steps[-1].earliest + max(0.9 * period, 0.2 * self.resolution_seconds)
+
+
+def _mean_watts(*marks: CounterMark) -> float | None:
+    known = [power.watts for _, power in marks if power and power.watts is not None]
+    return sum(known) / len(known) if len(known) == len(marks) else None

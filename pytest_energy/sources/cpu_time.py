@@ -6,7 +6,16 @@ from _signal import SIG_IGN, getsignal  # type: ignore[import-not-found]
 
 from ..clock import Clock
 from ..system import os, resource, thread, time
-from .processes import HAS_PROC, cpu_seconds_of, descendants, may_have_children, stat_field
+from .processes import (
+    HAS_PROC,
+    Accounted,
+    cpu_seconds_of,
+    descendants,
+    may_have_children,
+    own_job,
+    stat_field,
+)
+from .ticks import next_tick, tick_seconds
 
 _QUICKEST_FORK_SECONDS = 100e-6
 """No child can start and do work in less time, so looking again sooner would be wasted."""
@@ -19,7 +28,7 @@ class CpuTime:
         self._clock = clock
         self._lock = thread.RLock()
         self._childless_until = self._children = self._children_at_last_search = 0.0
-        self._last_seen: dict[int, float] = {}
+        self._started = self._living = 1
         self._orphans: dict[int, float] = {}
         self._escapes = 0
         self._since_boot = time.clock_gettime(time.CLOCK_BOOTTIME) if HAS_PROC else 0.0
@@ -28,14 +37,22 @@ class CpuTime:
         """Whether it was so a moment ago. This asks the system nothing."""
         return time.perf_counter() < self._childless_until
 
-    def seconds(self) -> float:
-        """The time so far, less that of measuring itself."""
+    def seconds(self, on_tick: bool = False) -> float:
+        """The time so far, less that of measuring itself.
+
+        A clock that moves in ticks is right only at the moment when it moves. With `on_tick` we
+        keep busy until then, and take the wait off again.
+        """
+        if on_tick:
+            self._clock.own_seconds += min(next_tick()[1], tick_seconds())
         children = self.children_seconds()
         return time.process_time() + children - self._clock.own_seconds
 
     def children_seconds(self) -> float:
         if (now := time.perf_counter()) < self._childless_until:
             return self._children
+        if job := own_job():
+            return self._children_in(job)
         if not may_have_children():
             self._children = self._ended_seconds()
             self._childless_until = now + _QUICKEST_FORK_SECONDS
@@ -52,10 +69,22 @@ class CpuTime:
             if steady and ended == self._ended_seconds():
                 break
         self._clock.charge(since)
-        if sys.platform == "win32":  # it keeps no account of ended children
-            self._last_seen |= living
-            return sum(self._last_seen.values())
         return sum(living.values()) + self._ended_seconds()
+
+    def _children_in(self, job: Accounted) -> float:
+        """Windows keeps no account of ended children, but it does of all that were in a job."""
+        own, account = time.process_time(), job.account()
+        if account.started > 1 and not account.cpu_seconds:  # Wine counts only their number
+            self._escapes += account.living > 1 or account.started != self._started
+        elif account.living > 1 or (account.started, account.living) != (
+            self._started,
+            self._living,
+        ):
+            while own != (again := time.process_time()):  # our own tick may have come between
+                own, account = again, job.account()
+            self._children = max(self._children, account.cpu_seconds - own)
+        self._started, self._living = account.started, account.living
+        return self._children
 
     @staticmethod
     def _ended_seconds() -> float:
@@ -71,7 +100,9 @@ class CpuTime:
         ignored, and init does for one that outlived its parent, as with a shell's ``cmd &``.
         """
         with self._lock:
-            if sys.platform != "win32" and getsignal(_SIGCHLD) == SIG_IGN:
+            if sys.platform == "win32":
+                self._escapes += not own_job() and bool(descendants())
+            elif getsignal(_SIGCHLD) == SIG_IGN:
                 self._escapes += 1
             children = self.children_seconds()
             if HAS_PROC and (children != self._children_at_last_search or self._orphans):

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import pynvml
 
 from ..errors import SourceError, SourceMissing
+from ..warning import CodedWarning
 from .protocol import Domain, Sample
 
 T = TypeVar("T")
@@ -24,6 +26,10 @@ def _ask(query: Callable[[], T]) -> T | None:
         return None
 
 
+def _ask_each(query: Callable[[Any], T], handles: Sequence[Any]) -> list[T | None]:
+    return [None if handle is None else _ask(partial(query, handle)) for handle in handles]
+
+
 class Gpu:
     """One GPU: its energy counter or, where the card refuses that, its power."""
 
@@ -34,6 +40,12 @@ class Gpu:
         self._handle = pynvml.nvmlDeviceGetHandleByIndex(index)
         self._has_counter = _ask(self._counter_joules) is not None
         self._has_instant_power = _ask(self._instant_watts) is not None
+        if not self._has_counter and self.watts() is None:
+            raise SourceError("it reports neither energy nor power; a watt meter can measure it")
+        self.notes: list[CodedWarning] = []
+        if _ask(lambda: pynvml.nvmlDeviceGetMigMode(self._handle)[0]):
+            text = f"{self._domain} is split into MIG slices, and the figure is that of them all"
+            self.notes.append(CodedWarning(text, "mig"))
 
     def _counter_joules(self) -> float:
         return float(pynvml.nvmlDeviceGetTotalEnergyConsumption(self._handle)) / 1000
@@ -59,11 +71,6 @@ class Gpu:
         if self._has_counter:
             limit = _ask(lambda: pynvml.nvmlDeviceGetEnforcedPowerLimit(self._handle) / 1000)
             return [Domain(self._domain, "joules", _STEP_SECONDS, device=model, max_watts=limit)]
-        if self.watts() is None:
-            raise SourceError(
-                f"nvml: {self._domain} ({model}) reports neither energy nor power; "
-                "a watt meter can measure it"
-            )
         return [Domain(self._domain, "watts", _POWER_POLL_SECONDS, device=model)]
 
     def read(self) -> list[Sample]:
@@ -80,10 +87,10 @@ class Gpu:
 def _cuda_order(handles: Sequence[Any]) -> list[int]:
     """NVML's indices in the order in which CUDA numbers the GPUs."""
     indices = list(range(len(handles)))
-    buses = [_ask(lambda h=h: pynvml.nvmlDeviceGetPciInfo(h).busId) for h in handles]  # type: ignore[misc]
+    buses = _ask_each(lambda handle: pynvml.nvmlDeviceGetPciInfo(handle).busId, handles)
     if None not in buses:
         indices.sort(key=lambda index: str(buses[index]))
-    models = {_ask(lambda h=h: pynvml.nvmlDeviceGetName(h)) for h in handles}  # type: ignore[misc]
+    models = set(_ask_each(pynvml.nvmlDeviceGetName, handles)) - {None}
     if len(models) > 1 and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
         raise SourceError(
             "nvml: with GPUs of several models, CUDA's numbers need not be NVML's. Set "
@@ -97,7 +104,7 @@ def _visible(count: int) -> list[int]:
     setting = os.environ.get("CUDA_VISIBLE_DEVICES")
     if setting is None:
         return list(range(count))
-    handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(count)]
+    handles = [_ask(partial(pynvml.nvmlDeviceGetHandleByIndex, index)) for index in range(count)]
     chosen: list[int] = []
     for entry in map(str.strip, setting.split(",")):
         matches = []
@@ -109,7 +116,7 @@ def _visible(count: int) -> list[int]:
         if entry.isdecimal() and int(entry) < count:
             matches = [_cuda_order(handles)[int(entry)]]
         elif entry.startswith("GPU-"):
-            uuids = [str(pynvml.nvmlDeviceGetUUID(handle)) for handle in handles]
+            uuids = [str(uuid) for uuid in _ask_each(pynvml.nvmlDeviceGetUUID, handles)]
             matches = [index for index, uuid in enumerate(uuids) if uuid.startswith(entry)]
         if len(matches) != 1 or matches[0] in chosen:
             break  # as in CUDA, an invalid entry ends the list
@@ -117,6 +124,23 @@ def _visible(count: int) -> list[int]:
     if not chosen:
         raise SourceMissing(f"nvml: CUDA_VISIBLE_DEVICES={setting!r} leaves no GPU visible")
     return chosen
+
+
+def _working(indices: Sequence[int], needs_all: bool) -> list[Gpu]:
+    """One card that refuses us does not take the others with it, unless the user named it."""
+    found, problems = [], []
+    for index in indices:
+        try:
+            found.append(Gpu(index))
+        except (pynvml.NVMLError, SourceError) as error:
+            problems.append(f"gpu:{index} cannot be read: {error}")
+    if problems and (needs_all or not found):
+        raise SourceError(f"nvml: {'; '.join(problems)}")
+    found[0].notes += [
+        CodedWarning(f"{problem}. Its energy is not in the figure", "source-unusable")
+        for problem in problems
+    ]
+    return found
 
 
 def gpus(indices: str = "") -> list[Gpu]:
@@ -135,10 +159,10 @@ def gpus(indices: str = "") -> list[Gpu]:
         if not count:
             raise SourceMissing("nvml: the driver has no GPU")
         if not indices:
-            return [Gpu(index) for index in _visible(count)]
+            return _working(_visible(count), needs_all=False)
         entries = [entry.strip() for entry in indices.split(",")]
         if not all(entry.isdecimal() and int(entry) < count for entry in entries):
             raise SourceError(f"nvml:{indices}: this machine's GPUs are numbered 0 to {count - 1}")
-        return [Gpu(index) for index in dict.fromkeys(map(int, entries))]
+        return _working(list(dict.fromkeys(map(int, entries))), needs_all=True)
     except pynvml.NVMLError as error:
         raise SourceError(f"nvml: {error}; check that `nvidia-smi` works") from error

@@ -8,9 +8,12 @@ from ..errors import SourceError, SourceMissing
 from ..system import thread
 from ..warning import CodedWarning
 from .channel import Channel
+from .kinds import covered_kinds
 from .protocol import Source
 from .registry import SCHEMES, open_channels
 from .sensors import Sensors
+
+__tracebackhide__ = True  # pytest would print the arguments, and a name may hold a password
 
 Sources = str | Source | Sequence[str | Source] | Sensors | None
 
@@ -68,10 +71,12 @@ class SourcePool:
             raise SourceError(f"two sources report {', '.join(repeated)}: keep one of them")
         notes: list[CodedWarning] = []
         for name, scheme in SCHEMES.items() if "auto" in specs else ():
-            covered = any(d.name.startswith(scheme.auto_for) for c in channels for d in c.domains)
-            if scheme.auto_for and not covered and scheme.may_exist():
+            covered = covered_kinds(domain for c in channels for domain in c.domains)
+            missing = [kind for kind in scheme.auto_for if kind not in covered]
+            if missing and all(c.name != name for c in channels) and scheme.may_exist():
+                target = scheme.auto_target.format(missing=",".join(missing))
                 try:
-                    channels += self._moving(self._channels(name))
+                    channels += self._moving(self._channels(f"{name}:{target}" if target else name))
                 except SourceMissing:
                     pass
                 except SourceError as error:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from .. import stats
 from ..clock import Clock
@@ -12,13 +12,14 @@ from ..system import epoch, math, thread
 from ..units import format_seconds
 from ..warning import CodedWarning
 from .channel import Channel
+from .kinds import WHOLE_MACHINE, highest_watts
 from .protocol import Domain, Reading, Source
 from .steps import SensorStep, StepLog
 
-_HIGHEST_WATTS = 1e9  # instruments report errors as 9.9e37
 _MISSED_SAMPLES = 4
 _SHORTEST_SILENCE_SECONDS = 1.0
 _FIRST_SAMPLE_SECONDS = 5.0
+_CHANGES_TO_LEARN, _SLOWEST_UPDATE_SECONDS = 4, 30.0
 
 
 @dataclass
@@ -34,11 +35,29 @@ class _Point:
 class _Curve:
     """One domain's integral. It keeps no samples, so a window can be of any length."""
 
-    def __init__(self) -> None:
+    def __init__(self, domain: Domain) -> None:
+        self.domain = domain
+        self.changed_at: deque[float] = deque(maxlen=16)
         self.last: _Point | None = None
         self.breaks = 0
         self.dropped = 0
         self.provisional: list[_Point] = []
+
+    def is_repeat(self, when: float, watts: float) -> bool:
+        """Whether the device has only given its last value again, with no update due yet."""
+        if not (self.domain.repeats and self.last):
+            return False
+        if watts != self.last.watts:
+            self.changed_at.append(when)
+            return False
+        return when - self.last.time < 1.2 * self.update_seconds()
+
+    def update_seconds(self) -> float:
+        """A steady load hides updates, so go by the two changes that were closest. 0 if unknown."""
+        if len(self.changed_at) < _CHANGES_TO_LEARN:
+            return 0.0
+        seconds = min(_SLOWEST_UPDATE_SECONDS, *(b - a for a, b in pairwise(self.changed_at)))
+        return seconds if seconds > 1.5 * self.domain.resolution_seconds else 0.0
 
     def cut(self) -> None:
         self.last = None
@@ -79,10 +98,10 @@ class Power(Channel[PowerMark]):
         self.source = source
         self.coarse = True
         # A wall meter averages since its last sample, behind a power supply that smooths too.
-        self.lag = int(any(domain.name == "wall" for domain in domains))
+        self.lag = int(any(domain.name in WHOLE_MACHINE for domain in domains))
         self._clock = clock
         self._lock, self._users_lock = thread.RLock(), thread.RLock()
-        self._curves = {domain.name: _Curve() for domain in domains}
+        self._curves = {domain.name: _Curve(domain) for domain in domains}
         self._intervals: deque[float] = deque(maxlen=15)
         self._logs: list[StepLog] = []
         self._fault = "no valid sample arrived"
@@ -145,7 +164,8 @@ class Power(Channel[PowerMark]):
             log.faults[name] = cause
 
     def _silence_limit(self) -> float:
-        return max(_SHORTEST_SILENCE_SECONDS, _MISSED_SAMPLES * self.resolution_seconds)
+        step = max(self.resolution_seconds, *(c.update_seconds() for c in self._curves.values()))
+        return max(_SHORTEST_SILENCE_SECONDS, _MISSED_SAMPLES * step)
 
     def _is_silent(self, name: str, now: float) -> bool:
         last = self._curves[name].last
@@ -159,16 +179,16 @@ class Power(Channel[PowerMark]):
     def _take(self, sample: tuple[str, float | None, float | None], now: float) -> None:
         name, watts, stamp = sample
         curve = self._curves[name]
-        if watts is None or not 0 <= watts < _HIGHEST_WATTS:
+        if watts is None or not 0 <= watts <= highest_watts(curve.domain):
             curve.dropped += 1
             return
         when = now if stamp is None else now + stamp - epoch()
         if curve.last is not None:
-            if when <= curve.last.time:
+            if when <= curve.last.time or curve.is_repeat(when, watts):
                 return
             self._intervals.append(when - curve.last.time)
             if len(self._intervals) >= 3:
-                self.resolution_seconds = stats.median(self._intervals)
+                self.resolution_seconds = max(stats.median(self._intervals), curve.update_seconds())
         self._cut_if_silent(name, when)
         point = curve.add(when, watts)
         self._recent.append((name, watts, epoch() if stamp is None else stamp))
@@ -203,7 +223,7 @@ class Power(Channel[PowerMark]):
         if self.too_short(seconds):
             warnings.append(self.too_short_warning())
         found = {}
-        for name in self._curves:
+        for name, curve in self._curves.items():
             (first, dropped_before), (last, dropped) = start[name], end[name]
             if dropped > dropped_before:
                 lost = f"{dropped - dropped_before} incomplete or invalid samples"
@@ -215,6 +235,9 @@ class Power(Channel[PowerMark]):
                 joules = max(0.0, last.joules - first.joules)
             # The marks lie microseconds outside the window, which matters for the shortest.
             watts = joules / (last.time - first.time) if last.time > first.time else last.watts
+            if not (watts or curve.domain.may_rest):
+                found[name] = self.standing_still(curve.domain, warnings)
+                continue
             # What the power did between two samples at either end is not known.
             unseen = min(seconds, self.resolution_seconds) * max(first.watts, last.watts, watts)
             found[name] = self.reading(watts * seconds, unseen / math.sqrt(2))

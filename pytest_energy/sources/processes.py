@@ -5,22 +5,58 @@ Linux is asked directly, since psutil reads /proc through functions that a test 
 
 import contextlib
 import sys
-from typing import Any
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Protocol
 
 from ..system import os, read_file, time
 
 _CAN_PEEK = hasattr(os, "waitid")
+_DARWIN_PEEK = 0x04 | 0x01 | 0x20
+"""WEXITED, WNOHANG and WNOWAIT in macOS's sys/wait.h."""
 HAS_PROC = sys.platform == "linux" and os.access("/proc/thread-self/children", os.R_OK)
+
+
+class Accounted(Protocol):
+    def account(self) -> Any: ...
+
+
+@cache
+def own_job() -> Accounted | None:
+    """On Windows, a job object that holds this process and all that it starts."""
+    if sys.platform == "win32":
+        from .windows import Job
+
+        with contextlib.suppress(OSError):
+            (job := Job()).add(os.getpid())
+            for pid in descendants():
+                with contextlib.suppress(OSError):  # it has just ended
+                    job.add(pid)
+            return job
+    return None
 
 
 def may_have_children() -> bool:
     """Answer in a microsecond, where listing children takes milliseconds. Reaps nothing."""
-    if sys.platform != "win32" and _CAN_PEEK:
-        try:
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        except ChildProcessError:
-            return False
+    if sys.platform == "win32":
+        return not (job := own_job()) or job.account().living > 1
+    if not _CAN_PEEK:
+        return _peek_through_libc()()
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
     return True
+
+
+@cache
+def _peek_through_libc() -> Callable[[], bool]:
+    """macOS has waitid, though Python offers it there only from 3.13 on."""
+    import ctypes
+
+    waitid, siginfo = ctypes.PyDLL(None).waitid, ctypes.create_string_buffer(256)
+    flags = _DARWIN_PEEK if sys.platform == "darwin" else os.WEXITED | os.WNOHANG | os.WNOWAIT
+    return lambda: not waitid(getattr(os, "P_ALL", 0), 0, siginfo, flags)
 
 
 def descendants(of: int | None = None) -> list[int]:

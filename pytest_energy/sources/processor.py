@@ -81,8 +81,9 @@ def identify(cpuinfo: str) -> Processor:
 
 @cache
 def this_processor() -> Processor:
-    with contextlib.suppress(OSError):
-        return identify(read_file("/proc/cpuinfo").decode(errors="replace"))
+    if sys.platform == "linux":  # Wine shows the file too
+        with contextlib.suppress(OSError):
+            return identify(read_file("/proc/cpuinfo").decode(errors="replace"))
     import platform
     import subprocess
 

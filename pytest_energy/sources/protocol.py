@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from ..frozen import Frozen
+from ..warning import CodedWarning
 
 Provenance = Literal["measured", "estimated", "mixed"]
 
@@ -23,8 +24,15 @@ class Domain(Frozen):
     device: str = ""
     """The model of the hardware. It is part of the machine key."""
     max_watts: float | None = None
+    """The device's power limit. A reading of more than twice that is taken for a fault."""
     poll_seconds: float | None = None
     """How often to ask for power samples, if not once an update: 0 where `read` waits for one."""
+    contains: tuple[str, ...] = ()
+    """The kinds of domain that it sees too, such as ``("cpu", "gpu")``. Those leave the total."""
+    may_rest: bool = False
+    """Whether it truly reads nothing at times, as a part that is switched off does."""
+    repeats: bool = False
+    """Whether it gives its last power again until an update, which may be rarer than said."""
 
 
 class Sample(NamedTuple):
@@ -64,6 +72,13 @@ class KnowsPower(Protocol):
     """A coarse counter that can also tell its present power, cheaply."""
 
     def watts(self) -> float | None: ...
+
+
+@runtime_checkable
+class HasNotes(Protocol):
+    """A source with warnings that hold for all its figures."""
+
+    notes: list[CodedWarning]
 
 
 @runtime_checkable

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from os.path import realpath
 
 from ..errors import SourceError, SourceMissing
-from ..system import math, os, read_file, time
-from .counter import advance
+from ..system import math, os, read_at, read_file, time
+from .mirrors import is_mirror
+from .odometer import advance
 from .protocol import Domain
 
 POWERCAP = "/sys/class/powercap"
@@ -27,7 +28,7 @@ class _Zone:
 
     def joules(self) -> float | None:
         try:
-            return int(os.pread(self._file, 32, 0)) / 1e6
+            return int(read_at(self._file, 32, 0)) / 1e6
         except (OSError, ValueError):
             return None
 
@@ -42,10 +43,7 @@ class _Zone:
 
 
 class _Dies:
-    """The zones of a package with several dies, as one counter.
-
-    Intel's dies count separately, but some AMD parts show one counter once for each die.
-    """
+    """The zones of a package with several dies, as one counter."""
 
     wrap_joules = None
 
@@ -55,15 +53,13 @@ class _Dies:
         self._joules = 1.0
 
     def joules(self) -> float | None:
-        # The first die is read again last: a mirror of it then lies between its two values.
         values = [v for zone in (*self._zones, self._zones[0]) if (v := zone.joules()) is not None]
         if len(values) <= len(self._zones):
             return None
         first, again = values[0], values.pop()
         for index, before in enumerate(self._last):
             value = values[index]
-            between = first <= value <= again if first <= again else not again < value < first
-            if index and between:
+            if index and is_mirror(value, first, again):
                 continue
             moved = advance(before, value, self._zones[index].wrap_joules)
             if moved is None:
@@ -81,8 +77,10 @@ def _zone_folders(parent: str, depth: int = 3) -> dict[str, str]:
         for entry in os.listdir(parent) if depth else ():
             if "rapl" in entry:
                 found |= _zone_folders(f"{parent}/{entry}", depth - 1)
-                if ":" in entry and os.access(f"{parent}/{entry}/name", os.F_OK):
-                    found[entry] = f"{parent}/{entry}"
+                # A copy of the folder on Windows can have no colons.
+                key = entry.replace("_", ":")
+                if ":" in key and os.access(f"{parent}/{entry}/name", os.F_OK):
+                    found[key] = f"{parent}/{entry}"
     return found
 
 
@@ -115,6 +113,7 @@ class Rapl:
         self._check_files_at = math.inf if realpath(self._root).startswith("/sys/") else 0.0
 
     def open(self) -> list[Domain]:
+        found: dict[str, list[str]] = {}
         try:
             found = _find_zones(self._root)
             for name, folders in found.items():
@@ -122,12 +121,15 @@ class Rapl:
                 zones = self._zones[-len(folders) :]
                 self._counters[name] = zones[0] if len(zones) == 1 else _Dies(zones)
         except PermissionError as error:
-            from shlex import quote
+            from shlex import join
 
             self.close()
+            # By name, since the layouts differ. In a container, /sys can be changed only outside.
+            files = sorted(f"{folder}/energy_uj" for each in found.values() for folder in each)
             raise SourceError(
                 f"rapl: {error.filename} is not readable by this user. Until the next boot, "
-                f"`sudo chmod a+r {quote(self._root)}/*rapl*/energy_uj` fixes that"
+                f"`sudo chmod a+r {join(files or [error.filename])}` fixes that; for a "
+                "container, run it on the host, on the folder that is mounted"
             ) from error
         except OSError as error:
             self.close()

@@ -2,15 +2,17 @@
 
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..clock import Clock
 from ..errors import SourceError
 from ..frozen import Frozen
 from .channel import Channel
-from .counter import Counter
-from .protocol import Source
+from .passwords import without_passwords
+from .protocol import Domain, HasNotes, Source
+
+__tracebackhide__ = True  # pytest would print the arguments, and a name may hold a password
 
 ENTRY_POINT_GROUP = "pytest_energy.sources"
 
@@ -21,12 +23,22 @@ class Scheme(Frozen):
     factory: str
     """``module:name`` of what is called with the text after the colon."""
     auto_for: tuple[str, ...] = ()
-    """`auto` tries it, unless it already has a domain whose name starts with one of these."""
+    """The kinds of domain for which `auto` tries it, where it has no sensor for them yet."""
     without_it: str = ""
+    platforms: tuple[str, ...] = ()
+    """The only ones on which `auto` tries it, if there are such."""
+    auto_target: str = ""
+    """What `auto` puts after the colon. ``{missing}`` stands for the kinds that it wants."""
     driver: tuple[str, str] | None = None
     """A binding that is slow to import, and the Linux library without which it cannot work."""
 
+    @property
+    def is_for_this_platform(self) -> bool:
+        return not self.platforms or sys.platform in self.platforms
+
     def may_exist(self) -> bool:
+        if not self.is_for_this_platform:
+            return False
         if not self.driver or self.driver[0] in sys.modules or sys.platform != "linux":
             return True
         from ctypes import CDLL
@@ -37,12 +49,28 @@ class Scheme(Frozen):
             return False
 
 
+_ESTIMATED = "CPU energy is estimated"
 SCHEMES = {
-    "rapl": Scheme("rapl:Rapl", ("cpu", "platform"), "CPU energy is estimated"),
+    "rapl": Scheme("rapl:Rapl", ("cpu",), _ESTIMATED, ("linux",)),
+    "apple": Scheme("apple:AppleSilicon", ("cpu",), _ESTIMATED, ("darwin",), "?slowest=250ms"),
+    "emi": Scheme("emi:EnergyMeters", ("cpu",), _ESTIMATED, ("win32",), "?slowest=250ms"),
     "nvml": Scheme(
-        "nvml:gpus", ("gpu",), "GPU energy is not in the figure", ("pynvml", "libnvidia-ml.so.1")
+        "nvml:gpus",
+        ("gpu",),
+        "GPU energy is not in the figure",
+        driver=("pynvml", "libnvidia-ml.so.1"),
     ),
-    "estimate": Scheme("estimate:Estimate", ("cpu", "platform")),
+    "hwmon": Scheme(
+        "hwmon:devices",
+        ("cpu", "gpu", "module"),
+        "A sensor is not in the figure",
+        ("linux",),
+        "?only={missing}",
+    ),
+    "estimate": Scheme("estimate:Estimate", ("cpu",)),
+    "battery": Scheme("battery:Battery"),
+    "shelly": Scheme("shelly:Shelly"),
+    "tasmota": Scheme("tasmota:Tasmota"),
     "wattsup": Scheme("wattsup:WattsUp"),
     "scpi": Scheme("scpi:Scpi"),
     "pzem": Scheme("pzem:Pzem"),
@@ -60,7 +88,9 @@ def _factory(scheme: str) -> Any:
     added = entry_points(group=ENTRY_POINT_GROUP)
     if scheme not in added.names:
         known = ", ".join(["auto", *SCHEMES, *sorted(added.names)])
-        raise SourceError(f"there is no source named {scheme!r}; the sources are {known}")
+        raise SourceError(
+            f"there is no source named {without_passwords(scheme)!r}; the sources are {known}"
+        )
     return added[scheme].load()
 
 
@@ -72,8 +102,16 @@ def _open_source(source: object, clock: Clock) -> Channel[Any]:
             f"{source!r} is not a source: it needs a name, open(), read() and close()"
         )
     domains = source.open()
+    channel = _channel_of(source, domains, clock)
+    channel.notes = source.notes if isinstance(source, HasNotes) else ()
+    return channel
+
+
+def _channel_of(source: Source, domains: Sequence[Domain], clock: Clock) -> Channel[Any]:
     units = {domain.unit for domain in domains}
     if units == {"joules"}:
+        from .counter import Counter
+
         return Counter(source, domains, clock)
     if units != {"watts"}:
         source.close()

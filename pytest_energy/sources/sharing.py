@@ -62,7 +62,7 @@ def share(sensors: Sensors) -> tuple[Ticket, Callable[[], None]]:
     sources = [
         SharedSource(
             channel.name,
-            isinstance(channel.source, KnowsMemory),
+            isinstance(channel.source, KnowsMemory | KnowsPower),
             [replace(d, resolution_seconds=channel.resolution_seconds) for d in channel.domains],
         )
         for channel in served
@@ -133,7 +133,10 @@ class _Borrowed:
         return answer
 
     def open(self) -> Sequence[Domain]:
-        return [replace(d, poll_seconds=min(0.05, d.resolution_seconds)) for d in self._domains]
+        return [
+            replace(domain, poll_seconds=min(0.05, domain.resolution_seconds), repeats=False)
+            for domain in self._domains
+        ]
 
     def read(self) -> Any:
         samples = self._ask("read")

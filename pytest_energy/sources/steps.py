@@ -5,7 +5,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from .. import stats
-from ..system import math
+from ..system import math, time
+from ..warning import CodedWarning
+
+_CHANGES_TO_LEARN = 3
 
 
 class SensorStep(NamedTuple):
@@ -26,6 +29,7 @@ class StepLog:
     def __init__(self, domains: Iterable[str]) -> None:
         self.steps: dict[str, list[SensorStep]] = {name: [] for name in domains}
         self.faults: dict[str, str] = {}
+        self.warnings: list[CodedWarning] = []
         self.stop: Callable[[], None] = lambda: None
 
     def count(self, after: float) -> float:
@@ -81,3 +85,17 @@ def mean_watts(steps: Sequence[SensorStep]) -> tuple[float, float]:
     bracket = stats.median([step.latest - step.earliest for step in steps])
     timing = watts * bracket / seconds / math.sqrt(len(each))
     return watts, math.hypot(stats.margin(each), timing)
+
+
+def learn_step(read: Callable[[], object], patience_seconds: float) -> float | None:
+    """The seconds between a counter's updates, where no document tells. None if too few came.
+
+    It is the longest pause seen, since a slow counter may follow each step with a small one.
+    """
+    start, value, changes = time.perf_counter(), read(), list[float]()
+    while len(changes) < _CHANGES_TO_LEARN and time.perf_counter() - start < patience_seconds:
+        time.sleep(min(0.02, max(0.001, (time.perf_counter() - start) / 100)))
+        before, value = value, read()
+        if value != before:
+            changes.append(time.perf_counter())
+    return max((b - a for a, b in pairwise(changes)), default=None)

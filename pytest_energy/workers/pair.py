@@ -65,7 +65,7 @@ class PairResult:
 
 
 def _figures(record: Record) -> dict[str, float | None]:
-    return {name: record.value(name) for name in record.metrics}
+    return {name: record.value(name) for name in (*record.metrics, "seconds")}
 
 
 class Pair:

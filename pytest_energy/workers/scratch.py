@@ -5,7 +5,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,16 @@ from ..errors import EnergyError
 from ..system import os
 from . import watchdog
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    import psutil
+
+    from ..sources.windows import Job
+else:
     import fcntl
 
 _PREFIX, _OWNER = "pytest-energy-", "owner"
 _SHOWN_LINES = 25
+_CREATE_SUSPENDED = 0x4
 
 
 class Scratch:
@@ -25,6 +31,7 @@ class Scratch:
 
     def __init__(self) -> None:
         _remove_abandoned()
+        self._endings: dict[int, Callable[[], None]] = {}
         self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
         self._owner = os.open(self.path / _OWNER, os.O_CREAT | os.O_WRONLY)
         if sys.platform != "win32":
@@ -44,12 +51,29 @@ class Scratch:
     def start(self, command: Sequence[Any] | str, **options: Any) -> "subprocess.Popen[bytes]":
         """In a group of its own, so that its children end with it. Text goes to a shell."""
         shell = isinstance(command, str)
+        if sys.platform == "win32":
+            return self._start_in_a_job(command, shell=shell, **options)
         process = subprocess.Popen(command, shell=shell, start_new_session=True, **options)
         self._tell(process.pid)
         return process
 
+    if sys.platform == "win32":
+
+        def _start_in_a_job(self, command: Any, **options: Any) -> "subprocess.Popen[bytes]":
+            """Windows ends the job when we end. Until it is in there, the process must not run."""
+            job = Job(ends_with_us=True)
+            process = subprocess.Popen(command, creationflags=_CREATE_SUSPENDED, **options)
+            try:
+                job.add(process.pid)
+                psutil.Process(process.pid).resume()
+            except BaseException:
+                process.kill()
+                raise
+            self._endings[process.pid] = job.end
+            return process
+
     def end(self, process: "subprocess.Popen[bytes]") -> None:
-        watchdog.kill_group(process.pid)
+        self._endings.pop(process.pid, partial(watchdog.kill_group, process.pid))()
         process.wait()
         self._tell(-process.pid)
 

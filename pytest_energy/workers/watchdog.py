@@ -12,10 +12,8 @@ import sys
 
 
 def kill_group(pid: int) -> None:
-    with contextlib.suppress(OSError):
-        if sys.platform == "win32":
-            os.kill(pid, signal.SIGTERM)
-        else:
+    if sys.platform != "win32":  # where job objects do this
+        with contextlib.suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
 
 

@@ -1,5 +1,6 @@
 """Joules and CPU time: of one window, and of a benchmark's rounds."""
 
+import sys
 from collections.abc import Mapping
 
 from ...results.measurement import Measurement
@@ -11,7 +12,9 @@ from ..protocol import Observation
 _HIGHEST_PROCESSOR_WATTS = 500
 _ESCAPED = CodedWarning(
     "the estimate is a lower bound: the CPU time of a process that outlives its parent (as with "
-    "a shell's `cmd &`), or that ends while SIGCHLD is ignored, is not counted; wait for it",
+    "a shell's `cmd &`), or that ends while SIGCHLD is ignored, is not counted; wait for it"
+    if sys.platform != "win32"
+    else "the estimate is a lower bound: this system does not tell child processes' CPU time",
     "children-escaped",
 )
 

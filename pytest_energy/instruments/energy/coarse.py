@@ -47,11 +47,15 @@ class StepWatcher:
         """Each domain's mean power between two moments, as the energy of one second."""
         found = {}
         for channel, log in self._logs.items():
-            for name, steps in log.steps.items():
+            warnings += log.warnings
+            for domain in channel.domains:
+                steps = log.steps[name := domain.name]
                 inside = [s for s in steps if s.earliest >= after and s.latest <= before]
                 del inside[: channel.lag]
                 if name in log.faults or len(inside) < 2:
                     found[name] = _unknown(channel, log, name, warnings)
+                elif inside[0].joules == inside[-1].joules and not domain.may_rest:
+                    found[name] = channel.standing_still(domain, warnings)
                 else:
                     found[name] = channel.reading(*mean_watts(inside))
         return found
@@ -65,11 +69,14 @@ class StepWatcher:
         self.wait(1, end + _TAIL_SECONDS)
         found = {}
         for channel, log in self._logs.items():
-            for name, live in log.steps.items():
-                steps = list(live)
+            warnings += log.warnings
+            for domain in channel.domains:
+                steps = list(log.steps[name := domain.name])
                 idle = [step for step in steps if step.latest <= start]
                 if name in log.faults or len(idle) < 2 or steps[-1].earliest < end:
                     found[name] = _unknown(channel, log, name, warnings)
+                elif steps[0].joules == steps[-1].joules and not domain.may_rest:
+                    found[name] = channel.standing_still(domain, warnings)
                 else:
                     found[name] = channel.reading(*_burst(steps, len(idle), end - start))
         return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ...sources.estimate import Estimate
 from ...sources.protocol import Reading
 from ...sources.sensors import Sensors
 from ...system import math
@@ -44,8 +45,8 @@ def net_joules(
     for channel in sensors.channels:
         for name in (domain.name for domain in channel.domains):
             joules, watts = domains[name].joules, idle.get(name)
-            if joules is not None and channel.provenance == "estimated":
-                net[name] = joules * (1 - channel.idle_share)
+            if joules is not None and isinstance(channel, Estimate):
+                net[name] = channel.above_idle(joules, seconds)
             elif joules is not None and watts is not None:
                 net[name] = joules - watts * seconds
     return sensors.total(net)

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 
 from ... import stats
 from ...results.metrics import JOULES
-from ...sources.channel import standing_still
 from ...sources.protocol import Reading
 from ...system import math
 from ...warning import CodedWarning
@@ -31,14 +30,15 @@ class EnergyOfRounds(Instrument):
         self._watching: tuple[StepWatcher, int, float] | None = None
         self._busy_seconds = self._setup_share = 0.0
         self._warnings: list[CodedWarning] = []
-        self._escaped = False
+        self._escaped = self._on_tick = False
+        self._own_seconds = self._machine_seconds = 0.0
 
     def start(self) -> None:
-        self._start = self._sensors.start(self._sensors.fine)
+        self._start = self._sensors.start(self._sensors.fine, on_tick=self._on_tick)
 
     def stop(self) -> Observation:
         sensors = self._sensors
-        end = sensors.end(sensors.fine)
+        end = sensors.end(sensors.fine, on_tick=self._on_tick)
         warnings: list[CodedWarning] = []
         seconds, cpu_seconds, domains = sensors.between(sensors.fine, self._start, end, warnings)
         self._busy_seconds += seconds
@@ -53,10 +53,11 @@ class EnergyOfRounds(Instrument):
     @contextlib.contextmanager
     def during(self, stage: Stage, turn: Turn) -> Iterator[None]:
         sensors = self._sensors
+        self._on_tick = stage != "warm-up"
         if stage != "turn" and (stage != "setups" or self._setup_share < _NEGLIGIBLE_SETUP_SHARE):
             yield
             return
-        escapes_before = escapes(sensors)
+        escapes_before, busy_before = escapes(sensors), sensors.own_share.start()
         with StepWatcher(sensors) as watcher:
             self._busy_seconds, start = 0.0, sensors.clock.now()
             self._watching = watcher, turn.steps, start
@@ -68,6 +69,9 @@ class EnergyOfRounds(Instrument):
             self._turn_watts[-1] = {n: _without_setup(both[n], watts[n], share) for n in both}
             return
         self._escaped |= escapes(sensors) != escapes_before
+        if busy := sensors.own_share.since(busy_before, end - start):
+            self._own_seconds += busy[0]
+            self._machine_seconds += busy[1]
         self._turn_watts.append(watts)
         self._setup_share = 1 - self._busy_seconds / (end - start) if watts else 0.0
 
@@ -95,14 +99,18 @@ class EnergyOfRounds(Instrument):
                 if channel.too_short(seconds):
                     text = f"the run was too short for {channel.name}: raise min_time"
                     warnings.append(CodedWarning(text, "too-short"))
-                elif not joules and domain.counted:
-                    warnings.append(standing_still(name))
+            if not joules and channel.provenance == "measured" and not domain.may_rest:
+                domains[name] = channel.standing_still(domain, warnings)
+                continue
             spread = stats.margin(stats.batch_means(values))
             domains[name] = channel.reading(joules, math.hypot(spread, doubt))
         seen = observed(sensors, domains, warnings, self._escaped)
         seen.values["cpu_seconds"] = per_call(rounds, "cpu_seconds")
         if seen.values["joules"] is not None:
             seen.values["round_joules"] = [sensors.total(row) for row in rows]
+        if self._machine_seconds:
+            busy = self._own_seconds, self._machine_seconds
+            seen.values["own_joules"] = sensors.own_share.joules(busy, domains)
         if self._idle is not None:
             seen.values["net_joules"] = net_joules(sensors, self._idle, domains, seconds / calls)
         return seen

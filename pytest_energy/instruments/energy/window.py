@@ -24,18 +24,22 @@ class EnergyOfWindow(Instrument):
             self._watcher.settle_in()
         self._channels = sensors.fine if setting.settle else sensors.channels
         self._escapes = escapes(sensors)
-        self._start = sensors.start(self._channels, setting.quick)
+        self._busy = sensors.own_share.start()
+        self._start = sensors.start(self._channels, setting.quick, setting.on_tick)
 
     def stop(self) -> Observation:
         sensors = self.setting.sensors
-        end = sensors.end(self._channels, self.setting.quick)
+        end = sensors.end(self._channels, self.setting.quick, self.setting.on_tick)
         warnings: list[CodedWarning] = []
         seconds, cpu_seconds, domains = sensors.between(self._channels, self._start, end, warnings)
+        busy = sensors.own_share.since(self._busy, seconds)
         if self._watcher:
             with self._watcher:
                 domains |= self._watcher.settle_out(self._start[0], end[0], warnings)
         seen = observed(sensors, domains, warnings, escapes(sensors) != self._escapes)
         seen.values["seconds"], seen.values["cpu_seconds"] = seconds, cpu_seconds
+        if busy:
+            seen.values["own_joules"] = sensors.own_share.joules(busy, domains)
         if self._idle is not None:
             from .idle import net_joules
 

@@ -51,7 +51,7 @@ class Memory(Instrument):
             _lower_bound(seen, MEMORY, "memory of child processes is sampled")
         elif not self._tracker.own.exact:
             # No window held more than the process ever has.
-            room = (gauges.lifetime_peak() or 0) - watch.entry - watch.growth
+            room = gauges.lifetime_peak() - watch.entry - watch.growth
             _lower_bound(seen, MEMORY, "peak memory is sampled on this system", max(0, room))
         if torch_cuda():
             seen.values[GPU_MEMORY.name] = watch.torch_growth

@@ -6,15 +6,16 @@ import sys
 from ...sources.processes import descendants, may_have_children, private_bytes, resident_bytes
 from ...system import os, read_file, resource, time
 
+MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
-def lifetime_peak(of_children: bool = False) -> int | None:
-    """The kernel's record of the most that this process, or its largest ended child, has held."""
+
+def lifetime_peak() -> int:
+    """The kernel's record of the most that this process has held."""
     if sys.platform == "win32":
         import psutil
 
-        return None if of_children else psutil.Process().memory_info().peak_wset
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN if of_children else resource.RUSAGE_SELF)
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return int(psutil.Process().memory_info().peak_wset)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * MAXRSS_BYTES
 
 
 class ResidentSize:
@@ -45,14 +46,14 @@ class HighWaterMark(ResidentSize):
         self._open()
         self.reset()
         # getrusage is the cheap way to the mark, but never shows less than a parent once held.
-        self._floor = lifetime_peak() or 0
+        self._floor = lifetime_peak()
 
     def _open(self) -> None:
         self._file = os.open("/proc/self/clear_refs", os.O_WRONLY)
         self._identity = os.fstat(self._file)[1:3]
 
     def peak(self) -> int:
-        peak = lifetime_peak() or 0
+        peak = lifetime_peak()
         return peak if peak > self._floor else self.read()[1]
 
     def read(self) -> tuple[int, int]:
@@ -75,7 +76,7 @@ class HighWaterMark(ResidentSize):
 def own_gauge() -> ResidentSize:
     # Sandboxed kernels lack the file, or the line.
     with contextlib.suppress(OSError, ValueError):
-        return HighWaterMark()
+        return HighWaterMark() if sys.platform == "linux" else ResidentSize()
     return ResidentSize()
 
 

@@ -1,0 +1,52 @@
+"""Fit the estimate on a machine that has a sensor or a meter, for its twins that have none."""
+
+import argparse
+from pathlib import Path
+
+from ..errors import EnergyError
+from ..measuring.calibration import fitted_domains, measure_loads
+from ..process import this_process
+from ..results.file import check_writable, write_atomically
+from ..sources import terms
+from ..sources.estimate import Terms, twin_name
+from ..sources.settings import interval_seconds
+from ..units import format_si
+
+_LARGEST_ERROR = 0.1
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=True, help="for estimate:FILE")
+    parser.add_argument("--source", action="append", help="as in measure(); repeatable")
+    parser.add_argument(
+        "--seconds", type=interval_seconds, default=4.0, help="of each of four loads (default: 4)"
+    )
+
+
+def execute(options: argparse.Namespace) -> int:
+    check_writable(options.output)
+    if options.output.exists() and options.output.stat().st_size:
+        try:
+            terms.read(options.output)
+        except EnergyError:
+            raise EnergyError(f"{options.output} exists, and is no calibration") from None
+    sensors = this_process().pool.sensors(options.source)
+    domains, runs = fitted_domains(sensors), []
+    for run in measure_loads(sensors, options.seconds):
+        runs.append(run)
+        watts = format_si(run.joules / run.seconds, "W")
+        print(f"{run.cpu_seconds / run.seconds:5.1f} busy CPUs: {watts}", flush=True)
+    fitted = Terms(*(float(f"{watts:.4g}") for watts in terms.fit(runs)))
+    worst = max(abs(terms.error(fitted, run)) for run in runs)
+    write_atomically(options.output, terms.to_json(fitted, twin_name(), domains, runs))
+    print(
+        f"{' + '.join(domains)} = {fitted.wall_watts:g} W while any CPU is busy + "
+        f"{fitted.cpu_watts:g} W for each, within {worst:.1%}"
+    )
+    if worst > _LARGEST_ERROR:
+        print("warning: equal loads drew unequal power; stop other programs, and calibrate again")
+    busy = [run.cpu_seconds / run.seconds for run in runs]
+    if max(busy) < 1.3 * min(busy):
+        print("warning: no more than one CPU could be kept busy, so the terms were not told apart")
+    print(f"On its twins, name the source estimate:{options.output}")
+    return 0

@@ -1,0 +1,191 @@
+"""Linux's hardware monitors: AMD and Intel GPUs, Jetson's rails, Grace and ACPI power meters.
+
+A device is known by its driver's name and its labels, since the numbers change from boot to boot.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from os.path import realpath
+from typing import Any, NamedTuple
+
+from ..errors import SourceError, SourceMissing
+from ..system import os, read_file
+from ..warning import CodedWarning
+from .kinds import kind_of, outermost
+from .protocol import Domain, Sample
+from .settings import Settings
+from .sysfs import entries, exists, number_in, text_in
+
+HWMON = "/sys/class/hwmon"
+_KINDS = ("cpu", "gpu", "module", "system")
+_POLL_SECONDS = 0.1
+_HIGHEST_SERVER_WATTS = 25_000
+"""Firmware reports an error as 2³² mW."""
+_INTEGRATED_GRAPHICS = 2
+"""From this format on, amdgpu's table of metrics is that of an APU."""
+
+JETSON_TOTALS = (
+    ("VDD_IN", "VDD_MUX"),  # TX1 and TX2
+    ("VDD_IN",),  # Xavier NX, Orin NX and Orin Nano
+    ("POM_5V_IN",),  # Nano
+    ("VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"),  # AGX Orin
+    ("GPU", "CPU", "SOC", "CV", "VDDRQ", "SYS5V"),  # AGX Xavier
+)
+"""The rails that add up to each module. Its others lie inside these."""
+
+
+class _Found(NamedTuple):
+    kind: str
+    read: Callable[[], float | None]
+    details: dict[str, Any]
+    """Further arguments of its `Domain`."""
+    files: str
+
+
+def _millionths(path: str) -> float | None:
+    value = number_in(path)
+    return None if value is None else value / 1e6
+
+
+def _card(folder: str, driver: str) -> dict[str, Any]:
+    limits = (_millionths(f"{folder}/power1_{name}") for name in ("cap_max", "rated_max"))
+    model = f"{driver} {text_in(f'{folder}/device/device')}".strip()
+    return {"device": model, "max_watts": next(filter(None, limits), None)}
+
+
+def _amd_gpu(folder: str) -> Iterator[_Found]:
+    files = [f"{folder}/power1_{name}" for name in ("average", "input")]
+    if not (files := list(filter(exists, files))):
+        return  # the second die of an MI250, which the first reports for
+    file = next((each for each in files if number_in(each) is not None), files[0])
+    try:
+        is_apu = read_file(f"{folder}/device/gpu_metrics")[2] >= _INTEGRATED_GRAPHICS
+    except (OSError, IndexError):
+        is_apu = text_in(f"{folder}/in1_label") == "vddnb"  # only an APU has a north bridge
+
+    def watts() -> float | None:
+        # Reading would wake a sleeping card, or fail.
+        asleep = text_in(f"{folder}/device/power/runtime_status") == "suspended"
+        return 0.0 if asleep and not is_apu else _millionths(file)
+
+    details = {**_card(folder, "amdgpu"), "may_rest": not is_apu}
+    yield _Found("apu" if is_apu else "gpu", watts, details, file)
+
+
+def _intel_gpu(folder: str) -> Iterator[_Found]:
+    """The first counter is the card's, and the second that of its chip alone."""
+    files = [f"{folder}/energy{number}_input" for number in (1, 2)]
+    if file := next(filter(exists, files), None):
+        details = {**_card(folder, text_in(f"{folder}/name")), "unit": "joules"}
+        yield _Found("gpu", partial(_millionths, file), details, file)
+
+
+def _acpi_meter(folder: str) -> Iterator[_Found]:
+    """Grace names each of its meters. Any other is taken to be that of the whole server."""
+    if not exists(file := f"{folder}/power1_average"):
+        return
+    label = text_in(f"{folder}/power1_oem_info")
+    kind = {"Module": "module", "Grace": "cpu"}.get(label.split(" ")[0])
+    if kind is None and " Power Socket " in label:
+        return  # a part of Grace
+    seconds = (number_in(f"{folder}/power1_average_interval") or 1000) / 1000
+    details = {"resolution_seconds": seconds, "max_watts": _HIGHEST_SERVER_WATTS}
+    yield _Found(kind or "system", partial(_millionths, file), details, file)
+
+
+def _jetson(folders: list[str]) -> Iterator[_Found]:
+    """A module's rails may be spread over two chips. Channels above 3 are shunts and sums."""
+    rails = {text_in(f"{f}/in{n}_label"): (f, n) for f in folders for n in (1, 2, 3)}
+    if not (total := next((each for each in JETSON_TOTALS if set(each) <= rails.keys()), None)):
+        return
+
+    def watts() -> float | None:
+        microwatts = 0.0
+        for folder, n in map(rails.__getitem__, total):
+            volts, amps = (number_in(f"{folder}/{name}{n}_input") for name in ("in", "curr"))
+            if volts is None or amps is None:
+                return None
+            microwatts += volts * amps  # both are in thousandths
+        return microwatts / 1e6
+
+    seconds = max((number_in(f"{folder}/update_interval") or 0) / 1000 for folder in folders)
+    details = {"device": "Jetson", "resolution_seconds": max(seconds, _POLL_SECONDS / 2)}
+    yield _Found("module", watts, {**details, "max_watts": 150}, f"{folders[0]}/curr*_input")
+
+
+_DRIVERS = {"amdgpu": _amd_gpu, "i915": _intel_gpu, "xe": _intel_gpu, "power_meter": _acpi_meter}
+
+
+def _find(root: str) -> list[_Found]:
+    found, jetson = list[_Found](), []
+    for entry in sorted(entries(root), key=lambda each: realpath(f"{each}/device")):
+        # Older drivers keep their files in the device's folder.
+        folder = entry if exists(f"{entry}/power1_average") else f"{entry}/device"
+        driver = text_in(f"{entry}/name") or text_in(f"{entry}/device/name")
+        if driver == "ina3221":
+            jetson.append(entry)
+        elif driver in _DRIVERS:
+            found += _DRIVERS[driver](folder if driver == "power_meter" else entry)
+    return [*found, *_jetson(jetson)]
+
+
+class Monitor:
+    """One domain of one device."""
+
+    name = "hwmon"
+
+    def __init__(self, name: str, found: _Found) -> None:
+        self._found, self.notes = found, list[CodedWarning]()
+        usual: dict[str, Any] = {"unit": "watts", "resolution_seconds": _POLL_SECONDS}
+        details = usual | found.details
+        self.domain = Domain(name, poll_seconds=min(1, details["resolution_seconds"]), **details)
+
+    def open(self) -> list[Domain]:
+        return [self.domain]
+
+    def read(self) -> list[Sample]:
+        return [Sample(self.domain.name, self._found.read())]
+
+    def close(self) -> None:
+        """Its files are open only while they are read."""
+
+
+def _kinds(text: str) -> list[str]:
+    if not set(kinds := text.split(",")) <= set(_KINDS):
+        raise ValueError(f"the kinds are {', '.join(_KINDS)}")
+    return [*kinds, "apu"] if "cpu" in kinds else kinds
+
+
+def devices(target: str = "") -> list[Monitor]:
+    """The devices in the folder that the target names, or in the system's."""
+    settings = Settings("hwmon", target, ("only",))
+    root, wanted = settings.place or HWMON, settings.get("only", _kinds, [*_KINDS, "apu"])
+    monitors: list[Monitor] = []
+    problems = []
+    for found in (each for each in _find(root) if each.kind in wanted):
+        if found.read() is None:
+            refused = exists(found.files) and not os.access(found.files, os.R_OK)
+            problems.append(f"{found.files} {'needs root' if refused else 'cannot be read'}")
+            continue
+        number = sum(kind_of(each.domain.name) == found.kind for each in monitors)
+        # NVML and RAPL number their own.
+        name = f"{found.kind}:{'hwmon' if found.kind in ('cpu', 'gpu') else ''}{number}"
+        monitors.append(Monitor(name, found))
+    if not monitors:
+        if problems:
+            raise SourceError(f"hwmon: {'; '.join(problems)}")
+        raise SourceMissing(
+            f"hwmon: {root} has no AMD or Intel GPU, Jetson module or ACPI power meter"
+        )
+    # A server may have a meter for the whole and others for its supplies, with no word of which.
+    if len(systems := [m for m in monitors if kind_of(m.domain.name) == "system"]) > 1:
+        raise SourceError(
+            f"hwmon: {len(systems)} ACPI power meters may overlap. Leave them out with "
+            "?only=cpu,gpu,module, or name a folder that links to one of them"
+        )
+    counted = outermost(each.domain.name for each in monitors)
+    next(each for each in monitors if each.domain.name in counted).notes += [
+        CodedWarning(f"hwmon: {problem}, so that device is not in the figure", "source-unusable")
+        for problem in problems
+    ]
+    return monitors
