@@ -20,8 +20,8 @@ counts: install
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
-test-windows: install
-	PYTHON=$(BIN)/python .ci/windows $(ARGS)
+test-windows:
+	PYTHON=$(PYTHON) .ci/windows $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

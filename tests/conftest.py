@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from simulators import RANGE_JOULES, Powercap, VirtualClock, nvml_driver
+from simulators import Powercap, VirtualClock, nvml_driver
 
 from pytest_energy import close_sources
 from pytest_energy.sources.pool import SourcePool
@@ -62,7 +62,7 @@ class Project:
 
     def __init__(self, pytester, powercap):
         self.pytester, self.path = pytester, pytester.path
-        self.powercap = powercap.zone("intel-rapl:0", "package-0")
+        self.powercap = powercap.zone("intel-rapl:0", "package-0", wrap=1e12)  # it never wraps
         self.write(
             "load.py",
             f"""
@@ -76,7 +76,7 @@ class Project:
                 posix.lseek(counter, 0, 0)
                 value = int(posix.read(counter, 32)) + round(joules * 1e6)
                 posix.lseek(counter, 0, 0)
-                posix.write(counter, b"%020d" % (value % {round(RANGE_JOULES * 1e6)}))
+                posix.write(counter, b"%020d" % value)
 
             def hold(megabytes):
                 return len(b"x" * (megabytes * 10**6))
@@ -126,6 +126,7 @@ def site(tmp_path, monkeypatch):
 def project(pytester, powercap, monkeypatch):
     # Loading every installed plugin would triple the time of each run.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_PLUGINS", "mighty_processor")
     monkeypatch.setenv("PYTHONIOENCODING", "utf-8")  # as pytester reads it
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     return Project(pytester, powercap)

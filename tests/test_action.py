@@ -259,11 +259,12 @@ def test_the_history_follows_the_commits_and_survives_a_race(project, runner, ac
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
-def test_the_example_workflow_passes_actionlint(tmp_path):
+def test_the_workflows_pass_actionlint(tmp_path):
     workflow = (ROOT / "examples/github-workflow.yml").read_text()
     files = {
         "action.yml": (ROOT / "action.yml").read_text(),
         ".github/workflows/example.yml": workflow,
+        ".github/workflows/tests.yml": (ROOT / ".github/workflows/tests.yml").read_text(),
         # With a local action, it checks the action's own file and inputs too.
         ".github/workflows/local.yml": workflow.replace("OWNER/pytest-energy@main", "./"),
     }

@@ -5,7 +5,8 @@ import pytest
 REPORT = "--energy-report=out.json"
 
 
-def test_off_means_off(project):
+def test_off_means_off(project, monkeypatch):
+    monkeypatch.delenv("PYTEST_PLUGINS")
     project.tests("""
         import sys
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal
 
 from ..frozen import Frozen
 from ..results.metrics import Metric
@@ -86,7 +86,7 @@ class Turn(Frozen):
     """The metrics that need no more passes."""
 
 
-class Instrument(Protocol):
+class Instrument:
     """A kind of figure. Subclass it, give `metrics`, `start` and `stop`, and register the class.
 
     >>> @register_instrument

@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -110,6 +111,7 @@ class _Counter(TorchDispatchMode):
 
     def __init__(self, counts: Counts, scopes: Scopes) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+        _accept_higher_order_operators()
         self._counts, self._scopes = counts, scopes
         self._alive: dict[int, _Allocation] = {}
         self._level = 0
@@ -183,6 +185,18 @@ class _Counter(TorchDispatchMode):
 
     def _free(self, key: int) -> None:
         self._level -= self._alive.pop(key).size
+
+
+def _accept_higher_order_operators() -> None:
+    """Before torch 2.9, each such operator has to be told of each mode."""
+    if not hasattr(TorchDispatchMode, "supports_higher_order_operators"):
+        for operator in torch._ops._higher_order_ops.values():
+            if _Counter not in operator.python_key_table:
+                operator.py_impl(_Counter)(partial(_hand_over, operator))
+
+
+def _hand_over(operator: Any, mode: _Counter, *args: Any, **kwargs: Any) -> Any:
+    return mode.__torch_dispatch__(operator, (), args, kwargs)
 
 
 def _tally(tallies: dict[str, Tally], name: str) -> Tally:

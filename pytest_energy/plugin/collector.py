@@ -143,8 +143,8 @@ class Collector:
 
     def _save(self, passed: Sequence[Record]) -> None:
         assert self._options.save
-        # An unknown figure must not replace a known one.
-        records = tuple(record for record in passed if record.figures.joules is not None)
+        # Counts hold whatever the sensor did.
+        records = tuple(r for r in passed if r.figures.joules is not None or r.counts)
         try:
             if records:
                 merge_into(self._options.save, Results(self._machines, records))

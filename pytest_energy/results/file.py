@@ -57,6 +57,8 @@ class Results:
                 kept = {name: value for name, value in others.items() if name not in PROFILES}
                 record = replace(record, figures=record.figures.figures(others=kept))
             if old := records.get(record.key):
+                if record.figures.joules is None and old.figures.joules is not None:
+                    continue  # an unknown figure must not replace a known one
                 entry = old.history_entry()
                 # A resumed run saves again what its first part had saved.
                 again = entry["time"] and entry == record.history_entry()

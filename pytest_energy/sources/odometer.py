@@ -6,7 +6,7 @@ from .kinds import highest_watts
 from .protocol import Domain
 
 _LATE_SECONDS, _LATE_STEPS = 1.0, 3
-"""A counter may hand over this much of the past in one step."""
+"""A counter may be this late with a step, and then hand over twice as much of the past."""
 _LIVELY_READS = 3
 
 Position = tuple[float, int, float]
@@ -68,7 +68,7 @@ class Odometer:
                 "its counter went down: it was reset, or its range is not known (for RAPL, make "
                 "max_energy_range_uj readable)"
             )
-        elif joules > self._highest_watts * (seconds + self.patience):
+        elif joules > self._highest_watts * (seconds + 2 * self.patience):
             self._break(
                 f"its counter was reset or jumped: {format_joules(joules)} in "
                 f"{format_seconds(seconds)} is more than the device can draw"
