@@ -167,12 +167,20 @@ def test_half_a_line_is_not_joined_to_the_next(plug):
         ("", "Sun: 800 W/m2", []),
         (r"?pattern=P=([\d.]+)", "P=618 mW", [0.618]),
         ("?field=1", "230,1;41,5;0,2", [41.5]),
+        ("", "1 234.5 mW", [1.2345]),
+        ("", "Power: 1,234.5 mW", [1.2345]),
+        ("", "41,5 W", [41.5]),
+        ("", "CH 1 234.5 mW", [None]),
+        ("", "5000 234.5 mW", [0.2345]),
+        ("", "12:00:01 234.5 mW", [0.2345]),
+        ("", "1,234 W", [None]),
+        ("?decimal=,", "1,234 W", [1.234]),
         ("?field=1", "12 7.5W 3", [7.5]),
         ("?field=1&fields=3", "12;7.5", [None]),
     ],
 )
 def test_lines(options, line, watts):
-    assert Lines(f"port{options}").parse(line) == watts
+    assert Lines(f"port{options}").parse(line) == pytest.approx(watts)
 
 
 def test_lines_of_two_channels_are_not_averaged():

@@ -1,24 +1,30 @@
 """Say what a meter's log holds: columns, span, rate, gaps and energy."""
 
 import argparse
+import re
 from pathlib import Path
 
 from ..figures import check_figure_path
+from ..logs.formats import FORMATS, TABLE
 from ..logs.log import PowerLog
 from ..logs.options import PARSERS, parse_log_options
 from ..logs.reading import read_log
+from ..logs.samples import MEANINGS
 from ..reports.totals import kwh
 from ..tables import align
 from ..units import format_seconds, format_si
 
 _LISTED_GAPS = 20
-_KINDS = {"power": "power", "counter": "a cumulative counter", "interval": "energy per interval"}
 _OPTIONS = (
-    ("--column", "NAME", "the column of power or energy, by name or by number from 0"),
+    ("--format", "NAME", f"if it is not recognised: {', '.join([TABLE, *FORMATS])}"),
+    ("--encoding", "NAME", "such as cp1252, if the text comes out garbled"),
+    ("--column", "NAME", "the column of power or energy, by name or by number from 0; or V*A"),
     ("--unit", "UNIT", "its unit, such as mW or kWh"),
     ("--kind", "KIND", "for energy: counter or interval"),
     ("--decimal", "MARK", "the decimal mark: . or ,"),
     ("--time-column", "NAME", "the column of times"),
+    ("--time-unit", "UNIT", "of times that are plain numbers, such as ms"),
+    ("--interval", "SECONDS", "between the rows of a tool that writes no times"),
     ("--timezone", "ZONE", "such as Europe/Amsterdam or +01:00 (default: this machine's)"),
     ("--offset", "SECONDS", "add this to the log's times, as in --offset=-1h"),
     ("--origin", "WHEN", "when a log without dates began"),
@@ -58,7 +64,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _energy(joules: float, seconds: float) -> str:
     watts = f", {format_si(joules / seconds, 'W')} on average" if seconds else ""
-    return f"{joules:,.1f} J = {kwh(joules):.4g} kWh{watts}"
+    if joules >= 1:
+        text = f"{round(joules, 1 if joules >= 10 else 2):,} J"
+    else:
+        text = re.sub(r"\.0+ ", " ", format_si(joules, "J"))
+    return f"{text} = {kwh(joules):.4g} kWh{watts}"
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -68,13 +78,16 @@ def execute(options: argparse.Namespace) -> int:
     first, last = log.times[0], log.times[-1]
     holes = [gap for gap in log.gaps if not gap.bridged]
     rows = [
+        ("format", FORMATS[log.format].title if log.format in FORMATS else "a plain table"),
         ("time", log.time_column),
-        ("values", f"{log.column}: {_KINDS[log.kind]}, in {log.unit}"),
+        ("values", f"{log.column}: {MEANINGS[log.meaning]}, in {log.unit}"),
         ("span", f"{log.show(first)} to {log.show(last)} ({format_seconds(last - first)})"),
         ("rate", f"{log.rows:,} samples, one every {format_seconds(log.interval)}"),
         (
             "gaps",
-            f"{len(log.gaps):,}; {len(holes):,} over {format_seconds(log.max_gap)}, not bridged",
+            f"{len(log.gaps):,}; {len(holes):,} over {format_seconds(log.max_gap)}, not bridged"
+            if log.gaps
+            else "none",
         ),
     ]
     longest = sorted(log.gaps, key=lambda gap: gap.start - gap.end)[:_LISTED_GAPS]

@@ -12,9 +12,11 @@ from typing import Literal, NamedTuple
 
 from .. import stats
 from ..errors import PowerLogError
+from ..sources.protocol import Provenance
 from ..units import format_seconds
 from ..warning import CodedWarning
 from .options import Kind
+from .samples import Meaning
 from .timeline import Anchor
 from .zones import DAY, YEARS, to_datetime, to_epoch, to_wall
 
@@ -54,7 +56,7 @@ class PowerLog:
         log = read_power_log("meter.csv", timezone="Europe/Amsterdam")
         print(log.joules("2024-06-03 11:36", "2024-06-03 11:42"), log.warnings)
 
-    `column`, `unit` and `kind` say how it was read, and `warnings` what had to be assumed.
+    `format`, `column`, `unit` and `meaning` say how it was read, and `warnings` what was assumed.
     `interval` is the usual seconds between rows. Its axis is the seconds that `times` holds.
     """
 
@@ -79,6 +81,9 @@ class PowerLog:
     samples: "array[float] | None" = field(repr=False)
     """Watts, in a log of power."""
     zone_is_known: bool = field(default=True, repr=False)
+    format: str = "table"
+    meaning: Meaning = "sample"
+    provenance: Provenance = "measured"
 
     @property
     def start(self) -> datetime | None:

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from ..errors import PowerLogError
 from ..warning import CodedWarning
 
-_CELL = re.compile(
-    r"\s*([-+−]?[.,]?\d(?:[\d.,'’]|\s(?=\d{3}))*(?:[eE][-+]?\d+)?)\s*([^\W\d]+|%)?\s*"
-)
+NUMBER = r"[-+−]?(?:[1-9]\d{0,2}(?:[^\S\t]\d{3})+(?!\d)|[.,]?\d)[\d.,'’]*(?:[eE][-+]?\d+)?"
+_CELL = re.compile(rf"\s*({NUMBER})\s*([^\W\d]+|%)?\s*")
 _GROUPING = re.compile(r"['’\s]")
 _EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _OTHER = {".": ",", ",": "."}
@@ -78,7 +77,7 @@ class Numbers:
             text = f"{digits} is read with a decimal comma; decimal= changes that"
             self.assumed.append(CodedWarning(text, "decimal-assumed"))
             return ","
-        if (self._delimiter, digits[-4]) == (",", "."):
+        if self._delimiter in ", |" and digits[-4] == ".":
             return "."
         raise PowerLogError(
             f"{digits!r} may be {digits[:-4]}.{digits[-3:]} with decimals, or "

@@ -12,6 +12,8 @@ from .zones import YEARS, parse_zone
 
 Kind = Literal["power", "counter", "interval"]
 
+TIME_UNITS = {"ns": 1e-9, "us": 1e-6, **SECONDS, "days": 86400.0}
+
 
 @dataclass(frozen=True)
 class LogOptions:
@@ -26,6 +28,10 @@ class LogOptions:
     time_column: str | int | None = None
     origin: datetime | None = None
     where: Mapping[str, str] = field(default_factory=dict)
+    format: str | None = None
+    encoding: str | None = None
+    interval: float | None = None
+    time_unit: str | None = None
 
 
 def _one_of(*allowed: str) -> Callable[[Any], str]:
@@ -54,6 +60,20 @@ def _offset(value: Any) -> float:
     if seconds > 4e9:
         raise ValueError(f"{value!r} is over a century")
     return -seconds if text.startswith("-") else seconds
+
+
+def _interval(value: Any) -> float:
+    if not 0 < (seconds := _duration(value)) < 1e7:
+        raise ValueError(f"{value!r} is not a time between two rows")
+    return seconds
+
+
+def _encoding(value: Any) -> str:
+    try:
+        "a".encode(str(value))
+    except LookupError:
+        raise ValueError(f"{value!r} is not an encoding such as utf-8 or cp1252") from None
+    return str(value)
 
 
 def _origin(value: date | str) -> datetime:
@@ -86,6 +106,10 @@ PARSERS: dict[str, Callable[[Any], Any]] = {
     "time_column": lambda value: value,
     "origin": _origin,
     "where": _where,
+    "format": str,
+    "encoding": _encoding,
+    "interval": _interval,
+    "time_unit": _one_of(*TIME_UNITS),
 }
 
 

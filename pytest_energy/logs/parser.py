@@ -1,87 +1,129 @@
-"""Rows to samples, once the columns have been understood."""
+"""The reader of plain tables: rows to samples, once the columns have been understood."""
 
-import contextlib
 import math
 from array import array
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from dataclasses import replace
+from itertools import compress
 from typing import TextIO
 
 from ..errors import PowerLogError
-from ..units import JOULES, WATTS
+from ..units import WATTS
 from ..warning import CodedWarning
-from .columns import check_one_device, find_column
-from .options import Kind, LogOptions
+from .cells import Row
+from .clock_columns import find_clock
+from .columns import find_column
+from .devices import ANY, DeviceWatch
+from .options import LogOptions
+from .samples import Meaning, Samples
 from .series import kind_of_energy
-from .table import Row, find_table, open_text
+from .table import find_table
 from .timeline import Timeline
 
 _HIGHEST = 1e30
 """Instruments log 9.9e37 for no data, and PTDaemon −1 and −2 for its errors."""
 
 
-@contextlib.contextmanager
-def opened(path: Path) -> Iterator[TextIO]:
-    """Errors in the block get the file's name."""
-    try:
-        with open_text(path) as file:
-            yield file
-    except PowerLogError as error:
-        raise PowerLogError(f"{path}: {error}") from None
-    except OSError as error:
-        raise PowerLogError(f"{path} cannot be read: {error.strerror}") from error
-
-
 class Parser:
     def __init__(self, file: TextIO, options: LogOptions) -> None:
         self.notes: list[CodedWarning] = []
         self.skipped = 0
-        self.table = table = find_table(file)
-        self._options = options
-        self._where = [(table.find(name), text.strip()) for name, text in options.where.items()]
-        every_row = (rows for rows, _ in table.blocks(file))
-        self.timeline = Timeline(table, options, every_row, self.notes)
-        check_one_device(table, self.timeline.indices, self._where)
-        self.column = find_column(table, self.timeline.indices, options, self.notes)
+        self._options, table = options, find_table(file)
+        where = {table.find(name): text.strip() for name, text in options.where.items()}
+        self._where = {index: text for index, text in where.items() if text != ANY}
+        self.table = table = replace(table, sample=self._chosen(table.sample) or table.sample)
+        self._clock = clock = find_clock(table, options)
+        every_cell = (
+            c for _, text in table.blocks(file) for c in clock.cells(table.parse(text)[0])
+        )
+        sample = clock.cells(table.sample)
+        self.timeline = Timeline(
+            clock.name, sample, every_cell, clock.hints(table), options, self.notes
+        )
+        self.column = find_column(table, clock.indices, options, self.notes)
         if options.kind and (options.kind == "power") != (self.column.unit in WATTS):
             raise PowerLogError(f"kind={options.kind!r} does not fit the unit {self.column.unit}")
+        self._taken = {*clock.indices, *self.column.factors, *where}
 
-    def samples(
-        self, blocks: Iterable[tuple[list[Row], int]]
-    ) -> tuple["array[float]", "array[float]"]:
-        """Times as `Timeline.read` gives them, and watts or joules."""
-        all_times, all_values = array("d"), array("d")
-        index, scale = self.column.index, {**WATTS, **JOULES}[self.column.unit]
-        for rows, lines in blocks:
-            for column, text in self._where:
-                lines -= len(rows)
-                rows = [row for row in rows if row[column].strip() == text]
-                lines += len(rows)
-            times = self.timeline.read(rows)
-            if not math.isfinite(sum(times)):
-                self._check_headers(rows)
-                blank = sum(not "".join(row).strip() for row in rows)
-                rows = [row for row, time in zip(rows, times, strict=True) if math.isfinite(time)]
-                times, lines = list(filter(math.isfinite, times)), lines - blank
-            values = self.column.read([row[index] for row in rows]) if rows else []
-            if values and not (sum(values) < _HIGHEST and min(values) >= 0):
-                times = [t for t, value in zip(times, values, strict=True) if 0 <= value < _HIGHEST]
-                values = [value for value in values if 0 <= value < _HIGHEST]
-            self.skipped += max(0, lines - len(values))
-            all_times.fromlist(times)
-            all_values.fromlist(values if scale == 1 else [value * scale for value in values])
-        return all_times, all_values
+    def _chosen(self, rows: list[Row]) -> list[Row]:
+        for index, text in self._where.items():
+            rows = [row for row in rows if row[index].strip() == text]
+        return rows
+
+    def parse(self, text: str) -> tuple[list[float], list[float], list[Row]]:
+        """The valid samples in some lines: their times, their watts or joules, and their rows."""
+        every, lines = self.table.parse(text)
+        rows = self._chosen(every)
+        lines -= len(every) - len(rows)
+        times = self._clock.refined(self.timeline.read(self._clock.cells(rows)), rows)
+        if not math.isfinite(sum(times)):
+            self._check_headers(rows)
+            lines -= sum(not "".join(row).strip() for row in rows)
+            rows = list(compress(rows, map(math.isfinite, times)))
+            times = list(filter(math.isfinite, times))
+        values = self.column.read(rows) if rows else []
+        if values and not (sum(values) < _HIGHEST and min(values) >= 0):
+            valid = [0 <= value < _HIGHEST for value in values]
+            times, values = list(compress(times, valid)), list(compress(values, valid))
+            rows = list(compress(rows, valid))
+        self.skipped += max(0, lines - len(values))
+        return times, values, rows
 
     def _check_headers(self, rows: list[Row]) -> None:
         """A logger that starts again writes its header again, perhaps with other columns."""
-        index, names = self.column.index, self.table.names
-        for row in rows if names[index] and not self.table.keyed else ():
-            if names[index] in row and row[index].strip() != names[index]:
+        for index in self.column.factors if not self.table.keyed else ():
+            name = self.table.names[index]
+            if name and any(name in row and row[index].strip() != name for row in rows):
                 raise PowerLogError(
-                    f"a later header has {names[index]!r} in another column: split the file there"
+                    f"a later header has {name!r} in another column: split the file there"
                 )
 
-    def kind(self, values: "array[float]") -> Kind:
-        if self.column.unit in WATTS:
-            return "power"
-        return self._options.kind or kind_of_energy(values, self.column.name, self.notes)
+    def _first_bad_line(self, number: int, text: str, or_skipped: bool) -> int:
+        """Lines are read in blocks for speed, so this reads one again, line by line."""
+        before = self.skipped
+        try:
+            for offset, line in enumerate(text.splitlines(keepends=True)):
+                try:
+                    self.parse(line)
+                except PowerLogError:
+                    return number + offset
+                if or_skipped and self.skipped > before:
+                    return number + offset
+            return number
+        finally:
+            self.skipped = before
+
+    def device_watch(self) -> DeviceWatch:
+        return DeviceWatch(self.table, self._taken)
+
+    def read(self, file: TextIO) -> Samples:
+        all_times, all_values, first_skipped = array("d"), array("d"), 0
+        devices = self.device_watch()
+        for number, text in self.table.blocks(file):
+            try:
+                times, values, rows = self.parse(text)
+            except PowerLogError as error:
+                line = self._first_bad_line(number, text, or_skipped=False)
+                raise PowerLogError(f"line {line}: {error}") from None
+            if self.skipped and not first_skipped:
+                first_skipped = self._first_bad_line(number, text, or_skipped=True)
+            devices.see(rows)
+            all_times.fromlist(times)
+            all_values.fromlist(values)
+        devices.check(all_times)
+        self.notes += [note for read in self.column.factors.values() for note in read.assumed]
+        meaning: Meaning = "sample" if self.column.unit in WATTS else "amount"
+        return Samples(
+            self.column.name, self.column.unit, meaning, self.timeline, all_times, all_values,
+            self.notes, self.skipped, first_skipped,
+        )  # fmt: skip
+
+
+def meaning_of_energy(
+    values: "array[float]", name: str, options: LogOptions, notes: list[CodedWarning]
+) -> Meaning:
+    """A table does not say whether its energy is cumulative, so its values must, once in order."""
+    return (
+        "counter"
+        if (options.kind or kind_of_energy(values, name, notes)) == "counter"
+        else "amount"
+    )

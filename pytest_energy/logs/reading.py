@@ -1,21 +1,30 @@
 """`read_power_log()`."""
 
+import operator
 import os
 import re
+from array import array
 from collections.abc import Mapping
 from datetime import date, timedelta, tzinfo
 from functools import partial
-from itertools import compress, count
+from itertools import accumulate, compress, count, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import PowerLogError
 from ..warning import CodedWarning
-from . import series
+from . import order, series
+from .devices import check_unlabelled
+from .formats import TABLE, format_of
+from .formats.known import Format, read_known
 from .log import Gap, PowerLog, show_time
 from .options import Kind, LogOptions, parse_log_options
-from .parser import Parser, opened
+from .parser import Parser, meaning_of_energy
+from .samples import Meaning, Samples
+from .text import opened
 
 _BRIDGED_INTERVALS = 5
+_KINDS: dict[Meaning, Kind] = {"sample": "power", "counter": "counter"}
 
 
 def read_power_log(
@@ -32,11 +41,15 @@ def read_power_log(
     time_column: str | int | None = None,
     origin: date | str | None = None,
     where: Mapping[str, object] | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    interval: float | str | timedelta | None = None,
+    time_unit: str | None = None,
 ) -> PowerLog:
     """Read a meter's log. Where the file is ambiguous, a `PowerLogError` names the option to give.
 
     Args:
-        column: The column of power or energy: its name, or its number from 0.
+        column: The column of power or energy: its name or its number from 0, or ``"V*A"``.
         unit: Its unit, such as ``"mW"`` or ``"kWh"``.
         timezone: The zone of times that carry none; this machine's by default.
         dayfirst: Whether 01-06-2024 is the first of June.
@@ -47,61 +60,124 @@ def read_power_log(
         time_column: The column of times.
         origin: The date of the first row in a log of times of day, or the zero of elapsed times.
         where: Keep only the rows with these cells, such as ``{"index": 0}``.
+        format: The tool that wrote it, or ``"table"``, where it is not recognised rightly.
+        encoding: Such as ``"cp1252"``, where the text comes out garbled.
+        interval: The seconds between rows, for a tool that writes no times.
+        time_unit: Of times that are plain numbers, such as ``"ms"``.
     """
     given = dict(locals())
     return read_log(Path(given.pop("path")), parse_log_options(given))
 
 
+class _Curve(NamedTuple):
+    """Energy over time."""
+
+    meaning: Meaning
+    times: "array[float]"
+    joules: "array[float]"
+    steps: "array[float]"
+    interval: float
+    holes: list[tuple[float, float]] | None = None
+    """Where the log itself says that nothing is known. It then has no other gaps."""
+
+
 def read_log(path: Path, options: LogOptions) -> PowerLog:
-    with opened(path) as file:
-        parser = Parser(file, options)
-        times, values = parser.samples(parser.table.blocks(file))
-        timeline, notes, rows = parser.timeline, parser.notes, len(times)
-        if rows < 2:
-            raise PowerLogError(
-                f"column {parser.column.name!r} has {rows} valid samples, and energy needs two"
-                + "; check where= (--where)" * bool(options.where)
-                + "; negative values and text are not samples" * bool(parser.skipped)
-            )
-        anchor = timeline.settle(times)
+    with opened(path, options.encoding) as file:
+        known = format_of(file, options)
+        found = read_known(known, file, options) if known else Parser(file, options).read(file)
+        timeline, notes, rows = found.timeline, found.notes, len(found.times)
+        _check_enough(found, options)
+        anchor = timeline.settle(found.times)
         show = partial(show_time, anchor=anchor, zone=timeline.zone)
-        steps = series.put_in_order(times, values, show, notes)
-        interval, kind = series.usual_interval(steps), parser.kind(values)
-        if "power.draw" in parser.column.name and not options.where:
-            _check_one_gpu(steps[:1000].tolist())
-    if kind == "power":
-        cumulative = series.from_power(steps, values)
-    elif kind == "counter":
-        times, cumulative = series.from_counter(times, values, notes)
+        if known and found.lengths is not None:
+            curve = _of_spans(found, known)
+        else:
+            curve = _of_moments(found, known, options, show)
+    kind = _KINDS.get(curve.meaning, "interval")
+    kind = "counter" if known and known.sums_its_runs else kind
+    if curve.holes is None:
+        max_gap = (
+            _BRIDGED_INTERVALS * curve.interval if options.max_gap is None else options.max_gap
+        )
+        shortest, times = min(max_gap + 1e-5, series.LATE * curve.interval), curve.times
+        late = compress(count(), map(float(shortest).__lt__, curve.steps))
+        holes = [(times[row], times[row + 1]) for row in late]
     else:
-        at_start = bool(re.search("start|from|begin", timeline.name, re.IGNORECASE))
-        text = f"each row's time is read as the {'start' if at_start else 'end'} of its interval"
-        notes.append(CodedWarning(text, "interval-edge-assumed"))
-        times, cumulative = series.from_intervals(times, values, interval, at_start)
-    if kind != "power":
-        steps = series.steps_of(times)
-    max_gap = _BRIDGED_INTERVALS * interval if options.max_gap is None else options.max_gap
-    shortest = min(max_gap + 1e-5, series.LATE * interval)
-    gaps = [
-        Gap(times[row], times[row + 1], steps[row] <= max_gap + 1e-5)
-        for row in compress(count(), map(float(shortest).__lt__, steps))
-    ]
-    notes += parser.column.read.assumed
-    if parser.skipped:
-        text = f"{parser.skipped:,} lines below the header hold no valid sample"
-        notes.append(CodedWarning(text, "lines-skipped"))
+        max_gap, holes = options.max_gap or 0.0, curve.holes
+    gaps = [Gap(start, end, end - start <= max_gap + 1e-5) for start, end in holes]
+    if found.skipped:
+        text = f"{found.skipped:,} lines below the header hold no valid sample"
+        notes.append(
+            CodedWarning(f"{text}, first line {found.first_skipped_line}", "lines-skipped")
+        )
     return PowerLog(
-        path, parser.column.name, timeline.name, parser.column.unit, kind, anchor, timeline.zone,
-        rows, parser.skipped, interval, max_gap, gaps, notes, times, cumulative,
-        values if kind == "power" else None, timeline.zone_is_known,
+        path, found.column, timeline.name, found.unit, kind, anchor, timeline.zone, rows,
+        found.skipped, curve.interval, max_gap, gaps, notes, curve.times, curve.joules,
+        found.values if curve.meaning == "sample" else None, timeline.zone_is_known,
+        known.name if known else TABLE, curve.meaning, known.provenance if known else "measured",
     )  # fmt: skip
 
 
-def _check_one_gpu(steps: list[float]) -> None:
-    """nvidia-smi writes a row for each GPU, a moment apart."""
-    mean = sum(steps) / len(steps)
-    if sum(step < min(0.05, mean / 10) for step in steps) > 0.45 * len(steps):
+def _check_enough(found: Samples, options: LogOptions) -> None:
+    if (rows := len(found.times)) < (1 if found.lengths is not None else 2):
+        skipped = f"; line {found.first_skipped_line} is none: negative values and text are not"
         raise PowerLogError(
-            "its rows come in bursts, as those of several GPUs do. Log one with nvidia-smi -i, or "
-            "add index to --query-gpu and choose with where= (--where)"
+            f"column {found.column!r} holds {'one sample' if rows else 'no sample'}, and energy "
+            "needs two"
+            + "; check where= (--where)" * bool(options.where)
+            + skipped * bool(found.skipped)
         )
+
+
+def _of_spans(found: Samples, known: Format) -> _Curve:
+    assert found.lengths is not None and found.lines is not None
+    lengths, values = found.lengths, found.values
+    amounts = map(operator.mul, values, lengths) if found.meaning == "mean" else values
+    try:
+        times, joules, holes = series.from_spans(found.times, amounts, lengths, known.slack_seconds)
+    except series.Overlap as overlap:
+        line = found.lines[overlap.args[0]]
+        raise PowerLogError(
+            f"line {line} begins before the row above it has ended. {known.on_overlap}"
+        ) from None
+    if holes and known.sums_its_runs:
+        text = "nothing was measured between its runs, so a window over several is their sum"
+        found.notes.append(CodedWarning(text, "runs-summed"))
+    interval = series.usual_interval(lengths)
+    return _Curve(found.meaning, times, joules, series.steps_of(times), interval, holes)
+
+
+def _of_moments(
+    found: Samples, known: Format | None, options: LogOptions, show: order.Show
+) -> _Curve:
+    times, values, notes, meaning = found.times, found.values, found.notes, found.meaning
+    steps = order.put_in_order(times, values, show, notes)
+    if not known:
+        if not options.where:
+            check_unlabelled(found.column, steps, values)
+        if meaning == "amount":
+            meaning = meaning_of_energy(values, found.column, options, notes)
+    if meaning == "amount" and not min(steps):
+        order.one_amount_a_moment(times, values, show, notes)
+        steps = series.steps_of(times)
+    if meaning == "held":
+        joules, holes = series.from_states(times, values)
+        return _Curve(meaning, times, joules, steps, series.usual_interval(steps), holes)
+    steps = order.spread_shared_times(times, steps, notes)
+    interval = series.usual_interval(steps)
+    if meaning == "sample":
+        return _Curve(meaning, times, series.from_power(steps, values), steps, interval)
+    if meaning == "mean":
+        joules = series.from_steps(steps, islice(values, 1, None))
+        return _Curve(meaning, times, joules, steps, interval)
+    if meaning == "counter":
+        times, joules = series.from_counter(times, values, notes)
+    elif known:  # the first row's interval began at an unknown time
+        joules = array("d", accumulate(islice(values, 1, None), initial=0.0))
+    else:
+        at_start = bool(re.search("start|from|begin", found.timeline.name, re.IGNORECASE))
+        text = f"each row's time is read as the {'start' if at_start else 'end'} of its interval"
+        notes.append(CodedWarning(text, "interval-edge-assumed"))
+        times, joules = series.from_intervals(times, values, interval, at_start)
+    holes_known = list[tuple[float, float]]() if known and known.reports_changes else None
+    return _Curve(meaning, times, joules, series.steps_of(times), interval, holes_known)

@@ -1,9 +1,10 @@
 """From a log's rows to a curve of energy over time."""
 
+import math
 import operator
 from array import array
-from collections.abc import Callable
-from itertools import accumulate, compress, count, groupby, islice, pairwise, repeat
+from collections.abc import Iterable
+from itertools import accumulate, compress, count, islice, pairwise, repeat
 
 from .. import stats
 from ..errors import PowerLogError
@@ -12,7 +13,6 @@ from .options import Kind
 
 LATE = 1.5
 """An interval this many times the usual one has missed a sample."""
-_FEW_JUMPS = 20
 _FASTER = 100
 """No counter runs this many times faster than it was ever seen to."""
 _COUNTER_WORDS = ("total", "cumul", "counter", "import", "export", "reading", "stand")
@@ -26,67 +26,6 @@ def usual_interval(steps: "array[float]") -> float:
     """High in the range, since loggers that report on change also send bursts."""
     some = [step for step in steps[:: len(steps) // 5000 | 1] if step > 0] or [max(steps)]
     return sorted(some)[int(0.8 * (len(some) - 1))]
-
-
-def put_in_order(
-    times: "array[float]",
-    values: "array[float]",
-    show: Callable[[float], str],
-    notes: list[CodedWarning],
-) -> "array[float]":
-    """Sort in place, and give the intervals."""
-    if min(steps := steps_of(times)) < 0:
-        if sum(step < 0 for step in steps) > sum(step > 0 for step in steps):
-            times.reverse()
-            values.reverse()
-            steps = steps_of(times)
-        if jumps := list(compress(count(1), (step < 0 for step in steps))):
-            for row in jumps if len(jumps) <= _FEW_JUMPS else ():
-                _check_jump(times, values, row, usual_interval(steps), show)
-            order = array("q", sorted(range(len(times)), key=times.__getitem__))
-            times[:] = array("d", map(times.__getitem__, order))
-            values[:] = array("d", map(values.__getitem__, order))
-            text = "rows that were out of order have been sorted"
-            notes.append(CodedWarning(text, "rows-sorted"))
-            steps = steps_of(times)
-    if times[0] == times[-1]:
-        raise PowerLogError("all its rows have the same time")
-    if (some := steps[:100_000]).count(0) > 0.6 * len(some) and any(some):
-        _spread(times, min(step for step in steps if step))
-        text = "rows that share a time are spread evenly up to the next"
-        notes.append(CodedWarning(text, "rows-spread"))
-        steps = steps_of(times)
-    return steps
-
-
-def _check_jump(
-    times: "array[float]", values: "array[float]", row: int, interval: float,
-    show: Callable[[float], str],
-) -> None:  # fmt: skip
-    """Two readings of one moment cannot be sorted: the clock changed, or the device."""
-    back = times[row - 1] - times[row]
-    twins = [i for i in range(row) if abs(times[i] - times[row]) <= interval]
-    repeated = any(times[i] == times[row] and values[i] == values[row] for i in twins)
-    an_hour = abs(back + interval - 3600) <= interval / 2 + 2
-    if an_hour or (back > 5 * interval and twins and not repeated):
-        raise PowerLogError(
-            f"its time goes back from {show(times[row - 1])} to {show(times[row])}. If the clocks "
-            "changed, give the log's timezone= (--timezone), such as Europe/Amsterdam, or +01:00 "
-            "for a clock without summer time; if another device's rows begin there, "
-            "where= (--where)"
-        )
-
-
-def _spread(times: "array[float]", tick: float) -> None:
-    groups = [(time, len(list(group))) for time, group in groupby(times)]
-    row = 0
-    for index, (time, size) in enumerate(groups):
-        # The log may begin late in its first tick, and end early in its last.
-        beside = 1 if index == 0 else -2 if index == len(groups) - 1 else index
-        whole = max(size, groups[beside][1])
-        slots = range(whole - size, whole) if index == 0 else range(size)
-        times[row : row + size] = array("d", [time + tick * slot / whole for slot in slots])
-        row += size
 
 
 def kind_of_energy(values: "array[float]", name: str, notes: list[CodedWarning]) -> Kind:
@@ -179,3 +118,44 @@ def from_intervals(
         for amount, length in zip(amounts, steps_of(edges), strict=True)
     )
     return edges, array("d", accumulate(parts, initial=0.0))
+
+
+def from_steps(steps: "array[float]", watts: Iterable[float]) -> "array[float]":
+    """Each step has one power throughout."""
+    return array("d", accumulate(map(operator.mul, steps, watts), initial=0.0))
+
+
+def from_states(
+    times: "array[float]", states: "array[float]"
+) -> tuple["array[float]", list[tuple[float, float]]]:
+    """The joules so far, and the stretches in which the state was unknown."""
+    holes = [
+        (times[row], times[row + 1]) for row in range(len(times) - 1) if math.isnan(states[row])
+    ]
+    # If the user has such a stretch bridged, the last known state holds through it.
+    filled = accumulate(states, lambda last, now: last if math.isnan(now) else now, initial=0.0)
+    return from_steps(steps_of(times), islice(filled, 1, None)), holes
+
+
+class Overlap(Exception):
+    """Its argument is the first row that begins before the one before it has ended."""
+
+
+def from_spans(
+    ends: "array[float]", amounts: Iterable[float], lengths: "array[float]", slack: float
+) -> tuple["array[float]", "array[float]", list[tuple[float, float]]]:
+    """Rows that say how long they lasted: the times, the joules so far, and what lies between.
+
+    The ends may have been cut to whole seconds, so within `slack` one row follows the other.
+    """
+    times, joules, holes = array("d", [ends[0] - lengths[0]]), array("d", [0.0]), []
+    for row, (end, amount, length) in enumerate(zip(ends, amounts, lengths, strict=True)):
+        if (start := end - length) < times[-1] - slack:
+            raise Overlap(row)
+        if start > times[-1] + slack:
+            holes.append((times[-1], start))
+            times.append(start)
+            joules.append(joules[-1])
+        times.append(max(end, min(times[-1] + length, end + slack / 2), times[-1]))
+        joules.append(joules[-1] + amount)
+    return times, joules, holes

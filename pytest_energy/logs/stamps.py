@@ -33,6 +33,7 @@ _RESPELLINGS = [
     (re.compile(pattern), usual)
     for pattern, usual in (
         (rf"\s*({_WORD} {_WORD} +\d\d?) (\d\d?:.*) (\d{{4}})\s*", r"\1 \3 \2"),  # `date`
+        (r"(?<=\d:\d\d:\d\d):(\d{3})\b", r".\1"),  # milliseconds after a colon
         (r"(?<=\d:)\d(?!\d)", r"0\g<0>"),  # HWiNFO's 9:5:3.120
         (r"(?<=\d{4} )(\d\d?)\.(\d\d)\.(\d\d)$", r"\1:\2:\3"),  # Finnish and Danish
         (r"^(20\d\d)(\d\d)(\d\d)[-T_ ]?(\d\d)(\d\d)(\d\d)(Z?)$", r"\1-\2-\3 \4:\5:\6\7"),

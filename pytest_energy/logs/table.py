@@ -1,46 +1,24 @@
 """Finding the table in a log: its delimiter, its header and its first row."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import TextIO
 
 from ..errors import PowerLogError
+from .cells import SPACES, Row, json_cells, json_rows, split_rows
 from .numbers import split_number
 from .stamps import shape_of
+from .text import BOM
 
-_HEAD_BYTES = 2**16
 _HEAD_CHARACTERS = 2**20
 _HEAD_LINES = 500
 _BLOCK_CHARACTERS = 2**15
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
+_JSON = "json"
 _UNIT_CELL = re.compile(r"[\[(].*[\])]|[kmMµμu]?(?:W|Wh|J|V|A|VA|s|Hz)|%|-?")
-
-Row = list[str]
-
-
-def open_text(path: Path) -> TextIO:
-    from charset_normalizer import from_bytes
-
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES).rstrip(bytes(range(128, 256)))  # not half a character
-    if not (match := from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0).best()):
-        raise PowerLogError("it is not text; save it as CSV")
-    encoding = "utf_8_sig" if match.encoding in ("utf_8", "ascii") else match.encoding
-    return path.open(encoding=encoding, errors="replace")
-
-
-def split_rows(text: str, delimiter: str) -> list[Row]:
-    lines = io.StringIO(text.replace("\0", ""))
-    try:
-        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t"))
-    except csv.Error as error:
-        raise PowerLogError(f"it is not a table ({error})") from None
+_RULE = re.compile(r"[-=+:|\s]*[-=]{3}[-=+:|\s]*")
 
 
 def _shape(cell: str) -> str | None:
@@ -58,8 +36,16 @@ class LogTable:
     """Of each column: datetime, date, time, number, or None for text."""
     sample: list[Row]
     lines_above: int
-    keyed: bool
+    keyed: bool = False
     """Whether each row names its own values, as in ``Time,...,Watts,...``."""
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark, where the kind of file settles it."""
+        return "." if self.delimiter == _JSON else None
+
+    def having(self, shape: str | None) -> list[int]:
+        return [index for index, other in enumerate(self.shapes) if other == shape]
 
     def cells(self, index: int) -> list[str]:
         return [row[index] for row in self.sample]
@@ -92,17 +78,16 @@ class LogTable:
             return rows
         return [row for row in rows if len(row) >= width and not any(row[widest:])]
 
-    def blocks(self, file: TextIO) -> Iterator[tuple[list[Row], int]]:
-        """Rows, and the number of lines with text that they came from."""
+    def blocks(self, file: TextIO) -> Iterator[tuple[int, str]]:
+        """Whole lines below the header, many at a time, with the number of the first."""
         file.seek(0)
         for _ in range(self.lines_above):
             file.readline()
+        number = self.lines_above + 1
         while text := file.read(_BLOCK_CHARACTERS):
             text += file.readline(_HEAD_CHARACTERS)
-            rows, lines = self.parse(text)
-            if rows and not text.endswith("\n") and self._is_cut(rows[-1][-1]):
-                rows.pop()
-            yield rows, lines
+            yield number, text.lstrip(BOM)
+            number += text.count("\n")
 
     def _is_cut(self, cell: str) -> bool:
         """Whether the file's last cell lacks decimals that all the others of its column have."""
@@ -113,14 +98,13 @@ class LogTable:
         return self.shapes[-1] == "number" and len(others) > 4 and own < min(others) == max(others)
 
     def parse(self, text: str) -> tuple[list[Row], int]:
-        rows = split_rows(text, self.delimiter)
-        if len(rows) < text.count("\n") and any(
-            self.delimiter in cell.partition("\n")[2] for row in rows for cell in row
-        ):
-            # A quotation mark that never closes has swallowed the lines after it.
-            rows = [row for line in text.split("\n") for row in split_rows(line, self.delimiter)]
+        """The rows that fit, and the number of lines with text that they came from."""
+        is_json = self.delimiter == _JSON
+        rows = json_rows(text, self.names) if is_json else split_rows(text, self.delimiter)
         fitting = self.fitting(rows)
         blank = 0 if fitting is rows else sum(not "".join(row).strip() for row in rows)
+        if fitting and not text.endswith("\n") and not is_json and self._is_cut(fitting[-1][-1]):
+            return fitting[:-1], len(rows) - blank
         return fitting, len(rows) - blank
 
 
@@ -139,7 +123,8 @@ def _data_rows(rows: Sequence[Row]) -> list[Row]:
 
 
 def _header(above: Sequence[Row], width: int) -> Row:
-    rows = [[cell.strip() for cell in row] for row in above if len(_trimmed(row)) > 1][-2:]
+    rows = [[cell.strip() for cell in row] for row in above if len(_trimmed(row)) > 1]
+    rows = [row for row in rows if not _RULE.fullmatch("".join(row))][-2:]
     if (
         len(rows) == 2
         and sum(bool(_UNIT_CELL.fullmatch(c)) for c in rows[1]) > len(rows[1]) / 2 - 1
@@ -152,28 +137,81 @@ def _header(above: Sequence[Row], width: int) -> Row:
     return [rows[-1][0].lstrip("# "), *rows[-1][1:]]
 
 
-def find_table(file: TextIO) -> LogTable:
-    lines = file.read(_HEAD_CHARACTERS).split("\n", _HEAD_LINES)[:_HEAD_LINES]
-    for index in range(len(lines) - 1):
-        if lines[index].count('"') % 2 and lines[index + 1].count('"') % 2:  # a break in a cell
-            lines[index : index + 2] = f"{lines[index]} {lines[index + 1]}", ""
-    splits = {d: [(split_rows(line[:8192], d) or [[]])[0] for line in lines] for d in "\t;,"}
-    samples = {delimiter: _data_rows(rows) for delimiter, rows in splits.items()}
-    delimiter = max(samples, key=lambda d: len(samples[d]))
-    rows, sample = splits[delimiter], samples[delimiter]
-    if not sample:
-        raise PowerLogError(
-            f"no row with a time and a number, set apart by commas, semicolons or tabs, is in its "
-            f"first {_HEAD_LINES} lines"
-            if any(lines)
-            else "it is empty"
-        )
+def _spaced_header(lines: Sequence[str], width: int) -> Row:
+    """Spaces also stand inside names, so the header counts only if it splits into as many."""
+    lines = [line.lstrip("#% ") for line in lines if line.strip() and not _RULE.fullmatch(line)]
+    words = _header(split_rows("\n".join(lines[-2:]), SPACES), width) if lines else []
+    if not words or len(words) == width:
+        return words
+    for first in range(len(words) - 1):  # a date and its time are one cell
+        if re.fullmatch(
+            r"(?i)dat\w+ (?:time|zeit|uhrzeit|tijd).*", " ".join(words[first : first + 2])
+        ):
+            words[first : first + 2] = [" ".join(words[first : first + 2])]
+            break
+    for names in (words, re.split(r"\s{2,}", lines[-1].strip())):
+        if len(names) == width:
+            return names
+    if width == 2:
+        return [words[0], " ".join(words[1:])]
+    raise PowerLogError(
+        f"its header has {len(words)} words and its rows have {width} columns: put two spaces "
+        "between the names, or save it as CSV"
+    )
+
+
+def _shapes(sample: Sequence[Row]) -> list[str | None]:
     shapes = []
     for cells in zip(*sample, strict=True):
         counts = Counter(map(_shape, cells))
         # A meter may say "n/a" for hours, so the other cells decide.
-        shape = max(counts, key=lambda s: counts[s] if s else len(cells) / 10)
-        shapes.append(shape)
+        shapes.append(max(counts, key=lambda s: counts[s] if s else len(cells) / 10))
+    return shapes
+
+
+def _json_table(lines: Sequence[str]) -> LogTable | None:
+    objects = [json_cells(line) for line in lines if line.lstrip().startswith("{")]
+    names = list(dict.fromkeys(key for cells in objects for key in cells))
+    sample = _data_rows([[cells.get(name, "") for name in names] for cells in objects])
+    return LogTable(_JSON, names, _shapes(sample), sample, 0) if sample else None
+
+
+def _split(lines: Sequence[str]) -> tuple[str, list[Row], list[Row]]:
+    """The delimiter that gives most rows of data, with all rows, and with those."""
+
+    def attempt(delimiter: str) -> tuple[str, list[Row], list[Row]]:
+        rows = [(split_rows(line[:8192], delimiter) or [[]])[0] for line in lines]
+        return delimiter, rows, _data_rows(rows)
+
+    def understood(sample: Sequence[Row]) -> float:
+        return sum(sum(map(bool, map(_shape, row))) / len(row) for row in sample[:50])
+
+    best = max(map(attempt, "\t;,|"), key=lambda found: len(found[2]))
+    delimiter, rows, sample = best
+    if sample and (delimiter != "," or _header(rows[: rows.index(sample[0])], len(sample[0]))):
+        return best
+    # Commas with no header above them may be decimal marks, between numbers that spaces set apart.
+    spaced = attempt(SPACES)
+    has_commas_between = any(cell[-1] == "," for row in spaced[2][:5] for cell in row)
+    return spaced if understood(spaced[2]) > understood(sample) and not has_commas_between else best
+
+
+def find_table(file: TextIO) -> LogTable:
+    file.seek(0)
+    lines = file.read(_HEAD_CHARACTERS).lstrip(BOM).split("\n", _HEAD_LINES)[:_HEAD_LINES]
+    if table := _json_table(lines):
+        return table
+    for index in range(len(lines) - 1):
+        if lines[index].count('"') % 2 and lines[index + 1].count('"') % 2:  # a break in a cell
+            lines[index : index + 2] = f"{lines[index]} {lines[index + 1]}", ""
+    delimiter, rows, sample = _split(lines)
+    if not sample:
+        raise PowerLogError(
+            f"no row with a time and a number is in its first {_HEAD_LINES} lines"
+            if any(lines)
+            else "it is empty"
+        )
+    shapes = _shapes(sample)
     anchor = next((i for i, shape in enumerate(shapes) if shape and shape != "number"), None)
     anchor = shapes.index("number") if anchor is None and "number" in shapes else anchor or 0
 
@@ -189,11 +227,14 @@ def find_table(file: TextIO) -> LogTable:
     keyed = used > 3 and not any(shapes[:4:2]) and all(len(set(key)) == 1 for key in keys[:2])
     if keyed:
         names = [sample[0][i - 1].strip() if i % 2 else "" for i in range(len(shapes))]
+    elif delimiter == SPACES:
+        names = _spaced_header(lines[:first], used)
     elif len(names := _header(rows[:first], used)) < used:
         if any(re.search(r"power|watt|energy|\bk?Wh?\b", name, re.I) for name in names[1:]):
             raise PowerLogError(
-                f"its header has {len(names)} columns and its rows have {used}. If commas are both "
-                "delimiter and decimal mark, save it with semicolons"
+                f"its header has {len(names)} columns and its rows have {used}, from line "
+                f"{first + 1}. If commas are both delimiter and decimal mark, save it with "
+                "semicolons"
             )
         names = []
     return LogTable(

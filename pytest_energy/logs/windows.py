@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import PowerLogError
-from .parser import opened
 from .stamps import Stamps
+from .text import BOM, opened
 from .zones import localize
 
 _LINE = re.compile(
@@ -52,7 +52,7 @@ def read_runs(path: Path, zone: tzinfo | None, renames: Sequence[tuple[str, str]
     marks, unmatched = [], {}
     with opened(path) as file:
         for number, line in enumerate(map(str.strip, file), 1):
-            match = _LINE.fullmatch(line[:4096])
+            match = _LINE.fullmatch(line[:4096].lstrip(BOM))
             if match and (mark := _find_mark(match[2])):
                 name = (match[2][: mark.start()] + match[2][mark.end() :]).strip("-_: ")
                 for old, new in renames:

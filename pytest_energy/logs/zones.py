@@ -4,18 +4,27 @@ Wall times are held as the seconds since the epoch that they would be in UTC. A 
 this machine's.
 """
 
+import contextlib
 import re
 from array import array
 from datetime import datetime, timedelta, timezone, tzinfo
 from itertools import pairwise
 
 from .. import stats
+from ..errors import PowerLogError
 
 DAY = 86400
 EPOCH = datetime(1970, 1, 1)
 YEARS = range(1971, 3000)
 _ROWS_AT_ONCE = 2048
 _SLACK_SECONDS = 60
+_NAMED = re.compile(
+    r"((?:(?<![A-Za-z])(?:utc|gmt)|U[Tt][Cc]|GMT)(?: ?[-+] ?\d\d?(?::?\d\d)?)?)(?![A-Za-z])"
+    r"|\b((?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/[\w/-]+)"
+)
+_ABBREVIATED = re.compile(
+    r"(?<![A-Za-z])(?:[CEW]ES?T|ME[S]?Z|[ECMP][SD]T|[BIJK]ST|AE[SD]T)(?![a-z])"
+)
 
 
 def parse_zone(value: str | tzinfo) -> tzinfo:
@@ -32,6 +41,19 @@ def parse_zone(value: str | tzinfo) -> tzinfo:
         return ZoneInfo(str(value))
     except (KeyError, ValueError, OSError):
         raise ValueError(f"{value!r} is not a zone such as Europe/Amsterdam or +01:00") from None
+
+
+def zone_named_in(header: str, given: tzinfo | None) -> tzinfo | None:
+    """As in ``Time (UTC+01:00)``. One like CET may or may not follow summer time."""
+    if match := _NAMED.search(header):
+        with contextlib.suppress(ValueError):
+            return parse_zone(match[2] or match[1].upper().replace(" ", ""))
+    if not given and (match := _ABBREVIATED.search(header)):
+        raise PowerLogError(
+            f"its times are in {match[0]}, which may or may not follow summer time: give "
+            "timezone= (--timezone), such as Europe/Amsterdam, or +01:00 for a fixed one"
+        )
+    return None
 
 
 def to_epoch(moment: datetime, zone: tzinfo | None) -> float:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import PowerLogError
 from ..logs.log import Method, PowerLog
-from ..logs.parser import opened
+from ..logs.text import BOM, opened
 from ..logs.windows import read_runs
 from ..logs.zones import DAY, parse_zone
 from ..results.average import by_key, pooled
@@ -37,7 +37,7 @@ def read_windows(
     """A results file, or a logging file as results without energy. Its stray lines are notes."""
     path = Path(path)
     with opened(path) as file:
-        if file.read(4096).lstrip().startswith("{"):
+        if file.read(4096).lstrip(BOM).lstrip().startswith("{"):
             if rename or calls != 1:
                 raise PowerLogError("--rename and --calls are for logging files, not for results")
             return read_results(path)
@@ -81,9 +81,9 @@ def _with_wall(record: Record, log: PowerLog, method: Method, shift: float) -> M
             )
             fix = "hold it for longer, as --energy-hold does"
             warnings.append(CodedWarning(f"{text}: {fix}", "too-short"))
-    domains = {**figures.domains, "wall": Reading(joules, doubt, "measured", "log")}
+    domains = {**figures.domains, "wall": Reading(joules, doubt, log.provenance, "log")}
     return replace(
-        figures, joules=joules, uncertainty=doubt, provenance="measured", domains=domains,
+        figures, joules=joules, uncertainty=doubt, provenance=log.provenance, domains=domains,
         net_joules=None, own_joules=None, warnings=warnings,
         others=figures.others | {"first_call": None},
         unseen={name: room for name, room in figures.unseen.items() if name != "joules"},

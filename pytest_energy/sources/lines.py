@@ -5,21 +5,20 @@ from collections import deque
 
 import serial
 
-from ..errors import SourceError
-from ..system import time
+from ..errors import PowerLogError, SourceError
+from ..logs.numbers import NUMBER, Numbers
+from ..logs.options import PARSERS
+from ..system import math, time
 from ..units import WATTS
 from .protocol import Sample
 from .settings import whole_number
 from .stream import StreamingMeter
 
 _UNIT = "|".join(WATTS)
-_VALUE = re.compile(rf"\s*(\+?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*({_UNIT})?\s*")
 _UNIT_BEHIND = re.compile(rf"\s*(?:{_UNIT})\b(?!\s*=|/)")
-_WITH_UNIT = re.compile(
-    rf"(?<![\w.−-])(?<!\d,)(?:[-−]?[\d.]+(?:[eE][-+]?\d+)?|nan|inf|ovf){_UNIT_BEHIND.pattern}"
-)
-_DECIMAL_COMMA = re.compile(r"(?<=\d),(?!\d{3}(?!\d))")
-_BARE = re.compile(r"[-+.\d]\S*|nan|inf|ovf")
+_WITH_UNIT = re.compile(rf"(?<![\w.−-])(?<!\d[,:'’])(?:{NUMBER}|nan|inf|ovf){_UNIT_BEHIND.pattern}")
+_BARE = re.compile(rf"{NUMBER}|[-+.\d]\S*|nan|inf|ovf")
+_SPACED = re.compile(r"\d\s\d")
 _WHOLE_AFTER_SECONDS = 0.02
 
 
@@ -31,11 +30,13 @@ def _scale(text: str) -> float:
 
 class Lines(StreamingMeter):
     name = "serial"
-    options = ("field", "fields", "pattern", "unit")
+    options = ("field", "fields", "pattern", "unit", "decimal")
     baud = 115200
     interval = 2.0
     terminator = b"\n"
-    silence = "that field= or pattern= picks the power. A slower device needs interval="
+    silence = (
+        "that field= or pattern= picks the power. 1,234 needs decimal=, and a slow device interval="
+    )
     samples_to_open = 2  # which tell the interval
 
     def __init__(self, target: str) -> None:
@@ -44,6 +45,8 @@ class Lines(StreamingMeter):
         self._fields: int | None = self.settings.get("fields", whole_number(1), None)
         self._pattern: re.Pattern[str] | None = self.settings.get("pattern", re.compile, None)
         self._scale = self.settings.get("unit", _scale, 1.0)
+        mark: str | None = self.settings.get("decimal", PARSERS["decimal"], None)
+        self._numbers = Numbers(mark, ",", {unit: w / self._scale for unit, w in WATTS.items()})
         if self._pattern and (self._field is not None or self._pattern.groups > 1):
             raise SourceError("serial: give either field=, or a pattern= with one (group) at most")
         self._widths: deque[int] = deque(maxlen=4)
@@ -75,12 +78,15 @@ class Lines(StreamingMeter):
             return []
         # Lines of two channels, taken as one, would give their mean.
         text, previous = found[0] if found else record, self._label
-        self._label = re.findall(r"\b[^\W\d]\w*", record.rpartition(text)[0])
+        before = record.rpartition(text)[0].rstrip()
+        self._label = re.findall(r"\b[^\W\d]\w*", before)
+        if _SPACED.search(text) and before and before[-1] not in ":=":
+            return [None]  # in "CH 1 234.5 mW", the 1 may belong to either side
         return [self._watts(text) if previous in (None, self._label) else None]
 
     def _in_field(self, record: str, index: int) -> float | None:
         delimiter = next((d for d in "\t;," if d in record.rstrip(";")), None)
-        fields = [_DECIMAL_COMMA.sub(".", f) for f in record.rstrip(";").split(delimiter)]
+        fields = record.rstrip(";").split(delimiter)
         if index >= len(fields) or (watts := self._watts(fields[index])) is None:
             return None
         # In a line that lacks fields, the index finds a plausible number from another channel.
@@ -90,5 +96,8 @@ class Lines(StreamingMeter):
         return watts if len(fields) == (self._fields or self._usual or max(self._widths)) else None
 
     def _watts(self, text: str) -> float | None:
-        match = _VALUE.fullmatch(text)
-        return float(match[1]) * WATTS.get(match[2], self._scale) if match else None
+        try:
+            (value,) = self._numbers([text])
+        except PowerLogError:  # 1,234, before any line has shown the decimal mark
+            return None
+        return value * self._scale if 0 <= value < math.inf else None

@@ -9,18 +9,21 @@ from pathlib import Path
 
 from ..errors import PowerLogError, SourceError
 from ..logs import series
+from ..logs.formats import format_of
 from ..logs.log import show_time
 from ..logs.options import PARSERS, parse_log_options
-from ..logs.parser import Parser, opened
+from ..logs.parser import Parser, meaning_of_energy
+from ..logs.text import BOM, opened
 from ..logs.zones import DAY, to_wall
 from ..system import epoch, time
-from ..units import format_seconds
+from ..units import WATTS, format_seconds
 from .protocol import Domain, Sample
 from .settings import Settings
 
 _PATIENCE_SECONDS = 5.0
 _TAIL_BYTES = 2**16
 _LATE_INTERVALS = 4
+_ROWS_TO_TELL_DEVICES = 200
 
 
 class GrowingLog:
@@ -28,7 +31,7 @@ class GrowingLog:
 
     def __init__(self, target: str) -> None:
         settings = Settings(
-            self.name, target, [n for n in PARSERS if n not in ("max_gap", "origin")]
+            self.name, target, [n for n in PARSERS if n not in ("max_gap", "origin", "interval")]
         )
         if not settings.place:
             raise SourceError("log needs a file, as in log:power.csv")
@@ -43,7 +46,14 @@ class GrowingLog:
 
     def _attach(self) -> tuple["array[float]", "array[float]"]:
         """Understand the file, and give the samples at its end."""
-        with opened(self._path) as file:
+        with opened(self._path, self._options.encoding) as file:
+            if (known := format_of(file, self._options)) and not (
+                known.is_table and self._options.column
+            ):
+                raise PowerLogError(
+                    f"a log of {known.title} is not read live: join it to the results afterwards, "
+                    "or give format=table (--format) if its rows are plain samples"
+                )
             try:
                 self._parser = Parser(file, self._options)
             except PowerLogError as error:
@@ -54,6 +64,7 @@ class GrowingLog:
             self._decoder = codecs.getincrementaldecoder(file.encoding)("replace")
         if self._parser.timeline.anchor == "elapsed":
             raise PowerLogError(f"{self._path}: elapsed times do not tell when a row was taken")
+        self._watch_afresh()
         self._identity, self._pending = status.st_ino, ""
         self._position = max(0, status.st_size - _TAIL_BYTES) // 4 * 4
         if not self._position:
@@ -62,12 +73,15 @@ class GrowingLog:
             self._decoder.decode(raw.read(4))  # the byte order mark
         return self._new_rows(1)
 
+    def _watch_afresh(self) -> None:
+        self._devices, self._recent = self._parser.device_watch(), array("d")
+
     def _dated_today(self) -> Parser:
         """A log that is being written now settles its own date order."""
         for dayfirst in (True, False):
-            with opened(self._path) as file:
+            with opened(self._path, self._options.encoding) as file:
                 parser = Parser(file, replace(self._options, dayfirst=dayfirst))
-                times, _ = parser.samples(parser.table.blocks(file))
+                times = parser.read(file).times
             if times and abs(times[-1] - epoch()) < 2 * DAY:
                 break
         return parser
@@ -80,7 +94,14 @@ class GrowingLog:
         # The last line may be half written.
         *lines, pending = text.replace("\r", "\n").split("\n")
         parser = self._parser
-        times, values = parser.samples([parser.table.parse("\n".join(lines[lines_to_skip:]))])
+        found = parser.parse("".join(f"{line}\n" for line in lines[lines_to_skip:]).lstrip(BOM))
+        times, values = array("d", found[0]), array("d", found[1])
+        self._devices.see(found[2])
+        self._recent.extend(times)
+        if len(self._recent) > 1:
+            self._devices.check(self._recent)
+        if len(self._recent) > _ROWS_TO_TELL_DEVICES:
+            self._watch_afresh()
         # Only now, so that rows which cannot be read keep those after them from being misread.
         self._position, self._pending = self._position + len(data), pending
         if times and parser.timeline.settle(times, self._last and self._last[0]) == "time of day":
@@ -96,7 +117,12 @@ class GrowingLog:
                 times, values = self._attach()
                 if len(set(times)) < 2:
                     raise PowerLogError(f"{self._path} has fewer than two samples")
-                self._kind = self._parser.kind(values)
+                column = self._parser.column
+                self._kind = (
+                    "sample"
+                    if column.unit in WATTS
+                    else meaning_of_energy(values, column.name, self._options, [])
+                )
                 break
             except PowerLogError as error:
                 if time.perf_counter() > deadline or "(--" in str(error):
@@ -121,7 +147,7 @@ class GrowingLog:
             if last and moment <= last[0] + 1e-4:
                 continue
             self._last = moment, value
-            if self._kind != "power":
+            if self._kind != "sample":
                 if not last or (self._kind == "counter" and (value < last[1] or not last[1])):
                     continue  # around a reset, the rise is not the energy
                 watts = (value - last[1] * (self._kind == "counter")) / (moment - last[0])

@@ -1,0 +1,143 @@
+"""Rows of several devices, read as those of one, would give their mean for their sum."""
+
+import operator
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from itertools import compress, count, groupby, islice, pairwise
+
+from .. import stats
+from ..errors import PowerLogError
+from .cells import Row
+from .columns import UNIT_COLUMN
+from .table import LogTable
+from .units import words_of
+
+ANY = "*"
+"""As a value of `where`: whatever this column says, the rows are of one device."""
+
+_THING = r"(?:gpu|device|dev|entity|channel|sensor|host|plug|outlet|socket|meter|node|rail|topic)"
+_DEVICE = re.compile(
+    rf"{_THING}(?: ?(?:index|idx|id|name|number|no))?|hostname|.*\b(?:uuid|serial)"
+)
+_MAYBE_DEVICE = re.compile(r"(?:\w+ )*(?:index|id|name)")
+_MOST_DEVICES, _FEW_NUMBERS, _LOOKED_AT_ROWS = 255, 16, 5000
+
+
+def several_devices(name: str, devices: Iterable[str]) -> PowerLogError:
+    some = sorted(devices)[:8]
+    return PowerLogError(
+        f"its rows are of several devices ({name}: {', '.join(some)}). Choose one with "
+        f"where={{{name!r}: {some[0]!r}}} (--where '{name}={some[0]}'), or take them all for one "
+        f"with the value {ANY}"
+    )
+
+
+class _Labels(dict[str, int]):
+    """A column that may tell devices apart, as one small number for each sample."""
+
+    def __init__(self, name: str, is_text: bool) -> None:
+        self.name, self.is_text, self.codes = name, is_text, bytearray()
+
+    def __missing__(self, cell: str) -> int:
+        code = self[cell] = self[cell.strip()] if cell != cell.strip() else len(self)
+        return code
+
+    @property
+    def devices(self) -> set[str]:
+        return {cell.strip() for cell in self} - {""}
+
+
+class DeviceWatch:
+    """Show it the row of each sample, and `check` it once their times are known."""
+
+    def __init__(self, table: LogTable, taken: Collection[int]) -> None:
+        self._columns = {}
+        for index, shape in enumerate(table.shapes):
+            name, cells = table.names[index] or str(index), set(table.cells(index))
+            is_label = len(cells) <= _FEW_NUMBERS and all(c.strip().isdecimal() for c in cells)
+            is_key = table.keyed and index % 2 == 0
+            if index not in taken and not is_key and (shape is None or is_label or _is_named(name)):
+                self._columns[index] = _Labels(name, shape is None)
+
+    def see(self, rows: Sequence[Row]) -> None:
+        for index, labels in list(self._columns.items()):
+            try:
+                labels.codes.extend(map(labels.__getitem__, map(operator.itemgetter(index), rows)))
+            except ValueError:  # so many values name no devices
+                del self._columns[index]
+
+    def check(self, times: "array[float]") -> None:
+        varied = [labels for labels in self._columns.values() if len(labels.devices) > 1]
+        for labels in sorted(varied, key=lambda each: not _is_named(each.name)):
+            # "GPU" may also be a load in percent, which is no count from zero or one.
+            is_number = not labels.is_text and len(words_of(labels.name).split()) == 1
+            counts = all(len(device) < 2 for device in labels.devices) or not is_number
+            if (_is_named(labels.name) and counts) or _run_side_by_side(times, labels):
+                raise several_devices(labels.name, labels.devices)
+
+
+def _is_named(name: str) -> bool:
+    words = words_of(name).lower()
+    return bool(_DEVICE.fullmatch(words) or UNIT_COLUMN.fullmatch(words))
+
+
+def _regularity(times: Sequence[float]) -> float:
+    """The share of the steps that are about as long as the usual one."""
+    steps = [b - a for a, b in pairwise(sorted(times))]
+    usual = stats.median(steps)
+    return sum(abs(step - usual) <= usual / 4 for step in steps) / len(steps) if usual else 0.0
+
+
+def _run_side_by_side(times: "array[float]", labels: _Labels) -> bool:
+    """Whether each label's rows keep a beat of their own over the same time, in whatever order."""
+    codes = labels.codes
+    first = next(compress(count(), map(operator.ne, codes, islice(codes, 1, None))))
+    # Look at the time in which the second label begins, wherever the file has its rows.
+    near = times[first + 1 : first + _LOOKED_AT_ROWS]
+    low, high = min(near), max(near)
+    rows: Sequence[int] = range(max(0, first - 1), first + 1 + len(near))
+    if len(times) <= 2 * _LOOKED_AT_ROWS:
+        rows = range(len(times))
+    elif abs(times[first + 1] - times[first]) > (high - low) / 10:
+        rows = list(compress(count(), (low <= time <= high for time in times)))
+    groups = defaultdict(list)
+    for row in rows:
+        groups[codes[row]].append(times[row])
+    series = sorted((each for each in groups.values() if len(each) > 1), key=len)[-2:]
+    if len(series) < 2 or max(map(min, series)) >= min(map(max, series)):
+        return False
+    in_turns = sum(codes[a] != codes[b] for a, b in pairwise(rows)) / len(rows)
+    if in_turns > 0.5 and _MAYBE_DEVICE.fullmatch(words_of(labels.name).lower()):
+        return len(groups) <= len(rows) / 2
+    own = min(map(_regularity, series))
+    together = _regularity([times[row] for row in rows])
+    ordered = [times[row] for row in rows]
+    goes_back = min(sum(map(way, ordered, ordered[1:])) for way in (operator.gt, operator.lt))
+    return own > 0.8 and bool(
+        together < own - 0.05 or goes_back or (labels.is_text and in_turns > 0.8)
+    )
+
+
+def check_unlabelled(name: str, steps: "array[float]", values: "array[float]") -> None:
+    """Without a column that tells them apart, devices show as bursts of rows with their levels."""
+    some = steps[:1000]
+    mean = sum(some) / len(some)
+    sizes = [len(list(run)) + 1 for close, run in groupby(s < mean / 10 for s in some) if close]
+    if len(sizes) < 2 or sum(sizes) < 0.9 * len(some):
+        return
+    if "power.draw" in name and max(step for step in some if step < mean / 10) < 0.05:
+        raise PowerLogError(
+            "its rows come in bursts, as those of several GPUs do. Log one with nvidia-smi -i, or "
+            "add index to --query-gpu and choose with where= (--where)"
+        )
+
+    def change(lag: int) -> float:
+        return stats.mean([abs(b - a) for a, b in zip(values[:1000], values[lag:], strict=False)])
+
+    if 3 * change(size := round(stats.median(sizes))) < change(1):
+        raise PowerLogError(
+            f"each moment has {size} rows at different levels, as {size} devices would give. Add a "
+            "column that names the device, and choose one with where= (--where)"
+        )

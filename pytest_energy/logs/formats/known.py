@@ -1,0 +1,246 @@
+"""What a known format has to provide, and the one reader that they share."""
+
+import math
+import re
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple, TextIO
+
+from ...errors import PowerLogError
+from ...sources.protocol import Provenance
+from ...units import WATTS
+from ...warning import CodedWarning
+from ..devices import ANY, several_devices
+from ..numbers import Numbers, find_mark, split_number
+from ..options import LogOptions
+from ..samples import Meaning, Samples
+from ..table import find_table
+from ..text import BOM
+from ..timeline import Hints, Timeline
+from ..units import FACTORS
+
+Cells = Mapping[str, str]
+_MISSING = ("", "-", "n/a", "-n/a-", "nan", "<not counted>", "unavailable", "unknown", "none")
+_LONGEST_LINE = 2**20
+_BATCH = 500
+
+
+class Entry(NamedTuple):
+    """One moment of one device."""
+
+    line: int
+    time: str | None
+    """As the tool wrote it. None where it wrote none."""
+    cells: Cells
+    seconds: float | None = None
+    """For how long it measured, up to its time."""
+
+
+class Quantity(NamedTuple):
+    unit: str
+    meaning: Meaning
+    assumed: bool = False
+    """Whether the unit is a guess from the name."""
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    title: str
+    signature: str
+    """A regular expression that only this tool's files match, near their start."""
+    entries: Callable[[TextIO], Iterator[Entry]]
+    quantity: Callable[[str, Cells], Quantity | None]
+    """What the cell of this name holds, if it is power or energy."""
+    totals: Sequence[str]
+    """Patterns of the names that add up, with nothing twice. The first to fit counts."""
+    beside: str = "$^"
+    """Names that join whichever total it is, as the memory's joins the processor's."""
+    devices: Sequence[str] = ()
+    """The cells that tell one device from another."""
+    time_name: str = "time"
+    dayfirst: bool | None = None
+    without_times: str = ""
+    """How to make the tool write them."""
+    is_table: bool = False
+    slack_seconds: float = 0.02
+    """By how much an entry's time may be off from its seconds."""
+    on_overlap: str = "If a second run begins there, split the file"
+    reports_changes: bool = False
+    """Whether it writes a row only for a change, so that a long pause is no gap."""
+    sums_its_runs: bool = False
+    provenance: Provenance = "measured"
+
+
+def lines_of(file: TextIO) -> Iterator[tuple[int, str]]:
+    """With their numbers, and their line ends: only a cut file's last line has none."""
+    file.seek(0)
+    for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
+        if line.strip("\0" + BOM).strip():
+            yield number, line.replace("\0", "").lstrip(BOM)
+
+
+def damaged(number: int, line: str) -> PowerLogError:
+    state = "is damaged" if line.endswith("\n") else "is cut short"
+    return PowerLogError(f"line {number} {state}: {line.strip()[:80]!r}. Mend it, or delete it")
+
+
+def table_rows(file: TextIO, is_footer: str = "$^") -> Iterator[tuple[int, dict[str, str]]]:
+    """For a tool that writes CSV, which a spreadsheet may have saved again in its own way."""
+    table = find_table(file)
+    mark = find_mark(cell for i in table.having("number") for cell in table.cells(i))
+    numbers = Numbers(mark, table.delimiter, {})
+
+    def plain(cell: str) -> str:
+        is_local = ("," in cell or (mark == "," and "." in cell)) and split_number(cell)
+        return repr(numbers([cell])[0]) if is_local else cell.strip()
+
+    for number, line in lines_of(file):
+        if number <= table.lines_above or re.search(is_footer, line):
+            continue
+        rows, count = table.parse(line)
+        if count and not rows:
+            raise damaged(number, line)
+        cells = dict(zip(table.names, map(plain, rows[0]), strict=False)) if rows else {}
+        if any(cell and cell != name for name, cell in cells.items()):  # or it is the header again
+            yield number, cells
+
+
+def value_of(entry_line: int, name: str, cells: Cells) -> float:
+    """NaN where the tool itself says that it has none."""
+    if name not in cells:
+        raise PowerLogError(f"the sample at line {entry_line} lacks {name}: is it damaged or cut?")
+    if (cell := cells[name]).lower() in _MISSING:
+        return math.nan
+    try:
+        return value if 0 <= (value := float(cell)) < math.inf else math.nan
+    except ValueError:
+        raise damaged(entry_line, f"{cell}\n") from None
+
+
+def _chosen_names(known: Format, cells: Cells, options: LogOptions) -> list[str]:
+    names = [name for name in cells if known.quantity(name, cells)]
+    listed = ", ".join(map(repr, names)) or "none"
+    if options.column is not None:
+        return [_find(text, names, cells, known, listed) for text in _parts(options.column, names)]
+    for total in known.totals:
+        if found := [name for name in names if re.fullmatch(total, name)]:
+            meaning = known.quantity(found[0], cells)
+            more = [name for name in names if re.fullmatch(known.beside, name)]
+            return found + [name for name in more if known.quantity(name, cells) == meaning]
+    raise PowerLogError(
+        f"no total is known among its columns of power or energy ({listed}). Name one with "
+        "column= (--column), or several to add as A+B"
+    )
+
+
+def _parts(column: str | int, names: Sequence[str]) -> list[str]:
+    return [str(column)] if column in names else [p.strip() for p in str(column).split("+")]
+
+
+def _find(text: str, names: Sequence[str], cells: Cells, known: Format, listed: str) -> str:
+    if known.is_table and text.isdecimal() and int(text) < len(cells):
+        text = list(cells)[int(text)]
+    for spelled in (str, str.casefold, lambda name: re.sub(r"\s*[\[(].*", "", name.casefold())):
+        if len(found := [name for name in names if spelled(name) in (text, text.casefold())]) == 1:
+            return found[0]
+    raise PowerLogError(
+        f"{text!r} is not one of the columns of {known.title}, which are {listed}; "
+        "format='table' (--format) reads any table"
+    )
+
+
+def _of_one_device(known: Format, entries: Iterator[Entry], options: LogOptions) -> Iterator[Entry]:
+    where = {name.casefold(): text.strip() for name, text in options.where.items()}
+    seen: dict[str, set[str]] = {
+        name: set() for name in known.devices if name.casefold() not in where
+    }
+    keys: set[str] = set()
+    for entry in entries:
+        cells = {name.casefold(): cell for name, cell in entry.cells.items()} if where else {}
+        keys |= cells.keys()
+        if all(text in (ANY, cells.get(name)) for name, text in where.items()):
+            for name, devices in seen.items():
+                devices.update(filter(None, [entry.cells.get(name)]))
+            if all(len(devices) < 2 for devices in seen.values()):
+                yield entry
+    if unknown := where.keys() - keys if keys else None:
+        raise PowerLogError(
+            f"{min(unknown)!r} is not one of its columns: {', '.join(sorted(keys))}"
+        )
+    for name, devices in seen.items():
+        if len(devices) > 1:
+            raise several_devices(name, devices)
+
+
+def _quantity(known: Format, names: Sequence[str], cells: Cells, options: LogOptions,
+              notes: list[CodedWarning]) -> Quantity:  # fmt: skip
+    quantity, *others = {each for name in names if (each := known.quantity(name, cells))}
+    if others:
+        raise PowerLogError(f"{' and '.join(names)} are of different kinds, and cannot be added")
+    if options.unit and quantity.assumed:
+        return Quantity(options.unit, "held" if options.unit in WATTS else "counter")
+    if options.unit and options.unit != quantity.unit:
+        raise PowerLogError(f"{known.title} gives {names[0]} in {quantity.unit}: leave unit= out")
+    if quantity.unit not in FACTORS:
+        raise PowerLogError(f"the unit of {names[0]!r} is not in the file: give unit= (--unit)")
+    if quantity.assumed:
+        text = f"the file names no unit, and is read as {quantity.unit}; unit= changes that"
+        notes.append(CodedWarning(text, "unit-assumed"))
+    return quantity
+
+
+def _seconds_a_row(known: Format, meaning: Meaning, options: LogOptions,
+                   notes: list[CodedWarning]) -> float:  # fmt: skip
+    if options.interval or meaning == "counter":
+        if not options.interval:  # its total does not depend on this
+            text = "it has no times, so its rows are put a second apart; interval= changes that"
+            notes.append(CodedWarning(text, "time-format-assumed"))
+        return options.interval or 1.0
+    raise PowerLogError(
+        f"{known.title} wrote no times: give the seconds between rows as interval= (--interval)"
+        + (f", or run it with {known.without_times}" if known.without_times else "")
+    )
+
+
+def read_known(known: Format, file: TextIO, options: LogOptions) -> Samples:
+    entries, notes = _of_one_device(known, known.entries(file), options), list[CodedWarning]()
+    if not (first := next(entries, None)):
+        hint = "; check where= (--where)" if options.where else "; format= (--format) names another"
+        raise PowerLogError(f"it holds no sample as {known.title} writes them{hint}")
+    names = _chosen_names(known, first.cells, options)
+    try:
+        quantity = _quantity(known, names, first.cells, options, notes)
+        step = None if first.time else _seconds_a_row(known, quantity.meaning, options, notes)
+    except PowerLogError:
+        for _ in entries:  # if there are several devices, that is the first thing to settle
+            pass
+        raise
+    cells, values, lengths, lines = [], array("d"), array("d"), array("q")
+    skipped = []
+    for index, entry in enumerate(chain([first], entries)):
+        value = FACTORS[quantity.unit] * sum(value_of(entry.line, n, entry.cells) for n in names)
+        if math.isnan(value):
+            skipped.append(entry.line)
+            if quantity.meaning != "held":
+                continue
+        cells.append(repr(index * step) if step else entry.time or "")
+        values.append(value)
+        lengths.append(entry.seconds or 0.0)
+        lines.append(entry.line)
+    sample = cells[:_BATCH] or [first.time or "0"]
+    hints = Hints(bool(split_number(sample[0])), dayfirst=known.dayfirst)
+    name = "elapsed (s)" if step else known.time_name
+    timeline = Timeline(name, sample, cells, hints, options, notes)
+    times = array("d")
+    for start in range(0, len(cells), _BATCH):
+        times.fromlist(timeline.read(cells[start : start + _BATCH]))
+    if bad := [row for row, time in enumerate(times) if not math.isfinite(time)]:
+        raise damaged(lines[bad[0]], f"{cells[bad[0]]}\n")
+    has_lengths = first.seconds is not None and quantity.meaning in ("mean", "amount")
+    return Samples(
+        " + ".join(names), quantity.unit, quantity.meaning, timeline, times, values, notes,
+        len(skipped), next(iter(skipped), 0), lengths if has_lengths else None, lines,
+    )  # fmt: skip

@@ -1,0 +1,44 @@
+"""Intel Power Gadget and its PowerLog. Its clocks and its counters start before the first row."""
+
+import re
+from collections.abc import Iterator
+from typing import TextIO
+
+from .known import Cells, Entry, Format, Quantity, table_rows, value_of
+
+_ELAPSED = "Elapsed Time (sec)"
+_ENERGY = re.compile(r"Cumulative .* Energy_\d+ ?\((Joules|mWh)\)")
+
+
+def _entries(file: TextIO) -> Iterator[Entry]:
+    before: dict[str, float] = {}
+    for number, cells in table_rows(file, is_footer=r"^\W*[A-Z][^=]* = |^\W*(?:Total|Measured) "):
+        names = [_ELAPSED, *filter(_ENERGY.fullmatch, cells)]
+        now = {name: value_of(number, name, cells) for name in names}
+        if not now[_ELAPSED] > before.get(_ELAPSED, 0):
+            before = {}  # it was started again
+        gains = {name: value - before.get(name, 0) for name, value in now.items()}
+        before = now
+        gained = cells | {name: repr(gain) for name, gain in gains.items()}
+        yield Entry(number, cells.get("System Time"), gained, gains[_ELAPSED])
+
+
+def _quantity(name: str, cells: Cells) -> Quantity | None:
+    if match := _ENERGY.fullmatch(name):
+        return Quantity("J" if match[1] == "Joules" else "mWh", "amount")
+    return Quantity("W", "mean") if re.fullmatch(r".* Power_\d+ ?\(Watt\)", name) else None
+
+
+FORMAT = Format(
+    "power-gadget",
+    "Intel Power Gadget",
+    r"System Time\W+RDTSC\W+Elapsed Time",
+    _entries,
+    _quantity,
+    # IA and GT lie inside the processor.
+    totals=(r"Cumulative Processor Energy_\d+ ?\(Joules\)", r"Processor Power_\d+.*"),
+    beside=r".*DRAM (?:Energy|Power)_\d+.*",
+    time_name="System Time",
+    is_table=True,
+    slack_seconds=0.1,
+)

@@ -1,0 +1,48 @@
+"""Tasmota's telemetry, from its console or from MQTT: an object with a sample of power a line."""
+
+import re
+from collections.abc import Iterator
+from typing import TextIO
+
+from ..cells import json_cells
+from .known import Cells, Entry, Format, Quantity, damaged, lines_of
+
+_TOPIC = re.compile(r"(\S+)/(?:SENSOR|STATUS\d+)\b")
+
+
+def _entries(file: TextIO) -> Iterator[Entry]:
+    for number, line in lines_of(file):
+        before, brace, rest = line.partition("{")
+        cells = {k.removeprefix("StatusSNS."): v for k, v in json_cells(brace + rest).items()}
+        if (
+            not cells
+            and (brace or not line.endswith("\n"))
+            and re.search(r'"(?:Ti|ENERGY)|^\W*$', line)
+        ):
+            raise damaged(number, line)
+        if any(name.startswith("ENERGY.") for name in cells):
+            topic = _TOPIC.search(before)
+            device = topic[1].removeprefix("tele/").removeprefix("stat/") if topic else ""
+            # Without topics, the moment at which a total began tells two plugs apart.
+            labels = (
+                {"topic": device} if topic else {"since": cells.get("ENERGY.TotalStartTime", "")}
+            )
+            yield Entry(number, cells.get("Time"), cells | labels)
+
+
+def _quantity(name: str, cells: Cells) -> Quantity | None:
+    if re.fullmatch(r"ENERGY\.Power(?:\.\d+)?", name):
+        return Quantity("W", "sample")
+    return Quantity("kWh", "counter") if re.fullmatch(r"ENERGY\.Total(?:\.\d+)?", name) else None
+
+
+FORMAT = Format(
+    "tasmota",
+    "Tasmota",
+    r'"Time": ?"[^"]*",.*"ENERGY": ?\{',
+    _entries,
+    _quantity,
+    totals=(r"ENERGY\.Power",),
+    devices=("topic", "since"),
+    time_name="Time",
+)

@@ -1,0 +1,37 @@
+"""A Jetson's tegrastats. Each rail has its milliwatts now, and then their mean so far."""
+
+import re
+from collections.abc import Iterator
+from typing import TextIO
+
+from ...sources.hwmon import JETSON_TOTALS
+from .known import Entry, Format, Quantity, damaged, lines_of
+
+_START = r"^(.{0,40}?)\s*\bRAM \d+/\d+MB \(lfb"
+_RAIL = re.compile(r"(?<!\S)([A-Z]\w*) (\d+)(?:mW)?(?:/\d+(?:mW)?)+(?!\S)")
+
+
+def _entries(file: TextIO) -> Iterator[Entry]:
+    for number, line in lines_of(file):
+        if not (start := re.match(_START, line)):
+            raise damaged(number, line)
+        rails = dict(_RAIL.findall(line))
+        # Named as the sum, so that it can be told from a rail that is merely there.
+        if total := next((each for each in JETSON_TOTALS if set(each) <= rails.keys()), None):
+            rails[_sum_of(total)] = str(sum(int(rails[name]) for name in total))
+        yield Entry(number, start[1].strip("[]") or None, rails)
+
+
+def _sum_of(rails: tuple[str, ...]) -> str:
+    return " + ".join(rails)
+
+
+FORMAT = Format(
+    "tegrastats",
+    "tegrastats",
+    _START,
+    _entries,
+    lambda name, cells: Quantity("mW", "sample"),
+    totals=[re.escape(_sum_of(rails)) for rails in JETSON_TOTALS],
+    dayfirst=False,
+)

@@ -1,0 +1,36 @@
+"""What every reader of a log gives: times, values, and what the values mean."""
+
+from array import array
+from dataclasses import dataclass
+from typing import Literal
+
+from ..warning import CodedWarning
+from .timeline import Timeline
+
+Meaning = Literal["sample", "mean", "held", "amount", "counter"]
+
+MEANINGS: dict[Meaning, str] = {
+    "sample": "power",
+    "mean": "the mean power since the row before",
+    "held": "power that holds until the next row",
+    "amount": "energy per interval",
+    "counter": "a cumulative counter",
+}
+
+
+@dataclass(frozen=True)
+class Samples:
+    column: str
+    unit: str
+    meaning: Meaning
+    timeline: Timeline
+    times: "array[float]"
+    """As `Timeline.read` gives them."""
+    values: "array[float]"
+    """In watts or joules. A state that is ``held`` may be NaN, for unknown from then on."""
+    notes: list[CodedWarning]
+    skipped: int = 0
+    first_skipped_line: int = 0
+    lengths: "array[float] | None" = None
+    """The seconds up to each row's time that it stands for, where the log says so."""
+    lines: "array[int] | None" = None
