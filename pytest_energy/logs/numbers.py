@@ -1,5 +1,6 @@
 """Numbers as loggers, spreadsheets and other locales write them."""
 
+import contextlib
 import math
 import re
 import unicodedata
@@ -52,6 +53,9 @@ class Numbers:
         self.assumed: list[CodedWarning] = []
 
     def __call__(self, cells: Sequence[str]) -> list[float]:
+        if self._mark == "." and not self._suffix:
+            with contextlib.suppress(ValueError):
+                return list(map(float, cells))
         text = "\n".join(cells) + "\n"
         if self._mark is None and ("." in text or "," in text):
             self._mark = find_mark(cells) or self._by_custom(cells)

@@ -1,10 +1,11 @@
 """Which calls the driver makes, in what order, and for how long."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from random import Random
 
 from ..instruments.protocol import Turn
+from ..sources.ticks import tick_seconds
 from ..system import epoch, math
 from .driver import Driver, Schedule
 
@@ -16,6 +17,7 @@ WARM_UP, OWN_PASSES = Turn("warm-up", seconds=0.03), Turn("own passes", calls=3)
 _FEWEST_ROUNDS, _MOST_ROUNDS, _MOST_TURNS, _HELD_ROUNDS = 5, 200, 100, 10
 _FEWEST_STEPS, _MOST_EXACT_ROUNDS = 6, 20
 _SHORTEST_TURN_SECONDS = 0.003
+_TRIES_TO_SEE_ONE_CPU, _ONE_CPU_WITHIN, _SHARE_OF_A_TICK = 3, 0.1, 0.75
 _COARSE_SECONDS = 1.45
 """A GPU's power wanders by several percent within a second; this long averages it to 2%."""
 
@@ -74,6 +76,21 @@ def turn_seconds(driver: Driver) -> float:
     """The shortest turn that the sensors can tell from another. Short ones share more noise."""
     fine = driver.setting.sensors.fine
     return max([_SHORTEST_TURN_SECONDS, *(channel.shortest_round_seconds for channel in fine)])
+
+
+def fit_turns(driver: Driver) -> Generator[tuple[Driver, Turn], None, float]:
+    """Find how long a turn beside a twin should be. That may take a few rounds.
+
+    A clock that ticks sees threads and sleep only over several ticks. But a host's speed wanders in
+    that time, so code that keeps just one CPU busy gets turns of under a tick.
+    """
+    usual = turn_seconds(driver)
+    for _ in range(_TRIES_TO_SEE_ONE_CPU if driver.setting.sensors.counts_ticks else 0):
+        yield driver, Turn("timed", driver.calls_in(usual))
+        done = driver.turns[-1][1][0]
+        if abs((done.totals.get("cpu_seconds") or 0) / done.seconds - 1) < _ONE_CPU_WITHIN:
+            return _SHARE_OF_A_TICK * tick_seconds()
+    return usual
 
 
 def _least_round_seconds(driver: Driver) -> float:

@@ -16,7 +16,7 @@ import pytest
 from .. import system
 from ..instruments.protocol import Turn
 from ..measuring.driver import Driver, Schedule
-from ..measuring.schedules import Plan, standard, turn_seconds
+from ..measuring.schedules import Plan, fit_turns, standard
 from ..process import this_process
 from ..results.machine import Machine, is_traced
 from ..results.record import Record
@@ -197,7 +197,7 @@ class WorkerSession:
         """The schedule of a benchmark that takes turns with its twin in another process."""
         for driver in drivers:
             yield driver, _WARM_UP
-            lengths = driver.call_seconds, turn_seconds(driver)
+            lengths = driver.call_seconds, (yield from fit_turns(driver))
             order = self._reply(messages.AtBenchmark(driver.name or "", *lengths))
             while isinstance(order, messages.TakeTurn):
                 _move_to(order.core)

@@ -22,6 +22,7 @@ from .messages import (
 from .process import Worker
 
 _MOST_RUNS, _FEWEST_TURNS = 40, 3
+_TURNS_FOR_A_MEDIAN = 8
 _SHORT_RUN_SECONDS = 0.015
 _GRACE_SECONDS, _UNKNOWN_SECONDS = 2, 4
 _NOT_RUN = Done(None)
@@ -149,7 +150,10 @@ class Pair:
         # Reaching the benchmark has cost a few calls, so slow ones get at least as many turns.
         seconds = max(seconds, min(_FEWEST_TURNS * slower, _FEWEST_TURNS * 5 * seconds))
         deadline = time.perf_counter() + len(waiting) * seconds
-        while not turns or time.perf_counter() < deadline:
+        # Where turns must be long, the look would otherwise hold too few for a median.
+        is_short = max(slower, *(a.turn_seconds for a in waiting.values())) < _SHORT_RUN_SECONDS
+        fewest = _TURNS_FOR_A_MEDIAN if is_short and seconds > _SHORT_RUN_SECONDS else 1
+        while len(turns) < fewest or time.perf_counter() < deadline:
             for side in filter(waiting.__contains__, self._both_ways()):
                 answer = self._ask(side, TakeTurn(calls[side], self._core), 1 + slower)
                 if not isinstance(answer, TurnTaken):

@@ -94,6 +94,8 @@ class EnergyOfRounds(Instrument):
             if channel.coarse:
                 doubts = [self._turn_watts[turn][name].uncertainty or 0 for turn in turns]
                 doubt = math.hypot(*doubts) / len(doubts) * seconds / calls
+            elif sensors.counts_ticks:  # which were waited for, and what is left shows as spread
+                doubt = 0.0
             else:
                 doubt = joules * min(1, channel.resolution_seconds / (seconds or 1))
                 if channel.too_short(seconds):

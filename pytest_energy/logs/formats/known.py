@@ -221,6 +221,13 @@ def read_known(known: Format, file: TextIO, options: LogOptions) -> Samples:
     cells, values, lengths, lines = [], array("d"), array("d"), array("q")
     skipped = []
     for index, entry in enumerate(chain([first], entries)):
+        if (
+            entry.cells.keys() - first.cells.keys()
+            and _chosen_names(known, entry.cells, options) != names
+        ):
+            raise PowerLogError(
+                f"the samples at line {first.line} and line {entry.line} have different parts"
+            )
         value = FACTORS[quantity.unit] * sum(value_of(entry.line, n, entry.cells) for n in names)
         if math.isnan(value):
             skipped.append(entry.line)

@@ -24,8 +24,8 @@ def _plain(value: str) -> str:
     """perf groups digits as the locale does, and always writes two decimals."""
     if value.startswith("<"):
         return "-"
-    whole, decimals = re.fullmatch(r"(.*?)(?:[.,](\d\d?))?", value).groups("0")  # type: ignore[union-attr]
-    return f"{re.sub(r'[^0-9]', '', whole)}.{decimals}"
+    match = re.fullmatch(r"(\d+|\d{1,3}(?:\D\d{3})+)(?:[.,](\d\d?))?", value)
+    return f"{re.sub(r'[^0-9]', '', match[1])}.{match[2] or 0}" if match else f"{value}?"
 
 
 def _parsed(number: int, line: str) -> tuple[float, dict[str, str]] | None:

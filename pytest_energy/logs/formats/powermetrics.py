@@ -14,7 +14,7 @@ _INTEL = "Intel energy model derived package power"
 def _entries(file: TextIO) -> Iterator[Entry]:
     entry, cells = None, dict[str, str]()
     for number, line in lines_of(file):
-        if "system activity" in line or "elapsed) ***" in line:
+        if re.search(r"system\sactivity|elapsed\)\s\*", line):
             if entry:
                 yield entry
             entry, cells = None, {}
