@@ -56,7 +56,9 @@ CASES = {
     "ticks": Case(
         "Slowdowns of 10%, on Windows' clock", [0.0005] * 10, 10, 0.1, tick=1 / 64, gates=("ours",)
     ),
-    "stored": Case("Slowdowns of 30%, stored", TEN, 5, 0.3, 0.05, True, BOTH, ("ours", "release")),
+    "stored": Case(
+        "Slowdowns of 30%, stored", TEN, 5, 0.3, 0.05, True, BOTH, gates=("ours", "release")
+    ),
 }
 
 
