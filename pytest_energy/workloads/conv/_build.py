@@ -1,27 +1,35 @@
-"""Making layers, from a trained convolution or from random numbers."""
+"""Making layers, from a trained one, from factors or from random numbers."""
 
 import copy
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import prod
 from numbers import Integral
+from typing import TYPE_CHECKING, TypeVar, overload
 
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.conv._decompose import decompose
+from pytest_energy.workloads.conv._decompose import check_method, decompose
 from pytest_energy.workloads.conv._factors import Factors, factor_shapes
 from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._layers import ConvLayer, Dense, TensorLyConv
 from pytest_energy.workloads.conv._lean import LeanConv
 from pytest_energy.workloads.conv._ranks import tensorly_ranks
 
+if TYPE_CHECKING:
+    from pytest_energy.workloads.linear._layers import LinearLayer
+
 ENGINES = ("lean", "tltorch")
 
+Original = TypeVar("Original", bound=nn.Module)
 
-def _check_engine(name: str) -> None:
+
+def check_engine(name: str, method: str | None = None) -> None:
     if name not in ENGINES:
         raise ValueError(f"engine must be 'lean' or 'tltorch', not {name!r}")
+    if name == "tltorch" and method == "svd":
+        raise ValueError("TensorLy-Torch has no 'svd' layer: use engine='lean', or another method")
 
 
 def _planned(size: int | Pair | None) -> Pair | None:
@@ -41,24 +49,61 @@ def _layer(
     return LeanConv(factors, geometry, bias, size)
 
 
-def refusal(conv: nn.Module) -> str | None:
+def refusal(module: nn.Module) -> str | None:
     """Why a module cannot be factorized, if it cannot."""
-    if not isinstance(conv, nn.Conv2d):
-        return f"only Conv2d can be factorized, not {type(conv).__name__}"
-    if conv.groups != 1:
-        return f"groups={conv.groups} is not supported"
-    for name in ("forward", "_conv_forward"):
-        if getattr(getattr(conv, name), "__func__", None) is not getattr(nn.Conv2d, name):
-            return f"{type(conv).__name__} has a {name} of its own"
-    if nn.parameter.is_lazy(conv.weight) or conv.weight.is_meta or conv.weight.is_complex():
+    if not isinstance(module, nn.Conv2d | nn.Linear):
+        return f"only Conv2d and Linear can be factorized, not {type(module).__name__}"
+    if isinstance(module, nn.Conv2d) and module.groups != 1:
+        return f"groups={module.groups} is not supported"
+    kind = nn.Conv2d if isinstance(module, nn.Conv2d) else nn.Linear
+    for name in ("forward", "_conv_forward") if kind is nn.Conv2d else ("forward",):
+        if getattr(getattr(module, name), "__func__", None) is not getattr(kind, name):
+            return f"{type(module).__name__} has a {name} of its own"
+    weight = module.weight
+    if nn.parameter.is_lazy(weight) or weight.is_meta or weight.is_complex():
         return "lazy, meta and complex weights are not supported"
-    if conv._forward_hooks or conv._forward_pre_hooks:
+    if not weight.is_floating_point() or not weight.numel():
+        return "integer and empty weights are not supported"
+    if module._forward_hooks or module._forward_pre_hooks:
         return "it has hooks, such as pruning's, which would be lost: remove them first"
     return None
 
 
+def _readable(module: Original) -> Original:
+    """In training, reading a parametrized weight can change it, so a copy's is read."""
+    return copy.deepcopy(module).eval() if nn.utils.parametrize.is_parametrized(module) else module
+
+
+@overload
 def factorize(
     conv: nn.Conv2d,
+    method: str,
+    ratio: float,
+    *,
+    ranks: str = ...,
+    engine: str = ...,
+    input_size: int | Pair | None = ...,
+    iterations: int | None = ...,
+    cache: str | os.PathLike[str] | None = ...,
+) -> ConvLayer: ...
+
+
+@overload
+def factorize(
+    conv: nn.Linear,
+    method: str,
+    ratio: float,
+    *,
+    ranks: str = ...,
+    engine: str = ...,
+    input_size: int | Pair | None = ...,
+    iterations: int | None = ...,
+    cache: str | os.PathLike[str] | None = ...,
+) -> "LinearLayer": ...
+
+
+def factorize(
+    conv: nn.Conv2d | nn.Linear,
     method: str,
     ratio: float,
     *,
@@ -67,36 +112,99 @@ def factorize(
     input_size: int | Pair | None = None,
     iterations: int | None = None,
     cache: str | os.PathLike[str] | None = None,
-) -> ConvLayer:
-    """A layer that does what `conv` does, with its kernel in factors. `conv` is left as it is.
+) -> "ConvLayer | LinearLayer":
+    """A layer that does what `conv` does, with its weight in factors. `conv` is left as it is.
 
     Args:
-        conv: With any stride, padding, dilation and bias, but no groups or hooks.
-        method: "cp", "tucker" or "tt".
-        ratio: The share of the kernel's entries to keep.
+        conv: A `Linear`, or a `Conv2d` with any stride, padding and dilation but no groups.
+            It may have a bias, but no hooks.
+        method: "cp", "tucker" or "tt", or for a `Linear` also "svd".
+        ratio: The share of the weight's entries to keep.
         ranks: "exact" keeps between `ratio` − 0.02 and `ratio`, with the ranks that lose least.
             "tensorly" takes those of TensorLy-Torch's `from_conv`, which can be far off.
-        engine: "lean" is for inference. "tltorch" is TensorLy-Torch's layer, which can be trained.
-        input_size: The height and width that the lean engine plans for; any size still runs.
-        iterations: Of the decomposition. By default they follow from the kernel's size.
+        engine: "lean" is this package's. "tltorch" is TensorLy-Torch's layer, which has no "svd".
+            Both can be trained.
+        input_size: The height and width that a lean convolution plans for; any size still runs.
+        iterations: Of the decomposition. By default they follow from the weight's size.
         cache: A folder that keeps decompositions between processes.
 
     Example:
         >>> layer = factorize(nn.Conv2d(32, 64, 3, padding=1), "tt", 0.25)
         >>> layer.kept <= 0.25, layer(torch.ones(1, 32, 8, 8)).shape
         (True, torch.Size([1, 64, 8, 8]))
+        >>> factorize(nn.Linear(96, 192), "svd", 0.25).ranks
+        (16,)
     """
     training = getattr(conv, "training", False)
-    if nn.utils.parametrize.is_parametrized(conv):
-        conv = copy.deepcopy(conv).eval()  # in training, reading the weight can change it
+    conv = _readable(conv)
     if cause := refusal(conv):
         raise ValueError(cause)
-    _check_engine(engine)
+    check_engine(engine, method if isinstance(conv, nn.Linear) else None)
     size = _planned(input_size)
-    factors = decompose(conv.weight, method, ratio, ranks, iterations, cache)
-    layer = _layer(engine, factors, Geometry.of(conv), conv.bias, size)
-    layer.error = factors.error(conv.weight.detach().to(factors.tensors[0]))
-    return layer.to(conv.weight.device, conv.weight.dtype).train(training)
+    # The linear package builds on this one, so it cannot be imported at the top.
+    from pytest_energy.workloads.linear._decompose import decompose as decompose_linear
+
+    run = decompose_linear if isinstance(conv, nn.Linear) else decompose
+    factors = run(conv.weight, method, ratio, ranks, iterations, cache)
+    layer = layer_like(conv, method, factors.tensors, conv.bias, engine=engine, input_size=size)
+    with torch.autocast("cpu", enabled=False):
+        layer.error = factors.error(conv.weight.detach().to(factors.tensors[0]))
+    return layer.train(training)
+
+
+def layer_like(
+    original: nn.Conv2d | nn.Linear,
+    method: str,
+    tensors: Sequence[Tensor],
+    bias: Tensor | None,
+    *,
+    engine: str = "lean",
+    input_size: Pair | None = None,
+) -> "ConvLayer | LinearLayer":
+    """A layer of copies of these factors, with the original's geometry, device, dtype and mode.
+
+    Raises:
+        ValueError: If the factors or the bias do not have the original's shape.
+
+    Example:
+        >>> layer_like(nn.Linear(8, 6), "svd", [torch.ones(6, 2), torch.ones(2, 8)], None).ranks
+        (2,)
+    """
+    from pytest_energy.workloads.linear import _build as linear_build
+    from pytest_energy.workloads.linear import _factors as linear_factors
+
+    weight = _readable(original).weight
+    shape = tuple(weight.shape)
+    if bias is not None and bias.shape != shape[:1]:
+        raise ValueError(f"a bias of shape {tuple(bias.shape)} does not suit {shape[0]} outputs")
+    tensors = [tensor.detach() for tensor in tensors]
+    layer: ConvLayer | LinearLayer | None = None
+    if isinstance(original, nn.Linear):
+        linear_factors.check_method(method)
+        check_engine(engine, method)
+        matrix = linear_factors.Factors(method, tensors, (shape[0], shape[1]))
+        if matrix.fit():
+            layer = linear_build.linear_layer(engine, matrix, bias)
+    else:
+        check_method(method)
+        check_engine(engine)
+        if _fit(kernel := Factors(method, tensors), shape):
+            layer = _layer(engine, kernel, Geometry.of(original), bias, _planned(input_size))
+    if layer is None:
+        shapes = [tuple(tensor.shape) for tensor in tensors]
+        raise ValueError(f"{method} factors of shapes {shapes} do not give a {shape} weight")
+    return layer.to(weight.device, weight.dtype).train(original.training)
+
+
+def _fit(factors: Factors, shape: tuple[int, ...]) -> bool:
+    """Whether the factors agree with each other, and give a kernel of that shape."""
+    dimensions = {"cp": [2, 2, 2, 2], "tucker": [4, 2, 2, 2, 2], "tt": [2, 3, 3, 2]}
+    shapes = [tuple(tensor.shape) for tensor in factors.tensors]
+    return (
+        list(map(len, shapes)) == dimensions[factors.method]
+        and min(factors.ranks) > 0
+        and shapes == factor_shapes(factors.method, shape, factors.ranks)
+    )
 
 
 def random_layer(
@@ -144,5 +252,5 @@ def random_layer(
     geometry = Geometry(padding=pair(kernel_size // 2 if padding is None else padding))
     if method == "dense":
         return Dense(tensors[0], geometry)
-    _check_engine(engine)
+    check_engine(engine)
     return _layer(engine, Factors(method, tensors), geometry, None, _planned(input_size))

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -37,6 +38,19 @@ def decompose(
     check_method(method)
     if ranks not in ("exact", "tensorly"):
         raise ValueError(f"ranks must be 'exact' or 'tensorly', not {ranks!r}")
+    return Factors(method, remembered(_compute, kernel, method, ratio, ranks, iterations, cache))
+
+
+def remembered(
+    compute: Callable[[Tensor, str, float, str, int | None], list[Tensor]],
+    kernel: Tensor,
+    method: str,
+    ratio: float,
+    ranks: str,
+    iterations: int | None,
+    cache: str | os.PathLike[str] | None,
+) -> list[Tensor]:
+    """What `compute` makes of these arguments, from memory or the folder if it is known."""
     check_ratio(ratio)
     if iterations is not None and iterations < 0:
         raise ValueError(f"iterations must be 0 or more, not {iterations}")
@@ -54,7 +68,7 @@ def decompose(
     computed = tensors is None
     if tensors is None:
         with torch.no_grad(), torch.device("cpu"), torch.autocast("cpu", enabled=False):
-            tensors = _compute(kernel, method, ratio, ranks, iterations)
+            tensors = compute(kernel, method, ratio, ranks, iterations)
     if path and (computed or not path.exists()):
         path.parent.mkdir(parents=True, exist_ok=True)
         torch.save(tensors, partial := path.with_suffix(f".{os.getpid()}.tmp"))
@@ -62,7 +76,7 @@ def decompose(
     _recent[key] = tensors
     while sum(t.nbytes for kept in _recent.values() for t in kept) > _REMEMBERED_BYTES:
         del _recent[next(iter(_recent))]
-    return Factors(method, tensors)
+    return tensors
 
 
 def _compute(
