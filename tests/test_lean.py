@@ -13,7 +13,15 @@ pytest.importorskip("tensorly")
 from torch import nn
 
 from pytest_energy.ops import count_ops
-from pytest_energy.workloads.conv import _chain, _lean, _plan, _product, factorize, random_layer
+from pytest_energy.workloads.conv import (
+    _chain,
+    _direct,
+    _lean,
+    _plan,
+    _product,
+    factorize,
+    random_layer,
+)
 from pytest_energy.workloads.conv._factors import Factors, factor_shapes
 from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._lean import LeanConv
@@ -34,7 +42,7 @@ def pairs(low, high):
 
 def reference(conv, layer, batch):
     twin = copy.deepcopy(conv).double().requires_grad_(False)
-    twin.weight.copy_(layer.kernel())
+    twin.weight.copy_(layer.kernel().detach())
     return twin(batch.double())
 
 
@@ -70,8 +78,10 @@ def test_every_plan_equals_the_convolution(
     )
     batch = torch.randn(count, channels[0], *size)
     batch = batch.contiguous(memory_format=torch.channels_last) if last else batch
+    plans = len(list(_plan.every_plan(factors)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_plan, "work", lambda *_: (0, chance.random()))  # any plan may win
+        patch.setattr(_direct, "_cheapest", lambda *_: chance.randrange(plans))
         for name in ("_CHUNK_VALUES", "_MATRIX_PIXELS", "_CONVOLUTION_PIXELS"):
             patch.setattr(_chain, name, 100)
         patch.setattr(_chain, "_by_tap", lambda pixels, images, weights: pixels <= 16)
@@ -81,7 +91,8 @@ def test_every_plan_equals_the_convolution(
             patch.setattr(_product, "_LEAST_SIDE", 1)
             patch.setattr(_product, "_ONEDNN_IS_FASTER", HAS_ONEDNN and chance.random() < 0.5)
         layer = LeanConv(factors, Geometry.of(conv), conv.bias)
-        output = layer(batch)
+        assert_same(layer(batch), reference(conv, layer, batch))  # straight from the factors
+        output = layer.requires_grad_(False)(batch)
         patch.setattr(_lean, "traced", lambda: True)  # the path of compilers and GPUs
         assert_same(layer(batch), reference(conv, layer, batch))
     assert_same(output, reference(conv, layer, batch))
@@ -110,6 +121,7 @@ def test_it_can_be_saved_converted_and_compiled(method):
     other = factorize(nn.Conv2d(16, 24, 3, padding=1), method, 0.6, iterations=0)
     other.load_state_dict(state)
     assert (other.ranks, other.kept) == (layer.ranks, layer.kept)
+    torch.compiler.reset()
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
     for module in (
         whole,
@@ -117,7 +129,9 @@ def test_it_can_be_saved_converted_and_compiled(method):
         compiled,
         copy.deepcopy(layer).to(memory_format=torch.channels_last),
     ):
-        assert_same(module(batch), expected)
+        for recording in (False, True, False):
+            with torch.set_grad_enabled(recording):
+                assert_same(module(batch), expected)
     layer.double()
     assert torch.allclose(layer(batch.double()), reference(conv, layer, batch), atol=1e-12, rtol=0)
 
@@ -127,6 +141,7 @@ def test_it_can_be_saved_converted_and_compiled(method):
 )
 def test_gradients_reach_the_input(method, channels, size):
     layer = random_layer(method, 0.4, in_channels=channels, out_channels=channels)
+    layer.requires_grad_(False)
     batch = torch.randn(80, channels, size, size, requires_grad=True)
     outputs = layer(batch), torch.conv2d(batch, layer.kernel(), padding=1)
     assert_same(*(torch.autograd.grad(output.square().sum(), batch)[0] for output in outputs))
@@ -134,6 +149,7 @@ def test_gradients_reach_the_input(method, channels, size):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 @pytest.mark.parametrize("method", METHODS)
+@torch.no_grad()
 def test_a_cuda_graph(method):
     layer = random_layer(method, 0.2, in_channels=16, out_channels=16).cuda()
     batch = torch.zeros(4, 16, 8, 8, device="cuda")
@@ -188,6 +204,7 @@ def test_a_wrong_input_is_named():
         layer(torch.zeros(1, 8, 2, 2))
 
 
+@torch.no_grad()
 def test_the_output_follows_whatever_state_was_loaded():
     first, second = (
         random_layer("cp", 0.3, in_channels=8, out_channels=8, seed=seed) for seed in (0, 1)
@@ -199,12 +216,13 @@ def test_the_output_follows_whatever_state_was_loaded():
     assert_same(second(batch.double()), first(batch.double()))
 
 
-def test_it_runs_in_a_model_that_was_unfrozen():
+def test_its_input_can_be_given_by_keyword():
     conv, batch = nn.Conv2d(16, 24, 3, padding=1), torch.randn(64, 16, 20, 20)
-    layer = factorize(conv, "cp", 0.3, iterations=1).requires_grad_()
+    layer = factorize(conv, "cp", 0.3, iterations=1)
     assert_same(layer(input=batch), reference(conv, layer, batch))
 
 
+@torch.no_grad()
 def test_a_replica_uses_its_own_weights():
     """As DataParallel makes one for each GPU."""
 

@@ -8,8 +8,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
-from pytest_energy.workloads.conv._plan import Step, padded
+from pytest_energy.workloads.conv._geometry import Geometry, Pair
+from pytest_energy.workloads.conv._plan import Step
 from pytest_energy.workloads.conv._product import is_large, multiply
 
 _CHUNK_VALUES = 2**17
@@ -58,16 +58,10 @@ class Stage(nn.Module):
 
     def __init__(self, step: Step, geometry: Geometry, first: bool, last: bool) -> None:
         super().__init__()
-        more_out = 0 if last else padded(step.outputs) - step.outputs
-        more_in = 0 if first or step.depthwise else padded(step.inputs) - step.inputs
-        kernel = nn.functional.pad(step.kernel(), (0, 0, 0, 0, 0, more_in, 0, more_out))
+        kernel = step.padded_kernel(first, last)
         self.pointwise, self.summed = step.taps == (1, 1), step.groups_summed
         self.outputs, self.groups = len(kernel), len(kernel) if step.depthwise else 1
-        self.stride, self.padding, self.dilation = (
-            tuple(value if taps > 1 else still for value, taps in zip(both, step.taps, strict=True))
-            for both, still in ((geometry.stride, 1), (geometry.padding, 0), (geometry.dilation, 1))
-        )
-        self._moves = Geometry(pair(self.stride), pair(self.padding), pair(self.dilation))
+        self._moves = step.moves(geometry)
         self._taps = step.taps
         self._wide = min(step.inputs, step.outputs) > _NARROW // (4 if last else 2)
         if self.pointwise:
@@ -76,7 +70,7 @@ class Stage(nn.Module):
             kernel = kernel.contiguous().T if last or self._wide else kernel.T.contiguous()
         else:
             kernel = kernel.contiguous(memory_format=torch.channels_last)
-        self.register_buffer("weight", kernel, persistent=False)
+        self.register_buffer("weight", kernel.clone(), persistent=False)
 
     def _is_heavy(self, x: Tensor) -> bool:
         """Whether the product outweighs a change of layout."""
@@ -93,8 +87,9 @@ class Stage(nn.Module):
                 size = self._moves.output_size((height, width), self._taps)
                 if _by_tap(size[0] * size[1], count, self.weight.numel()):
                     return self._tap_by_tap(x, bias, size)
+            moves = self._moves
             x = torch.conv2d(
-                x, self.weight, bias, self.stride, self.padding, self.dilation, self.groups
+                x, self.weight, bias, moves.stride, moves.padding, moves.dilation, self.groups
             )
             if self.summed == 1:
                 return x
@@ -128,11 +123,10 @@ class Stage(nn.Module):
         return (output if bias is None else output.add_(bias)).permute(0, 3, 1, 2)
 
     def write(self, x: Tensor, bias: Tensor | None, into: Tensor) -> None:
-        """As `forward`, with the result put into a part of the output."""
+        """As `forward`, with the result put into a part of the output. Not for autograd."""
         count, channels, height, width = x.shape
         rows = x.permute(0, 2, 3, 1)
-        recorded = x.requires_grad or into.requires_grad
-        direct = self.pointwise and not recorded and x.dtype == into.dtype == self.weight.dtype
+        direct = self.pointwise and x.dtype == into.dtype == self.weight.dtype
         by_plane = self.pointwise and into.stride(1) != 1 and height * width >= 8
         if self._is_heavy(x):
             self._write_heavy(rows, into, by_plane)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from pytest_energy.workloads.conv._backend import import_tltorch, torch_backend
 from pytest_energy.workloads.conv._factors import Factors
 from pytest_energy.workloads.conv._geometry import Geometry
+from pytest_energy.workloads.conv._state import adopt, from_tensorly, state_keys, to_tensorly
 
 
 class ConvLayer(nn.Module):
@@ -62,17 +63,20 @@ class Dense(ConvLayer):
 class TensorLyConv(ConvLayer):
     def __init__(self, factors: Factors, geometry: Geometry, bias: Tensor | None) -> None:
         super().__init__(geometry)
+        self._build(factors, bias)
+
+    def _build(self, factors: Factors, bias: Tensor | None) -> None:
         self.method, self.ranks, self.kept = factors.method, factors.ranks, factors.kept
-        tltorch = import_tltorch()
-        first, *rest = (nn.Parameter(factor.clone()) for factor in factors.tensors)
+        tltorch, geometry = import_tltorch(), self.geometry
+        tensors = to_tensorly(self.method, factors.tensors)
+        first, *rest = (nn.Parameter(tensor.detach().clone()) for tensor in tensors)
         with torch_backend():
             if self.method == "cp":
-                weight = tltorch.CPTensor(nn.Parameter(first.new_ones(self.ranks)), [first, *rest])
+                weight = tltorch.CPTensor(first, rest)
             elif self.method == "tucker":
                 weight = tltorch.TuckerTensor(first, rest)
             else:
-                ends = nn.Parameter(first.data[None]), nn.Parameter(rest[2].data[..., None])
-                weight = tltorch.TTTensor([ends[0], *rest[:2], ends[1]])
+                weight = tltorch.TTTensor([first, *rest])
             self.conv: Any = tltorch.FactorizedConv.from_factorization(
                 weight,
                 # "reconstructed", which from_conv defaults to, saves no operation.
@@ -88,10 +92,29 @@ class TensorLyConv(ConvLayer):
             output: Tensor = self.conv(batch)
         return output
 
-    def kernel(self) -> Tensor:
+    def tensors(self) -> list[Tensor]:
+        """The factors, in the order and the shapes of `factor_shapes`."""
         weight = self.conv.weight
-        first, *rest = weight.factors
-        if self.method == "tt":
-            return Factors("tt", [first[0], *rest[:2], rest[2][..., 0]]).kernel()
-        lead = [first * weight.weights] if self.method == "cp" else [weight.core, first]
-        return Factors(self.method, [*lead, *rest]).kernel()
+        lead = (
+            [] if self.method == "tt" else [weight.weights if self.method == "cp" else weight.core]
+        )
+        return from_tensorly(self.method, [*lead, *weight.factors])
+
+    def kernel(self) -> Tensor:
+        return Factors(self.method, self.tensors()).kernel()
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, *arguments: Any
+    ) -> None:
+        """Ranks follow from the kernel that was decomposed, so the saved ones are taken over."""
+        own = Factors(self.method, self.tensors())
+        saved = adopt(state_dict, prefix, "tltorch", own)
+        if saved and saved.ranks != own.ranks:
+            old, blank = self.conv, [own.tensors[0].new_zeros(t.shape) for t in saved.tensors]
+            self._build(Factors(self.method, blank), old.bias)
+            self.conv.train(old.training).bias = old.bias
+            for new, was in zip(self.conv.parameters(), old.parameters(), strict=True):
+                new.requires_grad_(was.requires_grad)
+        if any(prefix + key in state_dict for key in state_keys("tltorch", self.method)[:-1]):
+            self.error = None
+        super()._load_from_state_dict(state_dict, prefix, *arguments)

@@ -1,23 +1,53 @@
-"""A factorized convolution for inference, contracted ahead of time."""
+"""A factorized convolution that is contracted ahead of time, and again when it has changed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from pytest_energy.workloads.conv._chain import Chain, framed, traced
+from pytest_energy.workloads.conv._direct import run_factors
 from pytest_energy.workloads.conv._factors import Factors
 from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._layers import ConvLayer
-from pytest_energy.workloads.conv._plan import best_plan, padded, work
+from pytest_energy.workloads.conv._plan import aligned, best_plan, work
+from pytest_energy.workloads.conv._stamp import Stamp, stamp
+from pytest_energy.workloads.conv._state import adopt, state_keys
 
 _TYPICAL_SIZES = ((14, 14), (4, 4))
 """On a small input most taps meet padding, which can make another plan the cheapest."""
 
 
+@contextmanager
+def _off_the_record() -> Iterator[None]:
+    """For weights that outlive the call: no counter, autocast or inference mode may touch them."""
+    with (
+        torch._C._DisableTorchDispatch(),
+        torch.inference_mode(False),
+        torch.no_grad(),
+        torch.autocast("cpu", enabled=False),
+    ):
+        yield
+
+
 class LeanConv(ConvLayer):
-    """Its state is the factors. They are contracted again on loading, not on editing."""
+    """A convolution whose state is its factors and its bias.
+
+    While the factors need gradients, each call works from them. Otherwise it runs a chain that
+    was contracted from them, and that is contracted again once they have changed.
+
+    Args:
+        input_size: The height and width to plan for. Any other size still runs.
+        tune: Whether the first large call on a CPU may time a few plans, and keep the fastest.
+    """
+
+    # Layers that were pickled without these attributes get them from the class.
+    tune = True
+    _trained = False
+    _stamp: Stamp | None = None
+    """Of the factors that `plans` were contracted from."""
 
     def __init__(
         self,
@@ -25,18 +55,24 @@ class LeanConv(ConvLayer):
         geometry: Geometry,
         bias: Tensor | None,
         input_size: Pair | None = None,
+        tune: bool = True,
     ) -> None:
         super().__init__(geometry)
-        self.method = factors.method
+        self.method, self.tune = factors.method, tune
         self._sizes = (input_size,) if input_size else _TYPICAL_SIZES
-        self.factors = nn.ParameterList(nn.Parameter(t.clone(), False) for t in factors.tensors)
-        own = None if bias is None else bias.detach().to(factors.tensors[0]).clone()
-        self.bias = None if own is None else nn.Parameter(own, requires_grad=False)
+        with torch.inference_mode(False):
+            self.factors = nn.ParameterList(t.detach().clone() for t in factors.tensors)
+            own = None if bias is None else bias.detach().to(factors.tensors[0]).clone()
+            self.bias = None if own is None else nn.Parameter(own)
         self._contract()
         self.register_load_state_dict_post_hook(_after_loading)  # type: ignore[no-untyped-call]
 
+    def tensors(self) -> list[Tensor]:
+        """The factors, in the order and the shapes of `factor_shapes`."""
+        return list(self.factors)
+
     def _factors(self) -> Factors:
-        return Factors(self.method, list(self.factors))
+        return Factors(self.method, self.tensors())
 
     def kernel(self) -> Tensor:
         return self._factors().kernel()
@@ -46,6 +82,7 @@ class LeanConv(ConvLayer):
         return work(self._chain(pair(input_size)).steps, self.geometry, pair(input_size))[0]
 
     def cost(self, input_size: Pair) -> float:
+        """What the cost model expects of one image, in MACs of a matrix product."""
         return work(self._chain(input_size).steps, self.geometry, input_size)[1]
 
     def _chain(self, size: Pair) -> Chain:
@@ -57,51 +94,77 @@ class LeanConv(ConvLayer):
             self._chosen[size] = costs.index(min(costs))
         return chains[self._chosen[size]]
 
-    @torch.no_grad()
+    def _plannable(self) -> Factors:
+        """On the CPU, so that a GPU's TF32 does not round the weights for good."""
+        wide = torch.promote_types(self.factors[0].dtype, torch.float32)
+        return aligned(Factors(self.method, [t.detach().to("cpu", wide) for t in self.factors]))
+
     def _contract(self) -> None:
         like, factors = self.factors[0], self._factors()
         self.ranks, self.kept, self._shape = factors.ranks, factors.kept, factors.shape
         self.out_channels, self.in_channels = self._shape[:2]
         self.kernel_size = self._shape[2], self._shape[3]
-        # On the CPU, so that a GPU's TF32 does not round the weights for good.
-        tensors = [
-            t.to("cpu", torch.promote_types(t.dtype, torch.float32)) for t in factors.tensors
-        ]
-        if self.method == "tucker":
-            more = padded(self.ranks[0]) - self.ranks[0]  # so that summed groups stay aligned
-            tensors[0] = nn.functional.pad(tensors[0], (0, 0, 0, 0, 0, 0, 0, more))
-            tensors[1] = nn.functional.pad(tensors[1], (0, more))
-        with torch.autocast("cpu", enabled=False):
-            plans = [
-                best_plan(Factors(self.method, tensors), self.geometry, s) for s in self._sizes
-            ]
+        with _off_the_record():
+            factors = self._plannable()
+            plans = [best_plan(factors, self.geometry, size) for size in self._sizes]
             chains = [Chain(p, self.geometry) for i, p in enumerate(plans) if p not in plans[:i]]
-        self.plans = nn.ModuleList(chains).to(like.device, like.dtype)
+            self.plans = nn.ModuleList(chains).to(like.device, like.dtype).train(self.training)
         self._chosen: dict[Pair, int] = {}
+        self._stamp = self._stamp_of(self.tensors())
+
+    def _in_training(self, tensors: list[Tensor]) -> bool:
+        """Whether an optimizer may be at work on the factors."""
+        return self._trained and any(tensor.requires_grad for tensor in tensors)
+
+    def _stamp_of(self, tensors: list[Tensor]) -> Stamp:
+        return stamp(tensors, thorough=self._in_training(tensors))
+
+    def _refresh(self, tensors: list[Tensor]) -> None:
+        if _are_own(tensors) and self._stamp != self._stamp_of(tensors):
+            self._contract()
+
+    def train(self, mode: bool = True) -> "LeanConv":
+        """A compiler cannot look for edits of the factors, so `eval()` does that beforehand."""
+        if not (mode or _capturing()):
+            self._refresh(self.tensors())
+        return super().train(mode)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
-        dtype = self.factors[0].dtype
+        before, dtype = self.tensors(), self.factors[0].dtype
+        fresh = _are_own(before) and self._stamp == self._stamp_of(before)
         super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
-        if self.factors[0].dtype != dtype:
-            self._contract()
+        if _are_own(after := self.tensors()):
+            if fresh and after[0].dtype == dtype:
+                self._stamp = self._stamp_of(after)  # the chains have moved with the factors
+            else:
+                self._contract()
         return self
 
     def _load_from_state_dict(
-        self, state_dict: Mapping[str, Any], prefix: str, *arguments: Any
+        self, state_dict: dict[str, Any], prefix: str, *arguments: Any
     ) -> None:
         """Ranks follow from the kernel that was decomposed, so the saved ones are taken over."""
-        saved = [state_dict.get(f"{prefix}factors.{index}") for index in range(len(self.factors))]
-        tensors = [
-            t
-            for t, own in zip(saved, self.factors, strict=True)
-            if t is not None and t.ndim == own.ndim
-        ]
-        if len(tensors) == len(saved) and Factors(self.method, tensors).shape == self._shape:
-            for own, tensor in zip(self.factors, tensors, strict=True):
-                own.data = own.new_zeros(tensor.shape)
-        if any(tensor is not None for tensor in saved):
+        if saved := adopt(state_dict, prefix, "lean", self._factors()):
+            for index, (own, new) in enumerate(zip(self.tensors(), saved.tensors, strict=True)):
+                if own.shape != new.shape:
+                    self.factors[index] = nn.Parameter(own.new_zeros(new.shape), own.requires_grad)
+        if any(prefix + key in state_dict for key in state_keys("lean", self.method)[:-1]):
             self.error = None
         super()._load_from_state_dict(state_dict, prefix, *arguments)
+
+    def _ready_chain(self, size: Pair) -> Chain | None:
+        """The chain for this call, or None if it has to work from the factors."""
+        tensors = self.tensors()
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+            self._trained, self._stamp = True, None
+            return None
+        if _capturing():
+            return None if self._trained else self._chain(size)
+        # Only their values show a fused optimizer's step, and reading those would stall a GPU.
+        if not _are_own(tensors) or (self._in_training(tensors) and not tensors[0].is_cpu):
+            return None
+        self._refresh(tensors)
+        return self._chain(size)
 
     def convolve(self, batch: Tensor) -> Tensor:
         """The output has the layout of the input, so that a `view` further on keeps working."""
@@ -118,19 +181,38 @@ class LeanConv(ConvLayer):
             strict=True,
         )
         frame = None if writes == (slice(None), slice(None)) else writes
-        chain = self._chain((batch.shape[2], batch.shape[3]))
-        batch = batch[:, :, reads[0], reads[1]]
-        if batch.numel() and (traced() or not batch.is_cpu):
-            output = chain.forward(batch, self.bias)
-            output = framed(output, self.bias, size, frame) if frame else output
-            return output.contiguous(memory_format=layout)
-        shape = len(batch), self.out_channels, *size
-        output = torch.empty(shape, dtype=batch.dtype, device=batch.device, memory_format=layout)
-        if batch.numel():
-            chain.write(batch, self.bias, output, frame)
+        read = batch[:, :, reads[0], reads[1]]
+        if not read.numel():
+            # Sums of nothing: zeros that `backward` can still follow to the input and the factors.
+            zero = torch.stack([t.flatten()[:0].sum() for t in (read, *self.tensors())]).sum()
+            output = zero if self.bias is None else zero + self.bias[:, None, None]
+            return output.expand(len(batch), self.out_channels, *size).clone(memory_format=layout)
+        input_size = batch.shape[2], batch.shape[3]
+        chain = self._ready_chain(input_size)
+        recorded = torch.is_grad_enabled() and (
+            batch.requires_grad or (self.bias is not None and self.bias.requires_grad)
+        )
+        if chain is None:
+            output = run_factors(self._factors(), self.geometry, read, self.bias, input_size)
+        elif recorded or traced() or not batch.is_cpu:
+            output = chain.forward(read, self.bias)
         else:
-            output[:] = 0 if self.bias is None else self.bias[:, None, None]
-        return output
+            shape = len(batch), self.out_channels, *size
+            output = torch.empty(shape, dtype=batch.dtype, device="cpu", memory_format=layout)
+            chain.write(read, self.bias, output, frame)
+            return output
+        output = framed(output, self.bias, size, frame) if frame else output
+        return output.contiguous(memory_format=layout)
+
+
+def _capturing() -> bool:
+    """Whether this call is being turned into a graph, which cannot look at the factors later."""
+    return torch.compiler.is_compiling() or torch._C._is_tracing()
+
+
+def _are_own(tensors: list[Tensor]) -> bool:
+    """Whether they have values and last: `DataParallel` and `torch.func` lend a layer others."""
+    return all(type(tensor) is nn.Parameter and not tensor.is_meta for tensor in tensors)
 
 
 def _after_loading(layer: LeanConv, keys: object) -> None:

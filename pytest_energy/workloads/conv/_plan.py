@@ -10,7 +10,7 @@ from itertools import pairwise, product
 from math import prod
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pytest_energy.workloads.conv._factors import Factors, Shape
 from pytest_energy.workloads.conv._geometry import Geometry, Pair
@@ -37,10 +37,49 @@ class Step:
     depthwise: bool = False
     groups_summed: int = 1
     """The outputs are that many groups, which are then added up."""
+    contraction: float = field(default=0.0, compare=False)
+    """What `kernel` costs, in MACs of a matrix product. Training pays it on every call."""
+
+    def padded_kernel(self, first: bool, last: bool) -> Tensor:
+        """With zeros up to a multiple of `VECTOR` channels, but for those at the plan's ends."""
+        more_out = 0 if last else padded(self.outputs) - self.outputs
+        more_in = 0 if first or self.depthwise else padded(self.inputs) - self.inputs
+        if not (more_in or more_out):
+            return self.kernel()
+        return nn.functional.pad(self.kernel(), (0, 0, 0, 0, 0, more_in, 0, more_out))
+
+    def moves(self, geometry: Geometry) -> Geometry:
+        """The layer's stride, padding and dilation, on the axes that this step moves over."""
+
+        def where_it_moves(values: Pair, still: int) -> Pair:
+            return values[0] if self.taps[0] > 1 else still, values[1] if self.taps[
+                1
+            ] > 1 else still
+
+        return Geometry(
+            where_it_moves(geometry.stride, 1),
+            where_it_moves(geometry.padding, 0),
+            where_it_moves(geometry.dilation, 1),
+        )
 
 
 def padded(channels: int) -> int:
     return -(-channels // VECTOR) * VECTOR
+
+
+def aligned(factors: Factors) -> Factors:
+    """With Tucker's output rank padded, so that padding does not shift groups that are summed."""
+    more = padded(len(factors.tensors[0])) - len(factors.tensors[0])
+    if factors.method != "tucker" or not more:
+        return factors
+    core, out, *rest = factors.tensors
+    core = nn.functional.pad(core, (0, 0, 0, 0, 0, 0, 0, more))
+    return Factors("tucker", [core, nn.functional.pad(out, (0, more)), *rest])
+
+
+def _contraction(entries: int, terms: int) -> float:
+    """The cost of a kernel whose entries are each a sum of `terms` products."""
+    return entries * (terms + _TRANSPOSED_VALUE)
 
 
 def _pointwise(matrix: Tensor) -> Step:
@@ -53,7 +92,9 @@ def _merged(first: Step, then: Step) -> Step:
         return both.flatten(4).flatten(2, 3)
 
     taps = first.taps[0] * then.taps[0], first.taps[1] * then.taps[1]
-    return Step(first.inputs, then.outputs, kernel, taps)
+    own = _contraction(first.inputs * then.outputs * taps[0] * taps[1], first.outputs)
+    total = first.contraction + then.contraction + own
+    return Step(first.inputs, then.outputs, kernel, taps, contraction=total)
 
 
 def _groupings(chain: Sequence[Step]) -> Iterator[list[Step]]:
@@ -93,7 +134,11 @@ def _tucker_plans(
         len(filters),
     )
     whole = Step(
-        ins, outs, lambda: torch.tensordot(core.flatten(2), filters, 1), (len(height), len(width))
+        ins,
+        outs,
+        lambda: torch.tensordot(core.flatten(2), filters, 1),
+        (len(height), len(width)),
+        contraction=_contraction(ins * outs * len(height) * len(width), count),
     )
     yield from _groupings([first, whole, last])
     if count < filters[0].numel():
@@ -144,19 +189,23 @@ def work(steps: Sequence[Step], geometry: Geometry, size: Pair) -> tuple[float, 
     return macs, cost
 
 
-def _dense(shape: Shape, kernel: Callable[[], Tensor]) -> list[Step]:
-    return [Step(shape[1], shape[0], kernel, (shape[2], shape[3]))]
-
-
 def dense_cost(shape: Shape, geometry: Geometry, size: Pair) -> float:
-    return work(_dense(shape, lambda: torch.empty(shape)), geometry, size)[1]
+    dense = Step(shape[1], shape[0], lambda: torch.empty(shape), (shape[2], shape[3]))
+    return work([dense], geometry, size)[1]
 
 
-def best_plan(factors: Factors, geometry: Geometry, size: Pair) -> list[Step]:
+def every_plan(factors: Factors) -> Iterator[list[Step]]:
+    """In an order that depends on shapes alone: from the least contracted to the dense kernel."""
     makers: dict[str, Callable[..., Iterator[list[Step]]]] = {
         "cp": _cp_plans,
         "tucker": _tucker_plans,
         "tt": _tt_plans,
     }
-    plans = [*makers[factors.method](*factors.tensors), _dense(factors.shape, factors.kernel)]
-    return min(plans, key=lambda plan: work(plan, geometry, size)[1])
+    yield from makers[factors.method](*factors.tensors)
+    outputs, inputs, height, width = factors.shape
+    contraction = _contraction(prod(factors.shape), max(factors.ranks))
+    yield [Step(inputs, outputs, factors.kernel, (height, width), contraction=contraction)]
+
+
+def best_plan(factors: Factors, geometry: Geometry, size: Pair) -> list[Step]:
+    return min(every_plan(factors), key=lambda plan: work(plan, geometry, size)[1])
