@@ -29,7 +29,7 @@ def _by_tap(pixels: int, images: int, weights: int) -> bool:
     return (pixels <= 4 and weights > 2**16) or (pixels <= 16 and images >= 64 and weights > 2**18)
 
 
-def _chunks(batch: Tensor, pixels: int) -> list[slice]:
+def chunks(batch: Tensor, pixels: int) -> list[slice]:
     """Even runs of whole images, of at most that many pixels unless one image has more."""
     count = -(-len(batch) // max(1, pixels // (batch.shape[2] * batch.shape[3])))
     return [slice(len(batch) * i // count, len(batch) * (i + 1) // count) for i in range(count)]
@@ -145,7 +145,7 @@ class Stage(nn.Module):
 
     def _write_heavy(self, pixels: Tensor, into: Tensor, by_plane: bool) -> None:
         """In parts, since this product cannot write straight into the output."""
-        for part in _chunks(into, _MATRIX_PIXELS):
+        for part in chunks(into, _MATRIX_PIXELS):
             rows, target = pixels[part].flatten(0, 2), into[part]
             target = target.transpose(0, 1) if by_plane else target.permute(0, 2, 3, 1)
             operands = (self.weight.T, rows) if by_plane else (rows, self.weight.T)
@@ -191,7 +191,7 @@ class Chain(nn.Module):
         if frame and not early:
             into[:] = 0 if bias is None else bias[:, None, None]
             into = into[:, :, frame[0], frame[1]]
-        for part in _chunks(batch, self._chunk_pixels):
+        for part in chunks(batch, self._chunk_pixels):
             x = self._all_but_last(batch[part])
             last.write(
                 framed(x, None, into.shape[2:], frame) if frame and early else x, bias, into[part]

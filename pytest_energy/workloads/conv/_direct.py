@@ -48,6 +48,6 @@ def run_factors(
         x = x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
         x = torch.conv2d(x, kernel, added, moves.stride, moves.padding, moves.dilation, groups)
         if step.groups_summed > 1:
-            pixels = x.permute(0, 2, 3, 1).unflatten(3, (step.groups_summed, -1))
+            pixels = torch.unflatten(x.permute(0, 2, 3, 1), 3, (step.groups_summed, -1))
             x = pixels.sum(3).permute(0, 3, 1, 2)
     return x

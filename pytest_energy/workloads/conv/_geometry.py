@@ -30,6 +30,14 @@ class Geometry:
         mode = "constant" if conv.padding_mode == "zeros" else conv.padding_mode
         return cls(stride, (0, 0), dilation, border, mode)
 
+    def over(self, height: int, width: int) -> "Geometry":
+        """For a kernel of that many taps, which moves only along axes where it has several."""
+
+        def kept(values: Pair, still: int) -> Pair:
+            return values[0] if height > 1 else still, values[1] if width > 1 else still
+
+        return Geometry(kept(self.stride, 1), kept(self.padding, 0), kept(self.dilation, 1))
+
     def output_size(self, size: Pair, taps: Pair) -> Pair:
         """Of an input that already has its border."""
         height, width = (

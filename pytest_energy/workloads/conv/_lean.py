@@ -1,7 +1,6 @@
 """A factorized convolution that is contracted ahead of time, and again when it has changed."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, cast
 
 import torch
@@ -12,24 +11,13 @@ from pytest_energy.workloads.conv._direct import run_factors
 from pytest_energy.workloads.conv._factors import Factors
 from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._layers import ConvLayer
-from pytest_energy.workloads.conv._plan import aligned, best_plan, work
+from pytest_energy.workloads.conv._plan import aligned, best_plan, off_the_record, work
 from pytest_energy.workloads.conv._stamp import Stamp, stamp
 from pytest_energy.workloads.conv._state import adopt, state_keys
+from pytest_energy.workloads.conv._tuning import LEAST_COST, Tuner, may_tune
 
 _TYPICAL_SIZES = ((14, 14), (4, 4))
 """On a small input most taps meet padding, which can make another plan the cheapest."""
-
-
-@contextmanager
-def _off_the_record() -> Iterator[None]:
-    """For weights that outlive the call: no counter, autocast or inference mode may touch them."""
-    with (
-        torch._C._DisableTorchDispatch(),
-        torch.inference_mode(False),
-        torch.no_grad(),
-        torch.autocast("cpu", enabled=False),
-    ):
-        yield
 
 
 class LeanConv(ConvLayer):
@@ -46,6 +34,7 @@ class LeanConv(ConvLayer):
     # Layers that were pickled without these attributes get them from the class.
     tune = True
     _trained = False
+    _tuner: Tuner | None = None
     _stamp: Stamp | None = None
     """Of the factors that `plans` were contracted from."""
 
@@ -85,6 +74,17 @@ class LeanConv(ConvLayer):
         """What the cost model expects of one image, in MACs of a matrix product."""
         return work(self._chain(input_size).steps, self.geometry, input_size)[1]
 
+    def _tuner_for(self, batch: Tensor) -> Tuner | None:
+        """Its tuner, if this call may leave the plan that the model of cost chose."""
+        if not (self.tune and may_tune(batch) and batch.dtype == self.factors[0].dtype):
+            return None
+        if (size := (batch.shape[2], batch.shape[3])) not in self._costs:
+            self._costs[size] = self.cost(size)
+        if len(batch) * self._costs[size] < LEAST_COST:
+            return None
+        self._tuner = self._tuner or Tuner()
+        return self._tuner
+
     def _chain(self, size: Pair) -> Chain:
         chains = cast("list[Chain]", list(self.plans))
         if len(chains) == 1 or torch.compiler.is_compiling():
@@ -104,12 +104,15 @@ class LeanConv(ConvLayer):
         self.ranks, self.kept, self._shape = factors.ranks, factors.kept, factors.shape
         self.out_channels, self.in_channels = self._shape[:2]
         self.kernel_size = self._shape[2], self._shape[3]
-        with _off_the_record():
+        with off_the_record():
             factors = self._plannable()
             plans = [best_plan(factors, self.geometry, size) for size in self._sizes]
             chains = [Chain(p, self.geometry) for i, p in enumerate(plans) if p not in plans[:i]]
             self.plans = nn.ModuleList(chains).to(like.device, like.dtype).train(self.training)
         self._chosen: dict[Pair, int] = {}
+        self._costs: dict[Pair, float] = {}
+        if self._tuner:
+            self._tuner.runners.clear()
         self._stamp = self._stamp_of(self.tensors())
 
     def _in_training(self, tensors: list[Tensor]) -> bool:
@@ -148,6 +151,7 @@ class LeanConv(ConvLayer):
             for index, (own, new) in enumerate(zip(self.tensors(), saved.tensors, strict=True)):
                 if own.shape != new.shape:
                     self.factors[index] = nn.Parameter(own.new_zeros(new.shape), own.requires_grad)
+                    self._tuner = None  # other ranks have other plans
         if any(prefix + key in state_dict for key in state_keys("lean", self.method)[:-1]):
             self.error = None
         super()._load_from_state_dict(state_dict, prefix, *arguments)
@@ -199,7 +203,11 @@ class LeanConv(ConvLayer):
         else:
             shape = len(batch), self.out_channels, *size
             output = torch.empty(shape, dtype=batch.dtype, device="cpu", memory_format=layout)
-            chain.write(read, self.bias, output, frame)
+            call = read, self.bias, output, frame
+            if tuner := self._tuner_for(batch):
+                tuner.write(chain, self._plannable, self.geometry, call)
+            else:
+                chain.write(*call)
             return output
         output = framed(output, self.bias, size, frame) if frame else output
         return output.contiguous(memory_format=layout)

@@ -4,6 +4,7 @@ Plans depend on shapes alone, so a layer does the same operations on every machi
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise, product
@@ -19,9 +20,9 @@ VECTOR = 8
 """Inner channels are padded with zeros to a multiple of this."""
 
 # In MACs of a matrix product, as measured with oneDNN and MKL on AVX2.
-_CONVOLUTION_MAC = 1.12
+CONVOLUTION_MAC = 1.12
 _DEPTHWISE_MAC = 3.0
-_STORED_VALUE = 10.0
+STORED_VALUE = 10.0
 _TRANSPOSED_VALUE = 35.0
 
 
@@ -49,18 +50,19 @@ class Step:
         return nn.functional.pad(self.kernel(), (0, 0, 0, 0, 0, more_in, 0, more_out))
 
     def moves(self, geometry: Geometry) -> Geometry:
-        """The layer's stride, padding and dilation, on the axes that this step moves over."""
+        return geometry.over(*self.taps)
 
-        def where_it_moves(values: Pair, still: int) -> Pair:
-            return values[0] if self.taps[0] > 1 else still, values[1] if self.taps[
-                1
-            ] > 1 else still
 
-        return Geometry(
-            where_it_moves(geometry.stride, 1),
-            where_it_moves(geometry.padding, 0),
-            where_it_moves(geometry.dilation, 1),
-        )
+@contextmanager
+def off_the_record() -> Iterator[None]:
+    """For weights that outlive the call: no counter, autocast or inference mode may touch them."""
+    with (
+        torch._C._DisableTorchDispatch(),
+        torch.inference_mode(False),
+        torch.no_grad(),
+        torch.autocast("cpu", enabled=False),
+    ):
+        yield
 
 
 def padded(channels: int) -> int:
@@ -180,9 +182,9 @@ def work(steps: Sequence[Step], geometry: Geometry, size: Pair) -> tuple[float, 
         each = (
             _DEPTHWISE_MAC
             if step.depthwise
-            else inputs * (1 if step.taps == (1, 1) else _CONVOLUTION_MAC)
+            else inputs * (1 if step.taps == (1, 1) else CONVOLUTION_MAC)
         )
-        cost += padded(step.outputs) * (reads * each + prod(sizes) * _STORED_VALUE)
+        cost += padded(step.outputs) * (reads * each + prod(sizes) * STORED_VALUE)
     # A convolution at either end needs the channels moved, where a matrix product does not.
     cost += _TRANSPOSED_VALUE * (steps[0].taps != (1, 1)) * steps[0].inputs * prod(size)
     cost += _TRANSPOSED_VALUE * (steps[-1].taps != (1, 1)) * steps[-1].outputs * prod(final)
