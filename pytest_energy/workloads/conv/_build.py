@@ -42,11 +42,16 @@ def _planned(size: int | Pair | None) -> Pair | None:
 
 
 def _layer(
-    engine: str, factors: Factors, geometry: Geometry, bias: Tensor | None, size: Pair | None
+    engine: str,
+    factors: Factors,
+    geometry: Geometry,
+    bias: Tensor | None,
+    size: Pair | None,
+    tune: bool,
 ) -> ConvLayer:
     if engine == "tltorch":
         return TensorLyConv(factors, geometry, bias)
-    return LeanConv(factors, geometry, bias, size)
+    return LeanConv(factors, geometry, bias, size, tune=tune)
 
 
 def refusal(module: nn.Module) -> str | None:
@@ -85,6 +90,7 @@ def factorize(
     input_size: int | Pair | None = ...,
     iterations: int | None = ...,
     cache: str | os.PathLike[str] | None = ...,
+    tune: bool = ...,
 ) -> ConvLayer: ...
 
 
@@ -99,6 +105,7 @@ def factorize(
     input_size: int | Pair | None = ...,
     iterations: int | None = ...,
     cache: str | os.PathLike[str] | None = ...,
+    tune: bool = ...,
 ) -> "LinearLayer": ...
 
 
@@ -112,6 +119,7 @@ def factorize(
     input_size: int | Pair | None = None,
     iterations: int | None = None,
     cache: str | os.PathLike[str] | None = None,
+    tune: bool = True,
 ) -> "ConvLayer | LinearLayer":
     """A layer that does what `conv` does, with its weight in factors. `conv` is left as it is.
 
@@ -127,6 +135,8 @@ def factorize(
         input_size: The height and width that a lean convolution plans for; any size still runs.
         iterations: Of the decomposition. By default they follow from the weight's size.
         cache: A folder that keeps decompositions between processes.
+        tune: Whether a lean convolution may time a few plans on its first large call. Without,
+            it does the same operations on every machine.
 
     Example:
         >>> layer = factorize(nn.Conv2d(32, 64, 3, padding=1), "tt", 0.25)
@@ -146,7 +156,9 @@ def factorize(
 
     run = decompose_linear if isinstance(conv, nn.Linear) else decompose
     factors = run(conv.weight, method, ratio, ranks, iterations, cache)
-    layer = layer_like(conv, method, factors.tensors, conv.bias, engine=engine, input_size=size)
+    layer = layer_like(
+        conv, method, factors.tensors, conv.bias, engine=engine, input_size=size, tune=tune
+    )
     with torch.autocast("cpu", enabled=False):
         layer.error = factors.error(conv.weight.detach().to(factors.tensors[0]))
     return layer.train(training)
@@ -160,6 +172,7 @@ def layer_like(
     *,
     engine: str = "lean",
     input_size: Pair | None = None,
+    tune: bool = True,
 ) -> "ConvLayer | LinearLayer":
     """A layer of copies of these factors, with the original's geometry, device, dtype and mode.
 
@@ -189,7 +202,7 @@ def layer_like(
         check_method(method)
         check_engine(engine)
         if _fit(kernel := Factors(method, tensors), shape):
-            layer = _layer(engine, kernel, Geometry.of(original), bias, _planned(input_size))
+            layer = _layer(engine, kernel, Geometry.of(original), bias, _planned(input_size), tune)
     if layer is None:
         shapes = [tuple(tensor.shape) for tensor in tensors]
         raise ValueError(f"{method} factors of shapes {shapes} do not give a {shape} weight")
@@ -218,6 +231,7 @@ def random_layer(
     engine: str = "lean",
     input_size: int | Pair | None = None,
     padding: int | None = None,
+    tune: bool = True,
 ) -> ConvLayer:
     """A convolution with random weights, stride 1 and no bias, to benchmark a shape quickly.
 
@@ -231,6 +245,7 @@ def random_layer(
         engine: As in `factorize`.
         input_size: As in `factorize`.
         padding: By default `kernel_size // 2`.
+        tune: As in `factorize`.
 
     Example:
         >>> random_layer("cp", 0.25, in_channels=64, out_channels=64).ranks
@@ -253,4 +268,4 @@ def random_layer(
     if method == "dense":
         return Dense(tensors[0], geometry)
     check_engine(engine)
-    return _layer(engine, Factors(method, tensors), geometry, None, _planned(input_size))
+    return _layer(engine, Factors(method, tensors), geometry, None, _planned(input_size), tune)

@@ -95,7 +95,7 @@ class Factors:
             return self.tensors[1], self.tensors[0]
         if self.method == "tt":
             first, second = self.tensors
-            return first[0].mT.flatten(0, 1), second.flatten(1).T
+            return first[0].transpose(0, 1).flatten(1).T, second.flatten(1).T
         a, b, c = self.tensors[-3:]
         if self.method == "cp" and self.folds_output:
             return c.T, (a[:, None] * b).flatten(0, 1)
@@ -105,6 +105,20 @@ class Factors:
         if self.folds_output:
             return c.T, (b @ (a @ core.flatten(1)).unflatten(1, core.shape[1:])).flatten(0, 1)
         return ((b @ core) @ c.T).flatten(1), a
+
+    def matrices_for_one_call(self, rows: int) -> tuple[Tensor, ...]:
+        """As `matrices`, but Tucker's stay three where few rows do not pay for contracting them."""
+        if self.method != "tucker":
+            return self.matrices()
+        core, a, b, c = self.tensors
+        groups, within, whole = (a, b, c) if self.folds_output else (b, c, a)
+        features, rank, narrow = len(groups) * len(within), whole.shape[1], within.shape[1]
+        extra_macs = (features + len(groups) * rank) * narrow - features * rank
+        if extra_macs * rows >= features * rank * narrow:
+            return self.matrices()
+        if self.folds_output:
+            return c.T, (a @ core.flatten(1)).view(-1, rank), b
+        return c.T, (b @ core).flatten(1), a
 
     def weight(self) -> Tensor:
         first, second = self.matrices()

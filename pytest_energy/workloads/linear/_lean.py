@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from pytest_energy.workloads.conv._stamp import stamp
 from pytest_energy.workloads.linear._factors import Factors
 from pytest_energy.workloads.linear._layers import FactorizedLinear
 
@@ -26,19 +27,25 @@ class LeanLinear(FactorizedLinear):
             return linear(linear(input, right), left, self.bias)
         factors = self._factors()
         if not _reusable(factors.tensors):
-            if factors.dense_pays(input.numel() // self.in_features):
+            if not torch.compiler.is_compiling():
+                # An optimizer is about to change the factors, perhaps in rows that `stamp` skips.
+                self._derived = {}
+            rows = input.numel() // self.in_features
+            if factors.dense_pays(rows):
                 return linear(input, factors.weight(), self.bias)
-            first, second = factors.matrices()
-        elif factors.macs >= self.in_features * self.out_features:
+            return self._products(input, factors.matrices_for_one_call(rows))
+        if factors.macs >= self.in_features * self.out_features:
             return linear(input, self._kept(factors, Factors.weight), self.bias)
-        else:
-            first, second = self._kept(factors, Factors.matrices)
-        hidden = linear(input, first)
-        if len(second) == self.out_features:
-            return linear(hidden, second, self.bias)
-        output = linear(hidden.reshape(-1, second.shape[1]), second)
+        return self._products(input, self._kept(factors, Factors.matrices))
+
+    def _products(self, input: Tensor, matrices: Sequence[Tensor]) -> Tensor:
+        """A matrix that is narrower than its input applies to each group of it."""
+        output, takes_bias = input, len(matrices[-1]) == self.out_features
+        for index, matrix in enumerate(matrices, 1):
+            bias = self.bias if takes_bias and index == len(matrices) else None
+            output = linear(output.reshape(-1, matrix.shape[1]), matrix, bias)
         output = output.view(*input.shape[:-1], self.out_features)
-        if self.bias is None:
+        if takes_bias or self.bias is None:
             return output
         # In place on a view, autograd would copy the whole gradient.
         bias = self.bias.to(output.dtype)
@@ -53,10 +60,10 @@ class LeanLinear(FactorizedLinear):
 
     def _kept(self, factors: Factors, contract: Callable[[Factors], T]) -> T:
         """`contract(factors)`, from the last call if the factors are as they were then."""
-        stamp = [(t.data_ptr(), t._version) for t in factors.tensors]
-        if self._derived.get("stamp") != stamp:
+        now = stamp(factors.tensors, thorough=False)
+        if self._derived.get("stamp") != now:
             # Holding the storage keeps another tensor from being given the same address.
-            self._derived = {"stamp": stamp, "held": [t.untyped_storage() for t in factors.tensors]}
+            self._derived = {"stamp": now, "held": [t.untyped_storage() for t in factors.tensors]}
         derived = self._derived
         if contract.__name__ not in derived:
             # A later call may be outside autocast and inference mode, and needs a plain tensor.

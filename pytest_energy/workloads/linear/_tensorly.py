@@ -1,9 +1,12 @@
 """A factorized linear layer as TensorLy-Torch runs it."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from pytest_energy.workloads.conv._backend import import_tltorch, torch_backend
 from pytest_energy.workloads.linear._factors import Factors
@@ -31,23 +34,53 @@ class TensorLyLinear(FactorizedLinear):
             module.weight.core = factors.tensors[0].unsqueeze(_spare_mode(factors))
         rows = input.numel() // self.in_features
         module.implementation = implementation(factors, rows)
-        with torch_backend():
+        reorder = self.method != "tt" and module.implementation == "factorized"
+        order = _InputFirst(len(module.out_tensorized_features)) if reorder else nullcontext()
+        with torch_backend(), order:
             output: Tensor = module(input)
         return output
 
 
 def implementation(factors: Factors, rows: int) -> str:
     """The quicker of TensorLy-Torch's two ways to run that many rows."""
-    # "factorized" is one einsum. Without opt_einsum to order it, torch goes from left to right,
-    # which for CP and Tucker starts with an outer product of the input, gigabytes large.
-    ordered = torch.backends.opt_einsum.is_available() and torch.backends.opt_einsum.enabled
-    if not rows or not (ordered or factors.method == "tt"):
-        return "reconstructed"
+    if not rows:
+        return "reconstructed"  # the other cannot take an empty batch
+    if factors.method == "cp" and factors.folds_output:
+        return "factorized"  # to rebuild this weight, it would store a matrix for every rank
     return "reconstructed" if factors.dense_pays(rows) else "factorized"
 
 
+class _InputFirst(TorchFunctionMode):
+    """Puts the operands of TensorLy-Torch's einsum for CP and Tucker in a good order.
+
+    It lists the input, the core, the output's factors and the input's, and counts on opt_einsum to
+    reorder them. Where that is not installed torch goes from left to right, and starts with an
+    outer product that is gigabytes large. Nobody should be compared with that.
+    """
+
+    def __init__(self, output_modes: int) -> None:
+        super().__init__()
+        self._cut = 2 + output_modes
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        if func is not torch.einsum:
+            return func(*args, **(kwargs or {}))
+        equation, *operands = args
+        inputs, output = equation.split("->")
+        terms = inputs.split(",")
+        order = [0, *reversed(range(self._cut, len(terms))), *range(1, self._cut)]
+        equation = ",".join(terms[index] for index in order) + "->" + output
+        return func(equation, *(operands[index] for index in order))
+
+
 def _spare_mode(factors: Factors) -> int:
-    """TensorLy-Torch's Tucker needs two modes on each side, so the whole one gains one of size 1."""
+    """Where Tucker gains a mode of size 1, since TensorLy-Torch needs as many on each side."""
     return 2 if factors.folds_output else 0
 
 
