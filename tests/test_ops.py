@@ -308,6 +308,27 @@ def test_memory():
     assert counted(lambda: torch.add(x, 1, out=torch.empty(0))).peak_tensor_memory == 4000
 
 
+def test_a_parts_peak_is_of_its_own_tensors():
+    inner = nn.Sequential(nn.Linear(1000, 10), nn.ReLU())
+    model, x = nn.Sequential(nn.Linear(4, 1000), inner), torch.ones(1, 4)
+    with torch.no_grad():
+        ops = counted(lambda: (model(x), model(x)))
+    peaks = {name: tally.peak_tensor_memory for name, tally in ops.by_module.items()}
+    # The first call's output, of 40 bytes, is still alive during the second.
+    assert peaks == {
+        "Sequential": 4120, "Sequential.0": 4000,
+        "Sequential.1": 120, "Sequential.1.0": 40, "Sequential.1.1": 80,
+    }  # fmt: skip
+    assert (ops.peak_tensor_memory, ops.by_operator["relu"].peak_tensor_memory) == (4120, 80)
+
+
+def test_a_tensor_that_is_resized_counts_towards_the_operator_that_filled_it():
+    x = torch.ones(1000)
+    ops = counted(lambda: [torch.add(x, 1, out=torch.empty(0)).sum() for _ in range(3)])
+    assert ops.by_operator["add"].peak_tensor_memory == 4000
+    assert ops.by_operator["empty"].peak_tensor_memory == 0
+
+
 def test_an_error_leaves_nothing_behind():
     with pytest.raises(RuntimeError), count_ops() as ops:
         nn.Linear(2, 2)(A)

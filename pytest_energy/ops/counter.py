@@ -5,6 +5,7 @@ import gc
 import sys
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -103,6 +104,8 @@ class _Allocation:
     size: int
     makers: list[Tally]
     """Empty once it has been counted as an intermediate."""
+    holders: list[Tally]
+    """Those whose peak it counts towards: its makers, or whoever resized it last."""
     watch: object
 
 
@@ -114,7 +117,8 @@ class _Counter(TorchDispatchMode):
         _accept_higher_order_operators()
         self._counts, self._scopes = counts, scopes
         self._alive: dict[int, _Allocation] = {}
-        self._level = 0
+        self._held = Counter[int]()
+        """The bytes that are alive of each tally's own tensors, by its `id`."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -154,7 +158,7 @@ class _Counter(TorchDispatchMode):
             tally.calls += 1
             if allocated:
                 tally.allocated_bytes += allocated
-                tally.peak_tensor_memory = max(tally.peak_tensor_memory, self._level)
+                tally.peak_tensor_memory = max(tally.peak_tensor_memory, self._held[id(tally)])
             if work is None:
                 tally.uncounted[name] = tally.uncounted.get(name, 0) + 1
                 continue
@@ -175,16 +179,22 @@ class _Counter(TorchDispatchMode):
         for storage in storages:
             if (key := storage._cdata) not in read and key not in self._alive:
                 watch = weakref.ref(storage, lambda _, key=key: self._free(key))  # type: ignore[misc]
-                self._alive[key] = _Allocation(0, list(makers), watch)
-            if allocation := self._alive.get(key):  # `out=` and resize_ grow an older one
-                growth = storage.nbytes() - allocation.size
-                allocation.size += growth
-                self._level += growth
+                self._alive[key] = _Allocation(0, list(makers), [], watch)
+            allocation = self._alive.get(key)  # `out=` and resize_ grow an older one
+            if allocation and (growth := storage.nbytes() - allocation.size):
+                self._hold(allocation.holders, -allocation.size)
+                allocation.size, allocation.holders = allocation.size + growth, makers
+                self._hold(makers, allocation.size)
                 allocated += growth
         return allocated
 
     def _free(self, key: int) -> None:
-        self._level -= self._alive.pop(key).size
+        allocation = self._alive.pop(key)
+        self._hold(allocation.holders, -allocation.size)
+
+    def _hold(self, tallies: list[Tally], size: int) -> None:
+        for tally in tallies:
+            self._held[id(tally)] += size
 
 
 def _accept_higher_order_operators() -> None:

@@ -67,7 +67,7 @@ class Tally:
     intermediate_bytes: int = 0
     """Of the tensors that were made, and then read by another operator."""
     peak_tensor_memory: int = 0
-    """The most bytes, of the tensors made in the block, that were alive at once."""
+    """The most bytes that were alive at once, of the tensors that it made itself."""
     calls: int = 0
     """Of operators."""
     uncounted: dict[str, int] = field(default_factory=dict)
