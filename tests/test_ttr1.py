@@ -53,7 +53,29 @@ def test_recovery(shape, scheme, compression):
     result = parallel_ttr1(x, 5, **options)
     # A mode shorter than the rank lets the direct method fit more of the noise.
     assert error(result, x) < (1.05 if min(shape) > 5 else 1.1) * error(ttr1(x, 5), x) + 1e-14
-    assert result.error == pytest.approx(error(result, x), rel=0.5, abs=1e-14)
+    assert result.error == pytest.approx(error(result, x), rel=0.05, abs=1e-14)
+
+
+@pytest.mark.parametrize("shape", [(1797, 8, 8), (8, 8, 900), (30, 500, 3)])
+def test_the_error_of_a_thin_tensor_is_exact(shape):
+    x = np.abs(low_rank(shape, rank=6))
+    for seed in range(3):
+        result = parallel_ttr1(x, 3, seed=seed)
+        assert result.error == pytest.approx(error(result, x), rel=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(90, 80, 70), (150, 160, 30), (160, 150, 30)])
+@pytest.mark.parametrize("left_out", ["a term", "a term in one slice", "one entry"])
+def test_the_error_is_within_5_percent_however_the_residual_lies(shape, left_out, monkeypatch):
+    monkeypatch.setattr(_blocks, "_CPU_ENTRIES", 100_000)
+    vectors = [np.random.default_rng(1).standard_normal(length) for length in shape]
+    for mode in range({"a term": 0, "a term in one slice": 1, "one entry": 3}[left_out]):
+        vectors[mode][1:] = 0
+    x, residual = low_rank(shape, rank=2), np.einsum("i,j,k->ijk", *vectors)
+    x += 0.1 * np.linalg.norm(x) / np.linalg.norm(residual) * residual
+    for seed in range(5):
+        result = parallel_ttr1(np.asfortranarray(x) if seed % 2 else x, 2, seed=seed)
+        assert result.error == pytest.approx(error(result, x), rel=0.05)
 
 
 def test_a_rank_that_is_too_low_shows_in_the_error():
@@ -66,7 +88,7 @@ def test_every_kind_of_input_gives_the_same_result(tmp_path, monkeypatch):
     x = low_rank((50, 60, 45), noise=0.01)
     np.save(tmp_path / "c.npy", x)
     np.save(tmp_path / "f.npy", np.asfortranarray(x))
-    expected = parallel_ttr1(x, 5).sigmas
+    expected = parallel_ttr1(x, 5)
 
     def pieces():
         yield (0, 20, 0), x[:, 20:]
@@ -76,7 +98,8 @@ def test_every_kind_of_input_gives_the_same_result(tmp_path, monkeypatch):
     for given_x in [*kinds, pieces, lambda: np.split(x, [7, 30])]:
         result = parallel_ttr1(given_x, 5, shape=x.shape)
         assert isinstance(result.sigmas, torch.Tensor) == isinstance(given_x, torch.Tensor)
-        assert np.allclose(result.sigmas, expected)
+        assert np.allclose(result.sigmas, expected.sigmas)
+        assert result.error == pytest.approx(expected.error)
     assert parallel_ttr1(x.astype(np.float32), 5).to_tensor().dtype == np.float32
 
 
@@ -123,8 +146,9 @@ METHODS = [
 @pytest.mark.parametrize(
     ("scale", "dtype"), [(1e-170, "f8"), (1e160, "f8"), (1e-25, "f4"), (1e20, "f4")]
 )
-def test_the_scale_changes_only_the_sigmas(method, scale, dtype):
-    x = low_rank((40, 10, 35), noise=0.01)
+@pytest.mark.parametrize("shape", [(40, 10, 35), (70, 65, 64)])
+def test_the_scale_changes_only_the_sigmas(method, scale, dtype, shape):
+    x = low_rank(shape, noise=0.01)
     expected, found = method(x), method((x * scale).astype(dtype))
     assert found.error == pytest.approx(expected.error, rel=0.01)
     assert found.sigmas[:5] / scale == pytest.approx(expected.sigmas[:5], rel=1e-3)
@@ -132,7 +156,7 @@ def test_the_scale_changes_only_the_sigmas(method, scale, dtype):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_default_device_is_not_used(method):
-    x = low_rank((40, 10, 35))
+    x = low_rank((70, 65, 64))
     with torch.device("meta"):
         result = method(x)
     assert result.sigmas == pytest.approx(method(x).sigmas, abs=1e-9)
@@ -149,6 +173,8 @@ X = np.ones((100, 30, 30))
         (X, {"compression": "zip"}, "'zip'"),
         (X[0], {}, "three modes"),
         (X * np.nan, {}, "NaN"),
+        (np.pad([[[np.inf]]], 35), {}, "infinity"),
+        (np.pad([[[np.nan]]], 35), {}, "NaN"),
         (lambda: [X], {}, "shape="),
         (lambda: [X[:50]], {"shape": X.shape}, "hold 45,000 entries"),
         (lambda: [X, X], {"shape": X.shape}, r"at \(100, 0, 0\)"),

@@ -11,11 +11,11 @@ from tqdm.auto import tqdm
 
 from pytest_energy.workloads.ttr1._blocks import Blocks
 from pytest_energy.workloads.ttr1._direct import TTr1, check_count, ttr1
-from pytest_energy.workloads.ttr1._schemes import Cubes, Modes, multiply
+from pytest_energy.workloads.ttr1._probe import Probe
+from pytest_energy.workloads.ttr1._schemes import Cubes, Modes
 
 _SPARE_RANK = 3
 """Recovering at too low a rank fails, so it is overestimated and then truncated."""
-_PROBE_SIZE = 12
 
 
 def _draw(
@@ -109,28 +109,22 @@ def parallel_ttr1(
                     if replicas
                     else Modes(blocks.shape, size, draw)
                 )
-                # A replica that the recovery never sees, to tell how well it did.
-                probe = Cubes(
-                    blocks.shape, _PROBE_SIZE, 1, partial(_draw, "gaussian", generator, like)
-                )
+                probe = Probe(blocks.shape, generator, like)
             block = block.to(like).contiguous()
             compressed.add(place, block)
             probe.add(place, block)
             bar.update(block.numel())
     assert compressed
-    if not probe.replicas.isfinite().all():
+    if not torch.stack(probe.buckets.aminmax()).isfinite().all():
         raise ValueError("the tensor holds NaN or infinity")
     result = _lift(*compressed.recover(working), rank, probe)
     return result if blocks.gave_tensors else result.as_arrays()
 
 
-def _lift(bases: list[Tensor], core: Tensor, rank: int, probe: Cubes) -> TTr1:
-    small, seen = ttr1(core, rank), probe.replicas[0]
-    maps = [b.T @ matrix[0].double() for b, matrix in zip(bases, probe.matrices, strict=True)]
-    unit = float(seen.abs().max()) or 1.0  # so that the squares neither overflow nor vanish
-    missed = (multiply(small.to_tensor(), maps) - seen) / unit
-    error = float(missed.norm()) / (float((seen / unit).norm()) or 1.0)
+def _lift(bases: list[Tensor], core: Tensor, rank: int, probe: Probe) -> TTr1:
+    small, like = ttr1(core, rank), probe.buckets
     factors = [
-        (basis @ factor).to(seen) for basis, factor in zip(bases, small.factors, strict=True)
+        (basis @ factor).to(like) for basis, factor in zip(bases, small.factors, strict=True)
     ]
-    return replace(small, sigmas=small.sigmas.to(seen), factors=factors, error=error)
+    error = probe.error(bases, small.to_tensor())
+    return replace(small, sigmas=small.sigmas.to(like), factors=factors, error=error)
