@@ -1,11 +1,13 @@
 """Fit models that predict energy from operation counts, or predict a layer with a saved one."""
 
 import argparse
+import warnings
 from pathlib import Path
 
 from ..errors import EnergyError, needs_extra
 from ..figures import check_figure_path
-from ..models import Fit, Model, Work, fit_models
+from ..models import ExtrapolationWarning, Fit, Model, Work, fit_models
+from ..models.observations import observe
 from ..models.terms import MODELS
 from ..results.file import check_writable, read_results
 from ..tables import align, printable
@@ -19,7 +21,7 @@ _EXAMPLE = "cp,0.25,in=320,out=448,kernel=3,size=4,batch=128"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("results", nargs="?", type=Path, metavar="FILE", help="results with counts")
+    parser.add_argument("results", nargs="*", type=Path, metavar="FILE", help="results with counts")
     parser.add_argument(
         "--match", action="append", default=[], metavar="TEXT",
         help="use only results with this in their id or machine key; repeatable",
@@ -55,21 +57,30 @@ def _show(fits: dict[str, Fit], chosen: Fit) -> None:
 
 
 def _fitted(options: argparse.Namespace) -> Model:
+    inputs = {path.resolve(): path for path in options.results}
     for path in filter(None, [options.output, options.plot]):
         check_writable(path)
-        if path.resolve() == options.results.resolve():
+        if path.resolve() in inputs:
             raise EnergyError(f"that would overwrite the input {path}")
     if options.plot:
         check_figure_path(options.plot)
-    records = read_results(options.results).records
-    fits = fit_models(
-        [r for r in records if all(t in f"{r.id} {r.machine}" for t in options.match)]
-    )
+    runs = [
+        [r for r in results.records if all(t in f"{r.id} {r.machine}" for t in options.match)]
+        for results in map(read_results, inputs.values())
+    ]
+    fits = fit_models(*runs)
     usable = [fit for kind, fit in fits.items() if "measured" not in kind]
     chosen = fits.get(options.kind) if options.kind else min(usable, key=lambda f: f.model.rmse)
     if chosen is None:
         raise EnergyError(f"{options.kind} needs more results, or their measured memory")
     _show(fits, chosen)
+    used = {point.run for point in observe(runs)}
+    needed = (
+        "counts, energy and a reference" if chosen.model.predicts_saving else "counts and energy"
+    )
+    for index, path in enumerate(inputs.values()):
+        if index not in used:
+            print(printable(f"warning: {path} adds nothing: no matching result has {needed}"))
     if options.output:
         chosen.model.save(options.output)
     if options.plot:
@@ -79,7 +90,7 @@ def _fitted(options: argparse.Namespace) -> Model:
     return chosen.model
 
 
-def _predict(model: Model, text: str) -> str:
+def _predict(model: Model, text: str) -> list[str]:
     with needs_extra("tensor"):
         from ..workloads.conv import layer_cost, tensorly_ranks
 
@@ -96,16 +107,23 @@ def _predict(model: Model, text: str) -> str:
         dense, cost = layer_cost("dense", (), **shape), layer_cost(method, ranks, **shape)
     except (KeyError, TypeError, ValueError) as error:
         raise EnergyError(f"--predict {text}: {error}. Write it like {_EXAMPLE}") from error
-    joules = model.predict(Work(**vars(cost), method=method), Work(**vars(dense)))
-    verb = "takes" if not model.predicts_saving else "saves" if joules >= 0 else "adds"
-    amount = format_joules(abs(joules), model.rmse)
-    return f"{text}: ranks {ranks}, {verb} {amount} ({model.provenance})"
+    with warnings.catch_warnings(record=True) as doubts:
+        warnings.simplefilter("always", ExtrapolationWarning)
+        joules = model.predict(Work(**vars(cost), method=method), Work(**vars(dense)))
+    verb = "takes"
+    if model.predicts_saving:
+        verb, joules = "saves" if joules >= 0 else "adds", abs(joules)
+    amount = format_joules(joules, None if doubts and model.ranges else model.rmse)
+    return [
+        f"{text}: ranks {ranks}, {verb} {amount} ({model.provenance})",
+        *(f"warning: {doubt.message}" for doubt in doubts),
+    ]
 
 
 def execute(options: argparse.Namespace) -> int:
     if bool(options.results) == bool(options.load) or (options.load and not options.predict):
-        raise EnergyError("give either a results file to fit, or --load with --predict")
+        raise EnergyError("give either results files to fit, or --load with --predict")
     model = Model.load(options.load) if options.load else _fitted(options)
     for layer in options.predict:
-        print(printable(_predict(model, layer)))
+        print(*map(printable, _predict(model, layer)), sep="\n")
     return 0

@@ -8,7 +8,7 @@ from ..errors import EnergyError, needs_extra
 from ..results.record import Record
 from .model import Model
 from .observations import DataPoint, observe
-from .terms import MODELS
+from .terms import MODELS, quantities
 
 _MOST_FOLDS = 20
 _FEWEST = 6
@@ -40,7 +40,7 @@ class Fit:
     """False where some predictors move together, so that other coefficients fit as well."""
 
 
-def fit_models(records: Sequence[Record]) -> dict[str, Fit]:
+def fit_models(records: Sequence[Record], *more: Sequence[Record]) -> dict[str, Fit]:
     """Fit each kind of model that the results have the figures for, and give them by kind.
 
     Where results have a reference, such as the first candidate of a comparison, the models predict
@@ -48,13 +48,16 @@ def fit_models(records: Sequence[Record]) -> dict[str, Fit]:
 
     Args:
         records: Six or more counted results of one machine and device, of two or more layers.
+        more: The results of further runs, which count towards those. A test that several runs
+            hold is used once for each.
 
     Example::
 
         fits = fit_models(read_results("study.json").records)
         max(fits.values(), key=lambda fit: fit.held_out_r2).model.save("model.json")
     """
-    found = observe(records)
+    runs = [records, *more]
+    found = observe(runs)
     groups = list(dict.fromkeys(each.group for each in found))
     if len(found) < _FEWEST or len(groups) < 2 or len({each.joules for each in found}) < 2:
         raise EnergyError(
@@ -62,7 +65,7 @@ def fit_models(records: Sequence[Record]) -> dict[str, Fit]:
             f"there are {len(found)} of {len(groups)}. Tests are counted under "
             "@pytest.mark.energy(ops=True)"
         )
-    known = [record for record in records if record.figures.joules is not None and record.counts]
+    known = [r for run in runs for r in run if r.figures.joules is not None and r.counts]
     settings = {(r.machine, r.figures.provenance, str(r.params.get("device", ""))) for r in known}
     if len(settings) > 1:
         listed = "; ".join(" ".join(setting).strip() for setting in sorted(settings))
@@ -70,6 +73,14 @@ def fit_models(records: Sequence[Record]) -> dict[str, Fit]:
     folds = [groups.index(each.group) % _MOST_FOLDS for each in found]
     fits = {kind: _fit(kind, found, folds, known[0]) for kind in MODELS}
     return {kind: fit for kind, fit in fits.items() if fit}
+
+
+def _ranges(kind: str, found: Sequence[DataPoint]) -> dict[str, tuple[float, float]]:
+    seen: dict[str, list[float]] = {}
+    for each in found:
+        for name, value in quantities(kind, each.reference, each.work).items():
+            seen.setdefault(name, []).append(value)
+    return {name: (min(values), max(values)) for name, values in seen.items()}
 
 
 def _fit(kind: str, found: Sequence[DataPoint], folds: list[int], example: Record) -> Fit | None:
@@ -98,7 +109,7 @@ def _fit(kind: str, found: Sequence[DataPoint], folds: list[int], example: Recor
     coefficients = dict(zip(names, (whole.params / scales).tolist(), strict=True))
     model = Model(
         kind, found[0].reference is not None, dict.fromkeys(every, 0.0) | coefficients,
-        squared**0.5, example.machine, example.figures.provenance,
+        squared**0.5, example.machine, example.figures.provenance, _ranges(kind, found),
     )  # fmt: skip
     return Fit(
         model,

@@ -2,17 +2,24 @@
 
 import json
 import os
+import warnings
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from ..errors import EnergyError
-from ..results.fields import choice, number, required
+from ..results.fields import choice, number, required, typed
 from ..results.file import write_atomically
+from ..units import format_count
 from .observations import Work
-from .terms import MODELS
+from .terms import MODELS, quantities
 
 _FORMAT = 1
 _LARGEST_BYTES = 2**20
+
+
+class ExtrapolationWarning(UserWarning):
+    """A prediction lies outside what the model was fitted on, or may, so `rmse` is no guide."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +41,13 @@ class Model:
     """Joules, on what was held out."""
     machine: str
     provenance: str
+    ranges: dict[str, tuple[float, float]] | None = None
+    """The least and the most of each quantity in the fit. None if its file does not say."""
 
     def predict(self, work: Work, reference: Work | None = None) -> float:
         """The joules that one call takes, or saves if the model `predicts_saving`.
+
+        An `ExtrapolationWarning` names each quantity that lies outside its fitted range.
 
         Args:
             work: What the call does. An `EnergyError` names a figure that it lacks.
@@ -44,7 +55,8 @@ class Model:
         """
         if self.predicts_saving and reference is None:
             raise EnergyError("this model predicts a saving, so it needs the reference's work too")
-        terms = MODELS[self.kind](reference if self.predicts_saving else None, work)
+        reference = reference if self.predicts_saving else None
+        terms = MODELS[self.kind](reference, work)
         if terms is None:
             raise EnergyError(f"the model {self.kind} needs the measured peak memory")
         if not any(name.endswith(" parameters") for name in self.coefficients):
@@ -53,7 +65,25 @@ class Model:
             raise EnergyError(f"the model {self.kind} needs the number of parameters")
         if unseen := [name for name in terms if name not in self.coefficients]:
             raise EnergyError(f"the model was fitted on no result with the term {unseen[0]!r}")
+        if doubt := self._doubt(reference, work):
+            warnings.warn(doubt, ExtrapolationWarning, stacklevel=2)
         return sum(self.coefficients[name] * value for name, value in terms.items())
+
+    def _doubt(self, reference: Work | None, work: Work) -> str | None:
+        if self.ranges is None:
+            return (
+                "the range that this model was fitted on is unknown, so the prediction may lie "
+                "outside it; fit the model again to record it"
+            )
+        given = quantities(self.kind, reference, work)
+        outside = [
+            f"{name} is {_signed(given[name])}, and the fit saw {_signed(low)} to {_signed(high)}"
+            for name, (low, high) in self.ranges.items()
+            if name in given and not low <= given[name] <= high
+        ]
+        if not outside:
+            return None
+        return f"outside the fitted range, so the error is unknown: {'; '.join(outside)}"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `load`."""
@@ -77,6 +107,24 @@ class Model:
                 number(data, "rmse") or 0.0,
                 required(data, "machine", str),
                 required(data, "provenance", str),
+                _read_ranges(data),
             )
         except (OSError, ValueError, RecursionError) as error:
             raise EnergyError(f"{path} cannot be read as a model: {error}") from error
+
+
+def _signed(value: float) -> str:
+    return "-" * (value < 0) + format_count(abs(value)).strip()
+
+
+def _read_ranges(data: dict[str, Any]) -> dict[str, tuple[float, float]] | None:
+    if (given := typed(data, "ranges", dict)) is None:
+        return None
+    ranges = {}
+    for name in given:
+        ends = [number({name: end}, name, signed=True) for end in required(given, name, list)]
+        low, high = ends if len(ends) == 2 else (None, None)
+        if low is None or high is None or low > high:
+            raise ValueError(f"the range of {name!r} should be its least and its most")
+        ranges[name] = low, high
+    return ranges

@@ -35,6 +35,8 @@ class DataPoint:
     """Saved beside the reference; without one, spent."""
     group: object
     """Those of one group are held out together."""
+    run: int
+    """The position of the run that it is from."""
 
 
 def _work(record: Record, is_reference: bool = False) -> Work:
@@ -51,10 +53,28 @@ def _work(record: Record, is_reference: bool = False) -> Work:
     )
 
 
-def observe(records: Sequence[Record]) -> list[DataPoint]:
-    counted = [r for r in records if r.value("macs") is not None and r.figures.joules is not None]
-    if not (found := pairs(counted)):
-        return [DataPoint(None, _work(r), r.figures.joules or 0, r.value("macs")) for r in counted]
+def _pairs_by_run(runs: Sequence[Sequence[Record]]) -> list[tuple[int, Record, Record]]:
+    """A result's reference is that of its own run, which met the same noise, or else another's."""
+    found = []
+    for index, run in enumerate(runs):
+        own = set(map(id, run))
+        others = [record for other in runs for record in other if id(record) not in own]
+        # Of several references with one key, `pairs` takes the last.
+        found += [(index, *pair) for pair in pairs([*others, *run]) if id(pair[1]) in own]
+    return found
+
+
+def observe(runs: Sequence[Sequence[Record]]) -> list[DataPoint]:
+    counted = [
+        [r for r in run if r.value("macs") is not None and r.figures.joules is not None]
+        for run in runs
+    ]
+    if not (found := _pairs_by_run(counted)):
+        return [
+            DataPoint(None, _work(r), r.figures.joules or 0, r.value("macs"), index)
+            for index, run in enumerate(counted)
+            for r in run
+        ]
 
     def layer(reference: Record) -> tuple[object, ...]:
         counts = (reference.value(name) for name in ("macs", "operations", "peak_tensor_memory"))
@@ -63,7 +83,7 @@ def observe(records: Sequence[Record]) -> list[DataPoint]:
     # A reference that was measured beside each result sets one level for all of them, so that
     # a slow spell of the machine does not pass for a larger saving.
     levels: dict[object, list[float]] = {}
-    for reference, _ in found:
+    for _, reference, _ in found:
         levels.setdefault(layer(reference), []).append(reference.figures.joules or 0)
     level = {key: stats.median(joules) for key, joules in levels.items()}
     return [
@@ -73,6 +93,7 @@ def observe(records: Sequence[Record]) -> list[DataPoint]:
             level[layer(reference)]
             * (1 - (record.figures.joules or 0) / (reference.figures.joules or 1)),
             layer(reference),
+            index,
         )
-        for reference, record in found
+        for index, reference, record in found
     ]

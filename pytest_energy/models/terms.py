@@ -8,6 +8,10 @@ Terms = dict[str, float]
 _NOTHING = Work(0, 0, 0, 0)
 
 
+def _products(macs: float, size: float) -> Terms:
+    return {"MACs²": macs**2, "bytes²": size**2, "MACs × bytes": macs * size}
+
+
 def _thesis(
     memory: str | None, quadratic: bool = False
 ) -> Callable[[Work | None, Work], Terms | None]:
@@ -20,7 +24,7 @@ def _thesis(
                 return None
             found["bytes added" if reference else "bytes"] = added = after - before
             if quadratic:
-                found |= {"MACs²": macs**2, "bytes²": added**2, "MACs × bytes": macs * added}
+                found |= _products(macs, added)
         return found
 
     return terms
@@ -46,3 +50,18 @@ MODELS: dict[str, Callable[[Work | None, Work], Terms | None]] = {
     "quadratic-measured": _thesis("peak_memory", quadratic=True),
     "by-method": _by_method,
 }
+
+
+def quantities(kind: str, reference: Work | None, work: Work) -> Terms:
+    """What must lie within the fitted range for a prediction to be trusted.
+
+    These are the terms, without the constants and the products of other terms. A small saving of a
+    layer far larger than any that was measured is new ground too, so the reference's size counts.
+    """
+    terms = MODELS[kind](reference, work) or {}
+    found = {
+        name: value
+        for name, value in terms.items()
+        if not name.endswith("constant") and name not in _products(0, 0)
+    }
+    return found | {"reference MACs": reference.macs} if reference else found
