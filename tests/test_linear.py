@@ -255,11 +255,12 @@ def test_the_state_of_another_shape_is_refused(method):
 
 
 @every_method
-def test_export_and_functional_calls_see_the_factors(method):
+def test_compilers_and_functional_calls_see_the_factors(method):
     layer, other, x = small(method), small(method), torch.randn(5, 24)
     with torch.no_grad():
         expected = layer(x)
         assert_close(torch.export.export(layer, (x,)).module()(x), expected)
+        assert_close(torch.compile(layer, fullgraph=True, backend="eager")(x), expected)
         assert_close(torch.func.functional_call(layer, other.state_dict(), (x,)), other(x))
         assert_close(layer(x), expected)
 

@@ -46,7 +46,7 @@ def _compute(
         tensors = _cp(weight, modes, rank, iterations)
     elif method == "tt":
         left, right = _svd(weight.view(modes).mT.flatten(0, 1), rank)
-        tensors = [left.unflatten(0, (modes[0], ins))[None], right[..., None, None]]
+        tensors = [left.reshape(1, modes[0], ins, rank), right[..., None, None]]
     else:
         tensors = _svd(weight, rank)
     return [(tensor * scale ** (1 / len(tensors))).contiguous() for tensor in tensors]

@@ -103,7 +103,7 @@ class Factors:
             return (b[:, None] * c).flatten(0, 1).T, a
         core = self.tensors[0]
         if self.folds_output:
-            return c.T, (b @ (a @ core.flatten(1)).unflatten(1, core.shape[1:])).flatten(0, 1)
+            return c.T, (b @ (a @ core.flatten(1)).view(-1, *core.shape[1:])).flatten(0, 1)
         return ((b @ core) @ c.T).flatten(1), a
 
     def matrices_for_one_call(self, rows: int) -> tuple[Tensor, ...]:
@@ -123,7 +123,7 @@ class Factors:
     def weight(self) -> Tensor:
         first, second = self.matrices()
         if self.method == "tt":
-            return (second @ first.unflatten(0, (self.modes[0], -1))).flatten(0, 1)
+            return (second @ first.reshape(self.modes[0], -1, self.shape[1])).flatten(0, 1)
         return second @ first
 
     def error(self, weight: Tensor) -> float:
