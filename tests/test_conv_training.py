@@ -48,6 +48,7 @@ def assert_follows_its_factors(layer, batch, call=None):
     [
         ((3, 3), Geometry(padding=(1, 1))),
         ((3, 2), Geometry((2, 1), (2, 0), (1, 2))),
+        ((5, 5), Geometry((2, 1))),
         ((1, 3), Geometry((2, 2), (1, 1))),
         ((1, 1), Geometry(padding=(1, 1))),
     ],

@@ -39,18 +39,20 @@ Frame = tuple[slice, slice]
 """The rows and columns of an output that are more than the bias."""
 
 
-def framed(x: Tensor, bias: Tensor | None, size: Sequence[int], frame: Frame) -> Tensor:
-    whole = x.new_zeros(len(x), *size, x.shape[1])
-    whole = (whole if bias is None else whole.add_(bias)).permute(0, 3, 1, 2)
+def _in_zeros(x: Tensor, size: Sequence[int], frame: Frame) -> Tensor:
+    whole = x.new_zeros(len(x), *size, x.shape[1]).permute(0, 3, 1, 2)
     whole[:, :, frame[0], frame[1]] = x
     return whole
 
 
+def capturing() -> bool:
+    """Whether this call is being turned into a graph, to be run on other values and sizes."""
+    return torch.compiler.is_compiling() or torch._C._is_tracing()
+
+
 def traced() -> bool:
     """Whether a compiler or autocast is watching, which need the operators whole."""
-    return (
-        torch.compiler.is_compiling() or torch._C._is_tracing() or torch.is_autocast_enabled("cpu")
-    )
+    return capturing() or torch.is_autocast_enabled("cpu")
 
 
 class Stage(nn.Module):
@@ -194,6 +196,6 @@ class Chain(nn.Module):
         for part in chunks(batch, self._chunk_pixels):
             x = self._all_but_last(batch[part])
             last.write(
-                framed(x, None, into.shape[2:], frame) if frame and early else x, bias, into[part]
+                _in_zeros(x, into.shape[2:], frame) if frame and early else x, bias, into[part]
             )
             del x  # before the next chunk makes its own

@@ -6,7 +6,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.conv._chain import Chain, framed, traced
+from pytest_energy.workloads.conv._chain import Chain, Frame, capturing, traced
 from pytest_energy.workloads.conv._direct import run_factors
 from pytest_energy.workloads.conv._factors import Factors
 from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
@@ -128,7 +128,7 @@ class LeanConv(ConvLayer):
 
     def train(self, mode: bool = True) -> "LeanConv":
         """A compiler cannot look for edits of the factors, so `eval()` does that beforehand."""
-        if not (mode or _capturing()):
+        if not (mode or capturing()):
             self._refresh(self.tensors())
         return super().train(mode)
 
@@ -162,7 +162,7 @@ class LeanConv(ConvLayer):
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
             self._trained, self._stamp = True, None
             return None
-        if _capturing():
+        if capturing():
             return None if self._trained else self._chain(size)
         # Only their values show a fused optimizer's step, and reading those would stall a GPU.
         if not _are_own(tensors) or (self._in_training(tensors) and not tensors[0].is_cpu):
@@ -196,11 +196,7 @@ class LeanConv(ConvLayer):
         recorded = torch.is_grad_enabled() and (
             batch.requires_grad or (self.bias is not None and self.bias.requires_grad)
         )
-        if chain is None:
-            output = run_factors(self._factors(), self.geometry, read, self.bias, input_size)
-        elif recorded or traced() or not batch.is_cpu:
-            output = chain.forward(read, self.bias)
-        else:
+        if chain is not None and batch.is_cpu and not (recorded or traced()):
             shape = len(batch), self.out_channels, *size
             output = torch.empty(shape, dtype=batch.dtype, device="cpu", memory_format=layout)
             call = read, self.bias, output, frame
@@ -209,13 +205,22 @@ class LeanConv(ConvLayer):
             else:
                 chain.write(*call)
             return output
-        output = framed(output, self.bias, size, frame) if frame else output
+        bias = None if frame else self.bias
+        if chain is None:
+            output = run_factors(self._factors(), self.geometry, read, bias, input_size)
+        else:
+            output = chain.forward(read, bias)
+        if frame:
+            output = _framed(output.contiguous(memory_format=layout), self.bias, size, frame)
         return output.contiguous(memory_format=layout)
 
 
-def _capturing() -> bool:
-    """Whether this call is being turned into a graph, which cannot look at the factors later."""
-    return torch.compiler.is_compiling() or torch._C._is_tracing()
+def _framed(inner: Tensor, bias: Tensor | None, size: Pair, frame: Frame) -> Tensor:
+    """By padding, whose gradient is a slice, where that of an assignment copies the whole."""
+    top, left = frame[0].start or 0, frame[1].start or 0
+    sides = left, size[1] - inner.shape[3] - left, top, size[0] - inner.shape[2] - top
+    whole = nn.functional.pad(inner, sides)
+    return whole if bias is None else whole + bias.to(whole.dtype)[:, None, None]
 
 
 def _are_own(tensors: list[Tensor]) -> bool:

@@ -18,8 +18,8 @@ from pytest_energy.workloads.conv._geometry import Geometry, Pair
 from pytest_energy.workloads.conv._plan import Step, every_plan, off_the_record, work
 from pytest_energy.workloads.conv._winograd import WinogradStage, saving
 
-LEAST_COST = 2**27
-"""Of a call that is worth a trial, and long enough to time: a few milliseconds."""
+LEAST_COST = 2**25
+"""Of a call that is worth a trial, and long enough to time: about a millisecond."""
 _TRIAL_PIXELS = 4096
 _MOST_TRIALS = 8
 """For one layer, so that inputs of ever new sizes do not keep it trying."""
