@@ -168,7 +168,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--every", type=int, default=1, help="take every Nth layer, such as 7")
+    parser.add_argument("--every", type=int, default=1, help="take every Nth layer, such as 13")
     parser.add_argument("--planned", action="store_true", help="tell the engine the input's size")
     parser.add_argument("--untuned", action="store_true", help="keep to the modelled plans")
     options = parser.parse_args()
