@@ -46,8 +46,11 @@ def _how_far_it_looked(records: Sequence[Record]) -> list[str]:
     return [f"each pass rules out energy growth above {widest.ruled_out}"] if widest else []
 
 
-def headline(records: Sequence[Record]) -> tuple[Verdict | None, str]:
-    """The verdict to colour the run by, and a few words. Comparing nothing is not green."""
+def headline(records: Sequence[Record], answer: str = "") -> tuple[Verdict | None, str]:
+    """The verdict to colour the run by, and a few words. Comparing nothing is not green.
+
+    `answer` is what to say of a run without verdicts, such as a study's finding.
+    """
     verdicts = Counter(record.verdict for record in records if record.checks)
     compares = any(not r.is_budget(name) for r in records for name in r.checks)
     failed = len({r.id for r in records if r.outcome == "failed"})
@@ -58,7 +61,7 @@ def headline(records: Sequence[Record]) -> tuple[Verdict | None, str]:
         )
     verdict: Verdict | None
     if not verdicts:
-        verdict, text = None, f"{counted(len(records), 'result')}, nothing compared"
+        verdict, text = None, answer or f"{counted(len(records), 'result')}, nothing compared"
     elif Policy(compares=compares).nothing_judged(records):
         verdict, text = "inconclusive", "nothing could be judged"
     elif verdicts["accepted"]:

@@ -36,12 +36,16 @@ class Section:
     An entry point in `pytest_energy.report_sections` names a function that takes the `Results` and
     returns sections. Plain strings are escaped, so HTML in `body` and CSS in `style` come from your
     macros, as in ``body=load_template("my_package", "water.html").module.bars(litres)``.
+
+    A `headline` is the section's answer in a few words. The first one heads the page of a run that
+    has no verdict to report.
     """
 
     title: str
     legend: str
     body: str = ""
     style: str = ""
+    headline: str = ""
 
 
 def _added_sections(results: Results) -> Iterator[Section]:
@@ -209,7 +213,9 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
     gated = findings.urgent_first(record for record in records if record.gated)
     others = findings.hungriest_first(record for record in records if not record.gated)
     charted = [*gated, *others[:_CHARTED_UNGATED]]
-    verdict, headline = findings.headline(records)
+    added = list(_added_sections(results))
+    answer = next((section.headline for section in added if section.headline), "")
+    verdict, headline = findings.headline(records, answer)
     totals = describe_totals(records, grid_intensity)
     totals += describe_session(results.session, grid_intensity)
     with_domains = [record for record in charted if record.figures.domains]
@@ -223,7 +229,7 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
             [r for r in charted if "profile" in r.figures.others], _flames, _flame_bytes
         ),
         script=flame.script(),
-        added=list(_added_sections(results)),
+        added=added,
         gated=_figures(gated),
         others=_figures(others),
         domains=_charts(with_domains, lambda record: [_domains(record)], _domain_bytes),
