@@ -14,7 +14,7 @@ study: install
 
 counts: install
 	rm -f pytest_energy/suite/counts.json
-	$(BIN)/pytest --pyargs pytest_energy.suite -k '(test_conv or test_backprop) and not cuda' \
+	$(BIN)/pytest --pyargs pytest_energy.suite -k '(test_conv or test_linear or test_backprop) and not cuda' \
 		--energy-min-time=0 --energy-save=pytest_energy/suite/counts.json
 
 test: install

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def test_a_run_from_a_virtual_environment_in_the_project(pytester, monkeypatch):
     result = pytester.runpytest_subprocess(
         *("--energy", "--energy-source=estimate", "--energy-report=report.json", "-s"),
         *("--pyargs", "pytest_energy.suite", "test_own.py"),
-        *("-k", "tltorch-tt-0.1-cpu or ranks_match or test_own"),
+        *("-k", "(test_conv and forward and tltorch-tt-0.1-cpu) or ranks_match or test_own"),
     )
 
     result.assert_outcomes(passed=17)
@@ -72,7 +73,16 @@ def test_ids_outside_the_rootdir_name_the_file_and_the_threads(pytester, monkeyp
 
     ids = [line for line in result.outlines if "::" in line]
     assert all(nodeid.startswith("pytest_energy/suite/") and "2threads" in nodeid for nodeid in ids)
-    assert sum("test_forward" in nodeid and "cpu" in nodeid for nodeid in ids) == 31
+    on_cpu = {nodeid.replace("2threads-", "") for nodeid in ids if nodeid.endswith("cpu]")}
+    layers = {nodeid for nodeid in on_cpu if "test_conv" in nodeid or "test_linear" in nodeid}
+    assert Counter(nodeid.partition("[")[0].rpartition("/")[2] for nodeid in layers) == {
+        "test_conv.py::test_forward": 31,
+        "test_conv.py::test_training_step": 31,
+        "test_linear.py::test_forward": 36,
+        "test_linear.py::test_training_step": 36,
+    }
+    counts = json.loads((Path(pytest_energy.__file__).parent / "suite/counts.json").read_text())
+    assert layers <= {result["id"] for result in counts["results"] if result.get("macs")}
 
 
 def test_without_the_extra_the_suite_fails_and_names_it(pytester):
@@ -101,8 +111,30 @@ def test_the_shipped_counts_catch_one_more_convolution(pytester, monkeypatch):
     )
     result = pytester.runpytest_subprocess(
         *("-p", "wasteful", "--energy", "--energy-min-time=0", "--pyargs", "pytest_energy.suite"),
-        *("-k", "test_forward and tltorch and (tt-0.1-cpu or tt-0.25-cpu)"),
+        *("-k", "test_conv and test_forward and tltorch and (tt-0.1-cpu or tt-0.25-cpu)"),
     )
 
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*MACs regressed: 141 M -> 141 M (+16,*"])
+
+
+@needs_tensor
+def test_a_training_step_fails_on_a_wrong_gradient_alone(pytester):
+    pytester.makepyfile(
+        skewed="""
+        import torch
+
+        def skew(module, inputs, output):
+            if getattr(module, "method", None) == "tt" and output.requires_grad:
+                output.register_hook(lambda gradient: 1.01 * gradient)
+
+        torch.nn.modules.module.register_module_forward_hook(skew)
+        """
+    )
+    result = pytester.runpytest_subprocess(
+        *("-p", "skewed", "-rf", "--pyargs", "pytest_energy.suite"),
+        *("-k", "lean-tt-0.1-cpu or (training and lean-cp-0.1-cpu)"),
+    )
+
+    result.assert_outcomes(passed=4, failed=2)
+    result.stdout.fnmatch_lines(["FAILED *::test_training_step[[]lean-tt-*"] * 2)

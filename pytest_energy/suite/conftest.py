@@ -1,4 +1,4 @@
-"""What makes the suite's results comparable between runs: stable ids and a known thread count."""
+"""What makes the suite's results comparable between runs: stable ids, threads and counts."""
 
 import os
 import re
@@ -9,16 +9,19 @@ from typing import Any
 
 import pytest
 
+from pytest_energy.suite._smoke import in_smoke_profile
+
 _SUITE = Path(__file__).resolve().parent
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "study: Breen's study, quickly; runs only if -m names it")
     config.addinivalue_line("markers", "study_full: the same at the thesis's sizes")
+    config.addinivalue_line("markers", "smoke: about a minute of the study, with every figure")
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
-    wanted = re.search(r"(?<!not )\bstudy", config.getoption("markexpr"))
+    wanted = re.search(r"(?<!not )\b(study|smoke)", config.getoption("markexpr"))
     return True if collection_path.name == "test_study.py" and not wanted else None
 
 
@@ -28,6 +31,8 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     path = item.path.resolve()
     if not path.is_relative_to(_SUITE):
         return
+    if in_smoke_profile(item):
+        item.add_marker("smoke")
     file = f"pytest_energy/suite/{path.relative_to(_SUITE).as_posix()}"
     # pytest has no public way to set an id. It keeps a dataclass in 9.2, and a string before.
     node: Any = item
@@ -46,6 +51,14 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     count = torch.get_num_threads()
     if count != 1:
         metafunc.parametrize("threads", [count], ids=[f"{count}threads"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def _einsum_from_left_to_right(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Where opt_einsum is installed, torch lets it reorder products, which changes the counts."""
+    import torch
+
+    monkeypatch.setattr(torch.backends.opt_einsum, "enabled", False)
 
 
 @pytest.fixture

@@ -7,57 +7,67 @@ AI solutions" (MSc thesis, TU Delft, 2024).
 import pytest
 
 from pytest_energy import EnergyFixture
-from pytest_energy.suite._needs import COUNTED, require
+from pytest_energy.suite._needs import require
 
 require("torch", "tensorly", "tltorch")
 
 import torch
+from torch import Tensor, nn
 
+from pytest_energy.suite._layers import (
+    BESIDE_DENSE,
+    DEVICES,
+    FACTORIZED,
+    LAYERS,
+    Forward,
+    check_forward,
+    check_training_step,
+    seeded,
+)
 from pytest_energy.workloads.conv import random_layer
 from pytest_energy.workloads.conv._backend import import_tltorch, torch_backend
 
-IN_CHANNELS = 384
-OUT_CHANNELS = 512
-BATCH_SIZE = 128
 FEATURE_SIZE = 4
-
-FACTORIZED = [
-    (method, ratio) for method in ("cp", "tucker", "tt") for ratio in (0.1, 0.25, 0.5, 0.75, 0.9)
-]
-DEVICES = [pytest.param("cpu", marks=COUNTED), *["cuda"] * torch.cuda.is_available()]
-
-# cuDNN convolves in TF32 by default, which rounds the inputs of every stage to 10 bits. That is
-# what users run, so it stays on, and the check makes room for it.
-MAX_RELATIVE_ERROR = {"cpu": 1e-4, "cuda": 1e-2}
+INFERENCE = {"in_channels": 384, "out_channels": 512, "batch_size": 128}
+# Smaller, since a step costs about three forward passes.
+TRAINING = {"in_channels": 96, "out_channels": 128, "batch_size": 32}
 
 
-@pytest.mark.energy(ops=True, relative_to={"engine": "torch", "method": "dense", "ratio": 1.0})
+def _case(
+    energy: EnergyFixture, engine: str, method: str, ratio: float,
+    *, in_channels: int, out_channels: int, batch_size: int,
+) -> tuple[nn.Module, Forward, Tensor]:  # fmt: skip
+    """The layer, the dense convolution that it must equal, and a batch."""
+    layer = random_layer(
+        method,
+        ratio,
+        in_channels=in_channels,
+        out_channels=out_channels,
+        engine=engine,
+        input_size=FEATURE_SIZE,
+        tune=False,  # a plan chosen by timing could hold other memory in the next run
+    )
+    energy.extra["kept"] = layer.kept
+    batch = seeded(batch_size, in_channels, FEATURE_SIZE, FEATURE_SIZE)
+    return layer, lambda x: torch.conv2d(x, layer.kernel(), padding=1), batch
+
+
+@pytest.mark.energy(ops=True, relative_to=BESIDE_DENSE)
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(
-    ("engine", "method", "ratio"),
-    [
-        pytest.param("torch", "dense", 1.0, id="dense-1.0"),
-        *((engine, *layer) for layer in FACTORIZED for engine in ("tltorch", "lean")),
-    ],
-)
+@pytest.mark.parametrize(("engine", "method", "ratio"), LAYERS)
 def test_forward(
     energy: EnergyFixture, threads: int, engine: str, method: str, ratio: float, device: str
 ) -> None:
-    channels = {"in_channels": IN_CHANNELS, "out_channels": OUT_CHANNELS}
-    layer = random_layer(method, ratio, **channels, engine=engine, input_size=FEATURE_SIZE)
-    batch = torch.randn(
-        (BATCH_SIZE, IN_CHANNELS, FEATURE_SIZE, FEATURE_SIZE),
-        generator=torch.Generator().manual_seed(1),
-    )
-    with torch.no_grad():
-        # Still on the CPU, so that the reference owes nothing to TF32.
-        expected = torch.nn.functional.conv2d(batch, layer.kernel(), padding=1)
-        energy.extra["kept"] = layer.kept
-        output = energy(layer.to(device), batch.to(device))
+    check_forward(energy, *_case(energy, engine, method, ratio, **INFERENCE), device)
 
-    assert output.shape == (BATCH_SIZE, OUT_CHANNELS, FEATURE_SIZE, FEATURE_SIZE)
-    relative_error = float((output.cpu() - expected).norm() / expected.norm())
-    assert relative_error < MAX_RELATIVE_ERROR[device]
+
+@pytest.mark.energy(ops=True, min_time=0.1, relative_to=BESIDE_DENSE)
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("engine", "method", "ratio"), LAYERS)
+def test_training_step(
+    energy: EnergyFixture, threads: int, engine: str, method: str, ratio: float, device: str
+) -> None:
+    check_training_step(energy, *_case(energy, engine, method, ratio, **TRAINING), device)
 
 
 # TensorLy warns when one Tucker rank exceeds the product of the others, and still keeps the rank.

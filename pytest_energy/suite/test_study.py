@@ -1,14 +1,15 @@
 """The study of D. Breen, "Towards Sustainable CNNs", with the fair view beside the thesis's.
 
-It runs with ``-m study``, or at the thesis's sizes with ``-m study_full``. Each test takes turns
-with its own dense layer, so that a saving holds when the machine's speed drifts between tests.
+It runs with ``-m study``, in part with ``-m smoke``, or at the thesis's sizes with
+``-m study_full``. Each test takes turns with its own dense layer, so that a saving holds when the
+machine's speed drifts between tests.
 """
 
 import contextlib
 import copy
 import os
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import pytest
@@ -21,6 +22,7 @@ require("torch", "tensorly", "tltorch")
 import torch
 from torch import Tensor, nn
 
+from pytest_energy.suite._layers import assert_close, seeded, training_step
 from pytest_energy.workloads.conv import ConvLayer, factorize
 from pytest_energy.workloads.resnet import PRETRAINED, resnet18
 
@@ -31,6 +33,8 @@ SWEEPS = [
     *((448, 512, size, 3) for size in (2, 4, 6, 8)),
     *((384, 512, 4, kernel) for kernel in (1, 5)),
 ]
+# A step costs about three forward passes, so training takes one layer from each sweep.
+TRAINING = [(192, 512, 4, 3), (192, 192, 4, 3), (448, 512, 8, 3), (384, 512, 4, 1)]
 # The thesis's layers 6, 19, 25, 28, 35, 41, 47, 51, 57 and 63.
 LAYERS = [
     "layer1.0.conv1", "layer2.0.conv1", "layer2.0.downsample.0", "layer2.1.conv1",
@@ -101,34 +105,67 @@ def _compare(
 def _check_layer(energy: EnergyFixture, conv: nn.Conv2d, layer: ConvLayer, batch: Tensor) -> None:
     with torch.no_grad():
         expected = torch.conv2d(batch[:2].cpu(), layer.kernel(), None, conv.stride, conv.padding)
-    output = _compare(energy, conv, layer, batch)[1][:2].cpu()
-    assert (output - expected).norm() / expected.norm() < (1e-2 if batch.is_cuda else 1e-4)
+    assert_close(_compare(energy, conv, layer, batch)[1][:2], expected)
 
 
 def _batch(device: str, *shape: int) -> Tensor:
-    return torch.randn(shape, generator=torch.Generator().manual_seed(1)).to(device)
+    return seeded(*shape).to(device)
 
 
-@pytest.mark.parametrize(
-    ("inputs", "outputs", "size", "kernel", "batch"),
-    [
-        *(pytest.param(i // 2, o // 2, size, k, 32, marks=QUICK) for i, o, size, k in SWEEPS),
-        *(pytest.param(*shape, 128, marks=FULL) for shape in SWEEPS),
-    ],
-)
+def _at_both_sizes(shapes: list[tuple[int, int, int, int]]) -> pytest.MarkDecorator:
+    return pytest.mark.parametrize(
+        ("inputs", "outputs", "size", "kernel", "batch"),
+        [
+            *(pytest.param(i // 2, o // 2, size, k, 32, marks=QUICK) for i, o, size, k in shapes),
+            *(pytest.param(*shape, 128, marks=FULL) for shape in shapes),
+        ],
+    )
+
+
+def _untrained(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return nn.Conv2d(inputs, outputs, kernel, padding=1, bias=False)
+
+
+def _describe(conv: nn.Conv2d, size: int) -> str:
+    height, width = conv.kernel_size
+    return f"{conv.in_channels}→{conv.out_channels}, {height}×{width} on {size}×{size}"
+
+
+@_at_both_sizes(SWEEPS)
 def test_sweep(
     energy: EnergyFixture, decomposed: Callable[..., ConvLayer],
     inputs: int, outputs: int, size: int, kernel: int, batch: int, device: str,
 ) -> None:  # fmt: skip
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        conv = nn.Conv2d(inputs, outputs, kernel, padding=1, bias=False)
+    conv = _untrained(inputs, outputs, kernel)
     # An untrained kernel has no structure for more iterations to find.
     layer = decomposed(conv, iterations=1)
-    energy.extra.update(
-        study="sweep", layer=f"{inputs}→{outputs}, {kernel}×{kernel} on {size}×{size}"
-    )
+    energy.extra.update(study="sweep", layer=_describe(conv, size))
     _check_layer(energy, conv, layer, _batch(device, batch, inputs, size, size))
+
+
+@_at_both_sizes(TRAINING)
+def test_training_step(
+    energy: EnergyFixture, decomposed: Callable[..., ConvLayer],
+    inputs: int, outputs: int, size: int, kernel: int, batch: int, device: str,
+) -> None:  # fmt: skip
+    """A forward and a backward pass, with the gradients of the input and of every factor."""
+    conv = _untrained(inputs, outputs, kernel)
+    layer = decomposed(conv, iterations=1)
+    energy.extra.update(study="training", layer=_describe(conv, size))
+    x, side = seeded(batch, inputs, size, size), size + 3 - kernel
+    upstream = seeded(batch, outputs, side, side, seed=2)
+    expected = training_step(
+        lambda x: torch.conv2d(x, layer.kernel(), padding=1), layer, x, upstream
+    )
+    x, upstream = x.to(device), upstream.to(device)
+    twins = {"dense": conv.to(device), "factorized": layer.to(device)}
+    results = energy.compare(
+        {name: partial(training_step, twin, twin, x, upstream) for name, twin in twins.items()}
+    )
+    for pair in zip(results["factorized"].value, expected, strict=True):
+        assert_close(*pair)
 
 
 @cache
