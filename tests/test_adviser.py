@@ -15,7 +15,9 @@ from torch.nn.utils import prune
 from pytest_energy import advise, compare
 from pytest_energy.cli import main
 from pytest_energy.measuring import schedules
+from pytest_energy.workloads.adviser import Agreement, load_model, save_model
 from pytest_energy.workloads.conv import ConvLayer, random_layer
+from pytest_energy.workloads.linear import LinearLayer
 
 
 def network():
@@ -31,20 +33,24 @@ def network():
 def charge(powercap, monkeypatch):
     powercap.zone("intel-rapl:0", "package-0")
     monkeypatch.setattr(schedules, "DEFAULT_SECONDS", 0.02)
-    prices = {"factorized": 1e-3}
+    prices = {"factorized": 1e-3, "norm": 0, "channels last": 1e-3}
 
     def spend(module, inputs, output):
-        if isinstance(module, ConvLayer):
+        if isinstance(module, ConvLayer | LinearLayer):
             powercap.add(prices["factorized"] * module.kept)
-        elif isinstance(module, nn.Conv2d):
-            powercap.add(1e-3)
+        elif isinstance(module, nn.Conv2d | nn.Linear):
+            powercap.add(1e-3 if module.weight.is_contiguous() else prices["channels last"])
+        elif isinstance(module, nn.BatchNorm2d):
+            powercap.add(prices["norm"])
+        elif ".quantized" in type(module).__module__ and hasattr(module, "weight"):
+            powercap.add(0.25e-3)
 
     with nn.modules.module.register_module_forward_hook(spend):
         yield powercap.source, prices
 
 
 BATCH = torch.randn(4, 48, 8, 8, generator=torch.Generator().manual_seed(1))
-QUICK = {"ratios": (0.1, 0.4), "methods": ("cp", "tt")}
+QUICK = {"ratios": (0.1, 0.4), "methods": ("cp", "tt"), "int8": False}
 
 
 def test_it_changes_what_the_limit_allows_and_leaves_the_original(charge):
@@ -207,3 +213,161 @@ def test_it_warns_when_images_cannot_be_kept_back(charge):
     model = Around(lambda conv, x: conv(x).flatten())
     _, table = advise(model, BATCH, sources=charge[0], methods="cp", ratios=[0.1])
     assert any("batch as its first axis" in warning for warning in table.warnings)
+
+
+def test_factors_are_credited_only_with_what_they_save_beyond_lossless_steps(charge, tmp_path):
+    charge[1].update({"norm": 1e-3, "channels last": 0.8e-3})
+    model = network().eval()
+    model[3].running_mean.normal_()
+    new, table = advise(model, BATCH, sources=charge[0], **QUICK)
+
+    assert table.lossless == ("batch norm folded", "channels last")
+    # From 4 mJ, to three convolutions of 0.8 mJ, one of which then costs 0.1 mJ.
+    assert table.saved_losslessly.value == pytest.approx(0.4, abs=0.01)
+    assert table.saved_by_factors.value == pytest.approx(0.7 / 2.4, abs=0.01)
+    assert table.saved.value == pytest.approx(2.3 / 4, abs=0.01)
+    assert (new(BATCH) - model(BATCH)).norm() < 0.05 * model(BATCH).norm()
+    save_model(new, path := tmp_path / "new.safetensors")
+    loaded = load_model(network(), path)
+    assert torch.equal(loaded(BATCH), new(BATCH))
+    assert loaded[2].weight.stride() == new[2].weight.stride()
+
+
+class Shortcut(nn.Module):
+    """The first norm cannot be folded, and the `view` refuses channels last."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = (nn.Conv2d(48, 48, 3, groups=2) for _ in range(2))
+        self.around, self.plain = nn.BatchNorm2d(48), nn.BatchNorm2d(48)
+        self.around.running_var.fill_(4)
+
+    def forward(self, x):
+        x = self.first(x)
+        return self.plain(self.second(x + self.around(x))).view(len(x), -1)
+
+
+def test_a_step_that_would_change_the_output_is_not_called_lossless(charge):
+    charge[1].update({"norm": 1e-3, "channels last": 0.5e-3})
+    model = Shortcut().eval()
+    new, table = advise(model, BATCH, sources=charge[0], **QUICK)
+    assert table.lossless == ("batch norm folded",)
+    assert [isinstance(norm, nn.BatchNorm2d) for norm in (new.around, new.plain)] == [True, False]
+    torch.testing.assert_close(new(BATCH), model(BATCH))
+
+
+class Classifier(nn.Module):
+    """Its weights have full rank, but its inputs lie in 3 directions of 64."""
+
+    def __init__(self, give=lambda scores: {"logits": scores}):
+        super().__init__()
+        torch.manual_seed(0)
+        self.words = nn.Embedding.from_pretrained(torch.randn(50, 3) @ torch.randn(3, 64))
+        self.hidden, self.head, self.give = nn.Linear(64, 64), nn.Linear(64, 3), give
+
+    def forward(self, *, input_ids, attention_mask):
+        hidden = self.hidden(self.words(input_ids)).tanh() * attention_mask[..., None]
+        return self.give(self.head(hidden.mean(1)))
+
+
+def sentences(batches, rows=64):
+    generator = torch.Generator().manual_seed(batches)
+    ids = [torch.randint(50, (rows, 5), generator=generator) for _ in range(batches)]
+    return [{"input_ids": each, "attention_mask": torch.ones_like(each)} for each in ids]
+
+
+@pytest.mark.parametrize("give", [lambda s: {"logits": s}, lambda s: s.argmax(1)])
+def test_linear_layers_keep_their_output_on_real_inputs_and_not_their_weights(charge, give):
+    model, data = Classifier(give), sentences(6)
+    new, table = advise(model, data[0], data=data, min_agreement=0.95, sources=charge[0], **QUICK)
+
+    assert (table.rows[0].method, table.rows[0].ratio) == ("svd", 0.1)
+    assert new.hidden.error > 0.8
+    assert table.agreement.total == 3 * 64
+    assert table.agreement.low >= 0.95
+    model.give = new.give = lambda scores: scores.argmax(1)
+    (unseen,) = sentences(1, rows=500)
+    assert (new(**unseen) == model(**unseen)).float().mean() >= 0.95
+
+
+def test_too_few_answers_show_nothing(charge):
+    (batch,) = sentences(1, rows=20)
+    _, table = advise(Classifier(), batch, min_agreement=0.95, sources=charge[0], **QUICK)
+    assert table.saved is None
+    assert "10 kept-back answers cannot show" in str(table)
+    assert "with 104 inputs" in str(table)
+
+
+def test_a_mask_that_is_passed_through_hides_no_changed_answer(charge):
+    model = Classifier(lambda scores: (torch.ones(len(scores), 99, dtype=torch.long), scores))
+    model.words = nn.Embedding(50, 64)
+    data = sentences(4)
+    _, table = advise(
+        model, data[0], data=data, min_agreement=0.97, ratios=[0.04], sources=charge[0], int8=False
+    )
+    assert (table.saved, table.agreement) == (None, Agreement(128, 128))
+
+
+def test_the_error_is_spent_on_the_layer_that_the_output_hardly_feels(charge):
+    class Branches(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.loud, self.quiet = nn.Linear(64, 64), nn.Linear(64, 64)
+
+        def forward(self, x):
+            return self.loud(x) + 0.01 * self.quiet(x)
+
+    torch.manual_seed(0)
+    _, table = advise(Branches(), torch.randn(256, 64), sources=charge[0], **QUICK)
+    assert [(row.method, row.ratio) for row in table.rows] == [("dense", 1), ("svd", 0.1)]
+
+
+@torch.no_grad()
+def test_fine_tuning_brings_the_factors_nearer_to_the_original(charge):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, 32))
+    data, unseen = torch.randn(2048, 32).split(64), torch.randn(512, 32)
+    options = {"data": data, "ratios": [0.4], "sources": charge[0], "int8": False}
+    untrained = advise(model, data[0], 10, **options).table
+    limit = 0.98 * max(untrained.error, untrained.held_out_error)
+    before = advise(model, data[0], limit, **options).table
+    new, after = advise(model, data[0], limit, fine_tune=10, **options)
+
+    assert after.saved.value > before.saved.value + 0.2
+    assert (new(unseen) - model(unseen)).norm() < 1.05 * limit * model(unseen).norm()
+    assert not any(factor.requires_grad for factor in new[0].factors)
+
+
+@pytest.mark.skipif(torch.backends.quantized.engine == "none", reason="this torch has no int8")
+def test_the_table_shows_when_int8_is_the_better_tool(charge):
+    data = sentences(2)
+    _, table = advise(Classifier(), data[0], data=data, ratios=[0.7], sources=charge[0])
+    assert table.int8.kind == "dynamic"
+    assert table.int8.saved.value == pytest.approx(0.75, abs=0.01)
+    assert 0 < table.int8.error < 0.2
+    assert "torch's int8 saves more" in str(table)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fine_tune": 2}, "needs data="),
+        ({"data": BATCH}, "not one batch"),
+        ({"data": [BATCH]}, "two batches or more"),
+        ({"min_agreement": 95}, "a share of the answers"),
+        ({"min_agreement": 0.9}, "scores for classes"),
+    ],
+)
+def test_limits_and_data_that_cannot_work_are_refused(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        advise(network(), BATCH, **options)
+
+
+def test_the_command_takes_data_and_writes_safetensors(charge, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    torch.save(BATCH, batch := tmp_path / "batch.pt")
+    torch.save(torch.cat([BATCH, -BATCH]), data := tmp_path / "data.pt")
+    options = [f"--input={batch}", f"--data={data}", f"--source={charge[0]}", "--no-int8"]
+    path = tmp_path / "new.safetensors"
+    assert main(["advise", f"{__file__}:network", *options, "-o", str(path)]) == 0
+    assert isinstance(load_model(network(), path)[0], ConvLayer)

@@ -1,4 +1,4 @@
-"""Choose a factorization for each convolution of a torch model, and measure what it saves."""
+"""Find a cheaper version of a torch model, and measure what it saves."""
 
 import argparse
 import io
@@ -22,6 +22,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--input", required=True, metavar="BATCH",
         help="a tensor saved as .pt or .npy, or a shape such as 8x3x224x224 for random numbers",
     )  # fmt: skip
+    parser.add_argument(
+        "--data", metavar="FILE", help="more inputs, as one .pt or .npy tensor, to fit and check on"
+    )
+    parser.add_argument("--min-agreement", type=float, help="the share of the answers to keep")
+    parser.add_argument(
+        "--fine-tune", type=int, default=0, metavar="PASSES", help="train the factors on --data"
+    )
+    parser.add_argument("--no-int8", action="store_true", help="do not try torch's quantization")
     parser.add_argument("--max-error", type=float, help="of the output, relative (default: 0.05)")
     parser.add_argument("--quality", metavar="FUNCTION", help="named as MODEL is; scores a model")
     parser.add_argument("--min-quality", type=float, help="the score to keep")
@@ -29,8 +37,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", action="append", help="as in measure(); repeatable")
     parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep decompositions there")
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="torch.save the new model"
-    )
+        "-o", "--output", type=Path, metavar="FILE",
+        help="save the new model: by save_model as .safetensors, or else by torch.save",
+    )  # fmt: skip
 
 
 def _named(text: str) -> Any:
@@ -49,7 +58,7 @@ def _named(text: str) -> Any:
         ) from error
 
 
-def _batch(text: str) -> Any:
+def _batch(option: str, text: str) -> Any:
     import numpy
     import torch
 
@@ -62,18 +71,20 @@ def _batch(text: str) -> Any:
             return torch.from_numpy(numpy.load(text))
         return torch.as_tensor(torch.load(text, map_location="cpu", weights_only=True))
     except Exception as error:  # each loader has errors of its own
-        raise EnergyError(f"--input {text} is not a shape or a saved tensor: {error}") from error
+        raise EnergyError(f"{option} {text} is not a shape or a saved tensor: {error}") from error
 
 
 def execute(options: argparse.Namespace) -> int:
     with needs_extra("tensor"):
         import torch
 
-        from ..workloads.adviser import advise
+        from ..workloads.adviser import advise, save_model
 
     if options.output:
         check_writable(options.output)
-    batch, model = _batch(options.input), _named(options.model)
+    batch, model = _batch("--input", options.input), _named(options.model)
+    more = options.data and _batch("--data", options.data)
+    pickled = options.output and options.output.suffix != ".safetensors"
     if callable(model) and not isinstance(model, torch.nn.Module):
         try:
             model = model()
@@ -83,7 +94,7 @@ def execute(options: argparse.Namespace) -> int:
             ) from error
     if not isinstance(model, torch.nn.Module):
         raise EnergyError(f"{options.model} gives a {type(model).__name__}, not a torch.nn.Module")
-    if options.output:
+    if pickled:
         try:
             torch.save(model, io.BytesIO())  # now, and not after minutes of measuring
         except Exception as error:
@@ -93,12 +104,16 @@ def execute(options: argparse.Namespace) -> int:
         advice = advise(
             model.to(options.device), batch.to(options.device, dtype), options.max_error,
             quality=options.quality and _named(options.quality), min_quality=options.min_quality,
-            sources=options.source, cache=options.cache,
+            data=more.to(options.device, dtype).split(len(batch)) if options.data else None,
+            min_agreement=options.min_agreement, fine_tune=options.fine_tune,
+            int8=not options.no_int8, sources=options.source, cache=options.cache,
         )  # fmt: skip
     except (ValueError, TypeError, RuntimeError, AssertionError, OSError) as error:
         raise EnergyError(f"{options.model} on {tuple(batch.shape)}: {error}") from error
     print(advice)
-    if options.output:
+    if pickled:
         options.output.parent.mkdir(parents=True, exist_ok=True)
         torch.save(advice.model, options.output)
+    elif options.output:
+        save_model(advice.model, options.output)
     return 0

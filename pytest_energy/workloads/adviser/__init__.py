@@ -1,6 +1,18 @@
-"""Choosing, for each convolution of a network, the factorization that saves most within a limit."""
+"""Making a network cheaper within a limit on what it may lose, and keeping the result."""
 
 from pytest_energy.workloads.adviser._advise import advise
-from pytest_energy.workloads.adviser._table import Advice, Row, Saving, Table
+from pytest_energy.workloads.adviser._files import load_model, save_model
+from pytest_energy.workloads.adviser._outputs import Agreement
+from pytest_energy.workloads.adviser._table import Advice, Quantized, Row, Saving, Table
 
-__all__ = ["Advice", "Row", "Saving", "Table", "advise"]
+__all__ = [
+    "Advice",
+    "Agreement",
+    "Quantized",
+    "Row",
+    "Saving",
+    "Table",
+    "advise",
+    "load_model",
+    "save_model",
+]

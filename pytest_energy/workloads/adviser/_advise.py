@@ -1,28 +1,30 @@
 """`advise()`."""
 
-import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from pytest_energy import measure
 from pytest_energy.workloads.adviser._candidates import Candidate, shortlist
-from pytest_energy.workloads.adviser._confirm import measure_layer, measure_model
-from pytest_energy.workloads.adviser._table import Advice, Row, Table
+from pytest_energy.workloads.adviser._choose import Choices, choose, layers_of, steps_in_order
+from pytest_energy.workloads.adviser._confirm import LayerMeter, Sessions, cheapest
+from pytest_energy.workloads.adviser._fine_tune import fine_tuned
+from pytest_energy.workloads.adviser._int8 import try_int8
+from pytest_energy.workloads.adviser._limit import Limit
+from pytest_energy.workloads.adviser._lossless import variants
+from pytest_energy.workloads.adviser._statistics import gather
+from pytest_energy.workloads.adviser._table import Advice, Row, Saving, Table
 from pytest_energy.workloads.adviser._trial import Site, Trial, copied
-from pytest_energy.workloads.conv._decompose import check_method
 from pytest_energy.workloads.conv._factors import METHODS
 from pytest_energy.workloads.conv._ranks import check_ratio
 
-DEFAULT_MAX_ERROR = 0.05
-_MOST_MISSES = 8
-
-Choices = Mapping[Site, Candidate]
+_DOUBT = 1.5
+"""A predicted error may be that many times too high."""
 
 
 @torch.no_grad()
@@ -31,136 +33,162 @@ def advise(
     example_input: Any,
     max_error: float | None = None,
     *,
+    data: Iterable[Any] | None = None,
+    min_agreement: float | None = None,
     quality: Callable[[nn.Module], float] | None = None,
     min_quality: float | None = None,
+    fine_tune: int = 0,
     methods: Sequence[str] = METHODS,
     ratios: Sequence[float] = (0.1, 0.25, 0.4, 0.55, 0.7),
+    int8: bool = True,
     sources: Any = None,
     cache: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> Advice:
     """A copy of `model` for inference that takes less energy, and the table of what was chosen.
 
-    Each convolution is factorized or left dense, by what is measured on the model's own device.
+    It first tries what loses nothing. Then each convolution and linear layer is factorized or
+    left dense, by what is measured on the model's own device.
 
     Args:
         model: It is left as it is.
-        example_input: Real data: a batch, a tuple of arguments, or a dict of keyword arguments.
-        max_error: The limit on the output's relative error; 0.05 unless `quality` is given.
+        example_input: Real data, on which energy is measured: a batch, a tuple of arguments, or a
+            dict of keyword arguments.
+        max_error: The limit on the output's relative error; 0.05 unless another limit is given.
+        data: More batches like the example, without labels. Half fit the factors, and the other
+            half check the limit. Without them, the example's rows are shared out in that way.
+        min_agreement: The share of a classifier's answers, or of integer outputs, to keep.
         quality: Scores a model, the higher the better.
         min_quality: The score to keep.
-        methods: The factorizations to try, as in `factorize`.
-        ratios: The shares of a kernel's entries to try keeping.
+        fine_tune: Passes over `data` in which the factors learn to give the original's outputs.
+        methods: The factorizations to try on convolutions. Linear layers get an SVD.
+        ratios: The shares of a weight's entries to try keeping.
+        int8: Whether to measure torch's own quantization too, for the table.
         sources: As in `measure`.
         cache: A folder that keeps decompositions, which makes another limit quick to try.
         progress: Whether to show a bar; by default on a terminal.
 
     Example::
 
-        lean, table = advise(model, images, max_error=0.05)
+        lean, table = advise(model, batches[0], data=batches, min_agreement=0.95)
         print(table)
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
     methods, ratios = [methods] if isinstance(methods, str) else list(methods), list(ratios)
-    if not methods or not ratios:
-        raise ValueError("methods and ratios each need at least one entry")
-    for method, ratio in product(methods, ratios):
-        check_method(method)
-        check_ratio(ratio)
-    if (quality is None) != (min_quality is None):
-        raise ValueError("give quality and min_quality together")
-    limit = (math.inf if quality else DEFAULT_MAX_ERROR) if max_error is None else max_error
-    if not limit >= 0:
-        raise ValueError(f"max_error is a relative error of zero or more, not {max_error}")
+    batches = _checked(methods, ratios, data, fine_tune)
+    limit = Limit(max_error, min_agreement, quality, min_quality)
     with measure(sources=sources, memory=False) as first:
         # A compiled model would be compiled again for every layer that is tried.
-        trial = Trial(getattr(model, "_orig_mod", model), example_input)
-
-    def score(choices: Choices) -> float | None:
-        with trial.replaced(_layers(choices)) as changed:
-            # A copy, since the function may train the model or move it.
-            return float(quality(copied(changed))) if quality else None
-
-    def acceptable(choices: Choices) -> bool:
-        if limit < math.inf and trial.error(_layers(choices)) > limit:
-            return False
-        return min_quality is None or (score(choices) or 0) >= min_quality
-
-    if min_quality is not None and not (start := score({}) or 0) >= min_quality:
-        raise ValueError(f"the model's own quality is {start:g}, below min_quality={min_quality:g}")
-    options, warnings = {}, trial.warnings()
+        trial = Trial(getattr(model, "_orig_mod", model), example_input, batches)
+    if fine_tune and not trial.has_floats:
+        raise ValueError("fine_tune needs floats in the output, such as the scores of the classes")
+    warnings = [*limit.fit_to(trial), *trial.warnings()]
     on_gpu = any(not parameter.is_cpu for parameter in model.parameters())
     if on_gpu and not any(name.startswith(("gpu", "wall")) for name in first.domains):
         warnings.append(
             "the model is on a GPU that no source measures: savings are the CPU's alone"
         )
-    eligible = [site for site in trial.sites if not site.reason]
-    for site in tqdm(eligible, "trying layers", disable=None if progress is None else not progress):
-        if found := shortlist(trial, site, methods, ratios, limit, cache):
-            warnings += measure_layer(found, sources)
-            options[site] = [each for each in found if each.saved and each.saved.low > 0]
+
+    same_output = variants(trial)
+    if lossless := cheapest(trial, same_output, sources):
+        trial.start_from(same_output[lossless])
+    del same_output
+
+    statistics, meter = gather(trial), LayerMeter(sources)
+    reach, saving = _DOUBT * limit.error_allowed(trial), list[Candidate]()
+    bar = tqdm(trial.eligible, "trying layers", disable=None if progress is None else not progress)
+    for site in bar:
+        if found := shortlist(site, statistics.pop(site), methods, ratios, reach, cache):
+            meter.measure(found)
+            saving += (sure := [each for each in found if each.saved and each.saved.low > 0])
             site.reason = (
-                "the limit is better spent elsewhere" if options[site] else "no saving was measured"
+                "the limit is better spent elsewhere" if sure else "no saving was measured"
             )
-        site.inputs, site.gradients = [], []
-    choices = _choose(options, acceptable)
-    with trial.replaced(_layers(choices)) as changed:
-        rewritten = copied(changed)
-    saved, sure = (
-        measure_model(trial.run, trial.model, rewritten, sources) if choices else (None, True)
-    )
-    if not sure:
-        for site in choices:
-            site.reason = f"the whole model's saving is not certain: {saved}"
-        choices, rewritten, saved = {}, trial.model, None
-    rows = [_row(site, choices.get(site)) for site in trial.sites]
-    error, held_out = trial.errors(_layers(choices))
+        site.inputs = []
+
+    def acceptable(choices: Choices) -> bool:
+        with trial.replaced(layers_of(choices)) as changed:
+            return limit.holds(trial, changed)
+
+    steps = steps_in_order(saving)
+    choices = choose(steps, acceptable)
+    if fine_tune and steps:
+        choices = fine_tuned(trial, steps, choices, acceptable, fine_tune)
+    rewritten, choices, savings = _confirmed(trial, choices, sources)
+    error, held_out, agreement = trial.judge(rewritten)
     table = Table(
-        rows,
+        [_row(trial, site, choices.get(site)) for site in trial.sites],
         first.provenance,
         error,
         held_out,
-        score(choices),
-        saved,
-        list(dict.fromkeys(warnings)),
+        limit.score(rewritten),
+        savings.get("whole"),
+        list(dict.fromkeys([*warnings, *meter.warnings])),
+        agreement=agreement,
+        lossless=lossless if "lossless" in savings else (),
+        saved_losslessly=savings.get("lossless"),
+        saved_by_factors=savings.get("factors"),
+        int8=try_int8(trial, sources) if int8 and any(s.was_called for s in trial.sites) else None,
     )
     return Advice(rewritten, table)
 
 
-def _layers(choices: Choices) -> dict[Site, nn.Module]:
-    return {site: candidate.layer for site, candidate in choices.items()}
+def _checked(
+    methods: Sequence[str], ratios: Sequence[float], data: Iterable[Any] | None, fine_tune: int
+) -> list[Any]:
+    """Refuses bad arguments before any work, and gives the batches of `data`."""
+    if not methods or not ratios:
+        raise ValueError("methods and ratios each need at least one entry")
+    for method, ratio in product(methods, ratios):
+        if method not in METHODS:
+            raise ValueError(
+                f"method must be 'cp', 'tucker' or 'tt', not {method!r}; "
+                "linear layers always get an SVD"
+            )
+        check_ratio(ratio)
+    if not isinstance(fine_tune, int) or fine_tune < 0:
+        raise ValueError(f"fine_tune is a number of passes over the data, not {fine_tune!r}")
+    if fine_tune and data is None:
+        raise ValueError("fine_tune needs data=, some batches like the example")
+    if isinstance(data, Tensor | Mapping):
+        raise TypeError("data is a list of batches, such as images.split(16), and not one batch")
+    batches = [] if data is None else list(data)
+    if data is not None and len(batches) < 2:
+        raise ValueError("data needs two batches or more: half fit the factors, and half check")
+    return batches
 
 
-def _row(site: Site, chosen: Candidate | None) -> Row:
+def _confirmed(
+    trial: Trial, choices: Choices, sources: Any
+) -> tuple[nn.Module, Choices, dict[str, Saving]]:
+    """The model with the changes that save on the whole model too, and what each part saves."""
+    models, savings = [trial.original], {}
+    if trial.model is not trial.original:
+        models.append(trial.model)
+    if choices:
+        with trial.replaced(layers_of(choices)) as changed:
+            models.append(copied(changed))
+    if len(models) == 1:
+        return trial.original, {}, {}
+    sessions, last = Sessions(trial, models, sources), len(models) - 1
+    if choices and not sessions.surely_saves(last, last - 1):
+        for site in choices:
+            site.reason = "the whole model's saving is not certain"
+        choices, last = {}, last - 1
+    if not choices and not (last and sessions.surely_saves(last, 0)):
+        return trial.original, {}, {}
+    savings["whole"] = sessions.saving(last, 0)
+    if trial.model is not trial.original:
+        savings["lossless"] = sessions.saving(1, 0)
+    if choices:
+        savings["factors"] = sessions.saving(last, last - 1)
+    return models[last], choices, savings
+
+
+def _row(trial: Trial, site: Site, chosen: Candidate | None) -> Row:
     name = site.names[0].partition(".")[2] or "model"
     if chosen is None:
         return Row(name, reason=site.reason or "")
-    return Row(name, chosen.layer.method, chosen.ratio, chosen.error, chosen.saved)
-
-
-def _choose(
-    options: Mapping[Site, list[Candidate]], acceptable: Callable[[Choices], bool]
-) -> Choices:
-    """Always take the step that saves most for its error, if the real model still keeps the limit.
-
-    The layers' errors are nearly independent, so it is their squares that add.
-    """
-    chosen: dict[Site, Candidate] = {}
-
-    def worth(candidate: Candidate) -> float:
-        now = chosen.get(candidate.site)
-        joules = [c.saved.joules if c and c.saved else 0.0 for c in (now, candidate)]
-        return (joules[1] - joules[0]) / max(
-            1e-12, candidate.error**2 - (now.error**2 if now else 0)
-        )
-
-    remaining, misses = [each for found in options.values() for each in found], 0
-    while remaining and misses < _MOST_MISSES and worth(best := max(remaining, key=worth)) > 0:
-        if acceptable({**chosen, best.site: best}):
-            chosen[best.site], misses = best, 0
-            remaining.remove(best)
-        else:
-            remaining = [c for c in remaining if c.site is not best.site or c.error < best.error]
-            misses += 1
-    return chosen
+    with trial.replaced({site: chosen.layer}) as changed:
+        return Row(name, chosen.method, chosen.ratio, trial.error(changed), chosen.saved)

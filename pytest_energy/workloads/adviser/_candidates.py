@@ -1,119 +1,165 @@
 """The factorizations of one layer that are worth measuring."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from pytest_energy.workloads.adviser._statistics import Statistics
 from pytest_energy.workloads.adviser._table import Saving
-from pytest_energy.workloads.adviser._trial import Site, Trial
+from pytest_energy.workloads.adviser._trial import Site
+from pytest_energy.workloads.conv._build import layer_like
 from pytest_energy.workloads.conv._decompose import decompose
-from pytest_energy.workloads.conv._factors import Factors
-from pytest_energy.workloads.conv._geometry import Geometry, Pair
+from pytest_energy.workloads.conv._factors import Factors, leading
+from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._lean import LeanConv
 from pytest_energy.workloads.conv._plan import dense_cost
 
 _LEAST_SAVING = 0.05
-_SHRINKAGE = 0.05
-_CP_MACS = 3e10
+_CP_MACS = 1e10
+
+Cache = str | os.PathLike[str] | None
 
 
 @dataclass(eq=False)
 class Candidate:
     site: Site
-    layer: LeanConv
+    method: str
     ratio: float
+    make: Callable[[], nn.Module]
     predicted: float
     """Its cost, as a share of the dense layer's."""
-    local_error: float
-    error: float = 0.0
+    error: float
+    """Of the model's output, as the layer's gradients predict it."""
     saved: Saving | None = None
 
+    @cached_property
+    def layer(self) -> nn.Module:
+        with torch.autocast("cpu", enabled=False):  # which would round the factors
+            return self.make().requires_grad_(False)  # or each call would prepare for training
 
-def _weighting(batches: Sequence[Tensor], channels: int) -> tuple[Tensor, Tensor]:
-    """A root of the channels' covariance, and its inverse. Every second image is kept back."""
-    if not batches:
-        return (identity := torch.eye(channels, dtype=torch.float64, device="cpu")), identity
-    pixels = torch.cat([x[::2].movedim(1, -1).flatten(0, 2) for x in batches]).cpu()
-    pixels = pixels[:: 1 + len(pixels) // 20_000].double().nan_to_num()
-    covariance = torch.cov(pixels.T, correction=0).view(channels, channels)
-    values, vectors = torch.linalg.eigh(covariance / (float(covariance.diagonal().mean()) or 1.0))
-    # A few examples miss directions that others will have, so every one keeps some weight.
-    strength = (values.clamp_min(0) + _SHRINKAGE + channels / len(pixels) / 4).sqrt()
-    return vectors * strength, vectors / strength
+    @property
+    def joules(self) -> float:
+        return self.saved.joules if self.saved else 0.0
 
 
-class _Fitter:
-    """An error is cheap where the layer's real inputs are weak, or the model hardly feels it."""
+def _undo(root: Tensor, factor: Tensor) -> Tensor:
+    """Takes a factor of the weighted weight back to one of the weight itself."""
+    solved: Tensor = torch.linalg.solve_triangular(root.T.to(factor), factor, upper=True)
+    return solved
 
-    def __init__(self, site: Site, cache: str | os.PathLike[str] | None) -> None:
+
+class _ConvFitter:
+    """Decomposes the kernel as the layer's inputs and the model's output weight it."""
+
+    def __init__(self, site: Site, statistics: Statistics, cache: Cache) -> None:
         self._site, self._cache = site, cache
-        self._kernel = site.conv.weight.detach().cpu()
-        outputs, self._undo_outputs = _weighting(site.gradients, len(self._kernel))
-        inputs, self._undo_inputs = _weighting(site.inputs, self._kernel.shape[1])
-        weighted = torch.einsum("oihw,op,ij->pjhw", self._kernel.double(), outputs, inputs)
-        self._weighted = weighted.to(torch.promote_types(self._kernel.dtype, torch.float32))
-        self._felt = outputs.T[..., None, None].float().to(site.conv.weight.device)
+        weight = site.layer.weight.detach()
+        self._kernel = weight.to("cpu", torch.promote_types(weight.dtype, torch.float32))
+        self._outputs = statistics.felt.root(centred=False).to(self._kernel)
+        self._inputs = statistics.inputs.root(centred=True).to(self._kernel)
+        felt = torch.tensordot(self._outputs.T, self._kernel, 1)
+        self._weighted = torch.einsum("pihw,ij->pjhw", felt, self._inputs)
         self._sample = site.inputs[0][:16:2]
-        self._expected: Tensor = site.conv(self._sample)
+        self._expected: Tensor = site.layer(self._sample)
 
-    def _layer(self, method: str, ratio: float, size: Pair) -> LeanConv:
-        conv, weighted = self._site.conv, self._weighted
+    def _layer(self, method: str, ratio: float) -> LeanConv:
+        conv, weighted = self._site.layer, self._weighted
         work = 5 * ratio * weighted.numel() ** 2 / sum(weighted.shape)
         iterations = max(3, min(100, int(_CP_MACS / work))) if method == "cp" else 1
         tensors = list(decompose(weighted, method, ratio, "exact", iterations, self._cache).tensors)
         first, last = {"cp": (1, 0), "tucker": (2, 1), "tt": (0, 3)}[method]
-        tensors[first] = self._undo_inputs.to(weighted) @ tensors[first]
-        undo = self._undo_outputs.to(weighted)
-        tensors[last] = tensors[last] @ undo.T if method == "tt" else undo @ tensors[last]
-        factors = Factors(method, tensors)
-        layer = LeanConv(factors, Geometry.of(conv), weighted.new_zeros(len(weighted)), size)
-        layer.error = factors.error(self._kernel.to(weighted))
-        return layer.to(conv.weight).eval()
+        tensors[first] = _undo(self._inputs, tensors[first])
+        if method == "tt":
+            tensors[last] = _undo(self._outputs, tensors[last].T).T
+        else:
+            tensors[last] = _undo(self._outputs, tensors[last])
+        factors = Factors(method, [tensor.contiguous() for tensor in tensors])
+        size = self._sample.shape[2], self._sample.shape[3]
+        # Not tuned, so that the layer that is handed over runs as the one that was measured.
+        bias = weighted.new_zeros(len(weighted))
+        layer = LeanConv(factors, Geometry.of(conv), bias, size, tune=False)
+        layer.error = factors.error(self._kernel)
+        return layer.to(conv.weight.device, conv.weight.dtype).eval()
 
     def candidate(self, method: str, ratio: float) -> Candidate:
-        size = self._sample.shape[2], self._sample.shape[3]
-        with torch.autocast("cpu", enabled=False):  # which would round the factors
-            layer = self._layer(method, ratio, size)
+        layer = self._layer(method, ratio)
         # The bias takes up the mean of what the factors miss.
-        missed = (self._expected - layer(self._sample)).float()
+        missed = (self._expected - layer(self._sample)).movedim(1, -1).flatten(0, 2)
         assert layer.bias is not None
-        layer.bias.copy_(mean := missed.mean((0, 2, 3)))
-        local = float(torch.conv2d(missed - mean[:, None, None], self._felt).norm())
+        layer.bias.copy_(mean := missed.mean(0))
+        felt = (missed - mean).to(self._outputs) @ self._outputs
+        size = self._sample.shape[2], self._sample.shape[3]
         predicted = layer.cost(size) / dense_cost(self._kernel.shape, layer.geometry, size)
-        return Candidate(self._site, layer, ratio, predicted, local)
+        error = float(felt.norm()) / len(felt) ** 0.5
+        return Candidate(self._site, method, ratio, lambda: layer, predicted, error)
+
+
+class _LinearFitter:
+    """One SVD of the weighted matrix gives the best two factors at every rank."""
+
+    def __init__(self, site: Site, statistics: Statistics) -> None:
+        self._site, self._mean = site, statistics.inputs.mean
+        weight = site.layer.weight.detach()
+        self._weight = weight.to("cpu", torch.promote_types(weight.dtype, torch.float32))
+        outputs = statistics.felt.root(centred=False).to(self._weight)
+        felt = outputs.T @ self._weight
+        weighted = felt @ statistics.inputs.root(centred=True).to(felt)
+        scale = float(weighted.abs().max()) or 1.0  # a Gram matrix squares the range
+        if len(weighted) <= weighted.shape[1]:
+            basis = leading(weighted / scale)
+        else:
+            basis = torch.linalg.qr(weighted / scale @ leading(weighted.T / scale)).Q
+        self._strengths = (basis.T @ weighted).norm(dim=1)
+        left, right = _undo(outputs, basis), basis.T @ felt
+        # Factors of the same size take fine-tuning, and half precision, better.
+        balance = (right.norm(dim=1) / left.norm(dim=0)).sqrt().clamp_min(1e-20)
+        self._left, self._right = left * balance, right / balance[:, None]
+
+    def _layer(self, rank: int) -> nn.Module:
+        linear, left, right = self._site.layer, self._left[:, :rank], self._right[:rank]
+        missed = self._weight - left @ right
+        bias = missed @ self._mean.to(missed)
+        if linear.bias is not None:
+            bias += linear.bias.to(bias)
+        layer = layer_like(linear, "svd", [left.contiguous(), right], bias)
+        layer.error = float(missed.norm()) / (float(self._weight.norm()) or 1.0)
+        return layer
+
+    def candidate(self, method: str, ratio: float) -> Candidate:
+        each = sum(self._weight.shape) / self._weight.numel()
+        rank = max(1, int(ratio / each + 1e-9))
+        error = float(self._strengths[rank:].norm())
+        return Candidate(self._site, method, ratio, lambda: self._layer(rank), rank * each, error)
 
 
 def shortlist(
-    trial: Trial,
     site: Site,
+    statistics: Statistics,
     methods: Sequence[str],
     ratios: Sequence[float],
     max_error: float,
-    cache: str | os.PathLike[str] | None,
+    cache: Cache,
 ) -> list[Candidate]:
-    """Those that should save, keep the limit, and are not beaten in both cost and error."""
-    make = _Fitter(site, cache).candidate
+    """Those that should save and keep the limit, and are not beaten in both cost and error."""
     found: list[Candidate] = []
     site.reason = "no saving is predicted"
-    for ratio in sorted(ratios, reverse=True):
-        made = [make(method, ratio) for method in methods]
-        fresh = [c for c in made if c.predicted < 1 - _LEAST_SAVING]
-        fresh = [c for c in fresh if not any(_beats(other, c) for other in [*found, *fresh])]
-        try:
-            for candidate in fresh:
-                candidate.error = trial.error({site: candidate.layer})
-        except AttributeError as error:
-            site.reason = f"the model reads its .{error.name}"
-            return []
-        found += [candidate for candidate in fresh if candidate.error <= max_error]
-        if fresh and min(candidate.error for candidate in fresh) > max_error:
-            site.reason = "its error alone is over the limit"
-            break  # smaller ratios only lose more
+    with torch.autocast("cpu", enabled=False):
+        if isinstance(site.layer, nn.Linear):
+            make, methods = _LinearFitter(site, statistics).candidate, ["svd"]
+        else:
+            make = _ConvFitter(site, statistics, cache).candidate
+        for ratio in sorted(ratios, reverse=True):
+            made = [make(method, ratio) for method in methods]
+            found += [c for c in made if c.predicted < 1 - _LEAST_SAVING and c.error <= max_error]
+            if min(candidate.error for candidate in made) > max_error:
+                site.reason = "its error alone would be over the limit"
+                break  # smaller ratios only lose more
     return [c for c in found if not any(_beats(other, c) for other in found)]
 
 
 def _beats(one: Candidate, other: Candidate) -> bool:
-    return one.predicted < other.predicted and one.local_error <= other.local_error
+    return one.predicted < other.predicted and one.error <= other.error

@@ -7,6 +7,7 @@ from torch import nn
 
 from pytest_energy.tables import align
 from pytest_energy.units import format_joules
+from pytest_energy.workloads.adviser._outputs import Agreement
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Saving:
 
 @dataclass(frozen=True)
 class Row:
-    """What was chosen for one convolution: a `method` and `ratio` as in `factorize`, or "dense"."""
+    """What was chosen for one layer: a `method` and `ratio` as in `factorize`, or "dense"."""
 
     layer: str
     method: str = "dense"
@@ -37,14 +38,28 @@ class Row:
     error: float = 0.0
     """Of the model's output, with only this layer changed."""
     saved: Saving | None = None
-    """Of this layer's energy."""
+    """Of this layer's energy, after the changes that lose nothing."""
     reason: str = ""
     """Why it stays dense."""
 
 
 @dataclass(frozen=True)
+class Quantized:
+    """What torch's own int8 quantization does to the original model, or the `reason` it cannot.
+
+    `kind` is "static", for convolutions and linear layers, or "dynamic", for linear layers alone.
+    """
+
+    kind: str = ""
+    saved: Saving | None = None
+    error: float = 0.0
+    agreement: Agreement | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
 class Table:
-    """What `advise` chose and why, with a row for each convolution. Print it to read it.
+    """What `advise` chose and why, with a row for each layer. Print it to read it.
 
     `error` is the relative error of the new model's output on the example, `quality` its score if
     one was asked for, and `provenance` says whether the energy was measured or estimated.
@@ -54,11 +69,19 @@ class Table:
     provenance: str
     error: float = 0.0
     held_out_error: float = 0.0
-    """On the half of the example that the factors were not fitted to."""
+    """On the half of the inputs that the factors were not fitted to."""
     quality: float | None = None
     saved: Saving | None = None
     """Of the whole model. The interval is where one more measurement should fall."""
     warnings: list[str] = field(default_factory=list)
+    agreement: Agreement | None = None
+    """Of a classifier's answers, or of integer outputs, on the inputs that were kept back."""
+    lossless: tuple[str, ...] = ()
+    """The changes that leave the output as it is."""
+    saved_losslessly: Saving | None = None
+    saved_by_factors: Saving | None = None
+    """Of the energy that is left after those changes."""
+    int8: Quantized | None = None
 
     def __str__(self) -> str:
         cells = [("layer", "choice", "output error", f"energy saved ({self.provenance})")]
@@ -68,18 +91,37 @@ class Table:
                 if row.saved
                 else (row.layer, "dense", "", row.reason)
             )
-        if self.saved:
-            cells.append(("whole model", "", f"{self.error:.4f}", str(self.saved)))
-        lines = align(cells)
-        if self.saved:
-            lines.append(
-                f"output error on the images that were kept back: {self.held_out_error:.4f}"
-            )
+        lines = [*align(cells), ""]
+        if whole := self._whole_models():
+            heading = "", "energy saved", "error on kept-back inputs", "same answers"
+            lines += align([heading, *whole])
         if self.quality is not None:
             lines.append(f"quality: {self.quality:.4g}")
         if not self.saved:
             lines.append("Nothing saves energy within the limit here, so the model is unchanged.")
+        if self.int8 and not self.int8.saved:
+            lines.append(f"torch's int8 is not shown, as {self.int8.reason}")
+        elif self.int8 and self.int8.saved and self.int8.saved.low > self._most_saved():
+            lines.append("torch's int8 saves more. If its error is acceptable, use that instead.")
         return "\n".join([*lines, *(f"warning: {warning}" for warning in self.warnings)])
+
+    def _most_saved(self) -> float:
+        return self.saved.high if self.saved else 0.0
+
+    def _whole_models(self) -> list[tuple[str, str, str, str]]:
+        cells = []
+        if self.saved_losslessly:
+            cells.append((", ".join(self.lossless), str(self.saved_losslessly), "", ""))
+            factors = str(self.saved_by_factors or "nothing")
+            cells.append(("factorizing, of the rest", factors, "", ""))
+        if self.saved:
+            error, same = f"{self.held_out_error:.4f}", str(self.agreement or "")
+            cells.append(("whole model", str(self.saved), error, same))
+        if self.int8 and self.int8.saved:
+            error, same = f"{self.int8.error:.4f}", str(self.int8.agreement or "")
+            name = f"instead: torch's {self.int8.kind} int8"
+            cells.append((name, str(self.int8.saved), error, same))
+        return cells
 
 
 class Advice(NamedTuple):

@@ -3,42 +3,38 @@
 import contextlib
 import copy
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from pytest_energy.workloads.adviser._outputs import (
+    Agreement,
+    Outputs,
+    agreement,
+    floats,
+    norm,
+    relative_error,
+    tensors_in,
+)
 from pytest_energy.workloads.conv._build import refusal
 
-_CONVOLUTIONS = nn.modules.conv._ConvNd
-_MIXES = 4
+_KINDS = nn.modules.conv._ConvNd, nn.Linear
 _NOISE = 1e-3
 
 
-def _flat(output: Any) -> list[Tensor]:
-    if isinstance(output, Tensor):
-        # On the CPU, since Apple's GPUs have no float64.
-        return [
-            (output if output.ndim else output[None]).cpu().double()
-        ] * output.is_floating_point()
-    if is_dataclass(output):
-        output = [getattr(output, each.name) for each in fields(output)]
-    parts = output.values() if isinstance(output, Mapping) else output
-    listed = isinstance(output, Mapping | list | tuple)
-    return [tensor for part in parts for tensor in _flat(part)] if listed else []
+def _call(model: nn.Module, batch: Any) -> Any:
+    if isinstance(batch, dict):
+        return model(**batch)
+    return model(*batch) if isinstance(batch, tuple) else model(batch)
 
 
-def _norm(parts: list[Tensor]) -> float:
-    return math.hypot(*(float(part.norm()) for part in parts))
-
-
-def _call(model: nn.Module, example: Any) -> Any:
-    if isinstance(example, dict):
-        return model(**example)
-    return model(*example) if isinstance(example, tuple) else model(example)
+def _plain(batch: Any) -> Any:
+    """A tokenizer's result is a mapping that is no dict."""
+    return dict(batch) if isinstance(batch, Mapping) else batch
 
 
 def copied(model: nn.Module) -> nn.Module:
@@ -50,97 +46,119 @@ def copied(model: nn.Module) -> nn.Module:
 
 @dataclass(eq=False)
 class Site:
-    conv: Any
+    """A convolution or a linear layer, and where it is in the model."""
+
+    layer: Any
     names: list[str]
     """Several, for a module that is registered more than once."""
     inputs: list[Tensor] = field(default_factory=list)
-    """One for each time that it is called."""
-    gradients: list[Tensor] = field(default_factory=list)
-    """At its output, of random mixes of the model's."""
+    """One for each time that the example calls it."""
     reason: str | None = None
+    """Why it stays dense."""
+
+    was_called: bool = False
+
+    def batched(self, x: Tensor) -> Tensor:
+        least = 2 if isinstance(self.layer, nn.Linear) else 4
+        return x if x.ndim >= least else x[None]
+
+
+Layers = Mapping[Site, nn.Module]
+
+
+class _StandIn(nn.Module):
+    """Gives a layer's output, and has none of its attributes."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__()
+        self.site = site
+
+    def forward(self, input: Tensor) -> Any:  # the name that torch's layers give it
+        return self.site.layer(input)
 
 
 class Trial:
-    def __init__(self, model: nn.Module, example: Any) -> None:
-        # The holder lets a model that is one convolution be replaced like any other.
-        self._holder = nn.ModuleDict({"model": copied(model).eval()})
-        self._example = dict(example) if isinstance(example, Mapping) else example
+    """Holds the original's outputs, and judges any changed model against them.
+
+    With `data`, its even batches are for fitting and its odd ones for checking. Without, the even
+    and odd rows of the example are.
+    """
+
+    def __init__(self, model: nn.Module, example: Any, data: Sequence[Any] = ()) -> None:
+        self.original = copied(model).eval()
+        self.example = _plain(example)
+        self.fitting = [_plain(batch) for batch in data[::2]]
+        self._checking = [_plain(batch) for batch in data[1::2]]
+        given = tree_map_only(Tensor, Tensor.clone, self.example)
+        self._expected = tensors_in(_call(self.original, given))
+        self._changes_input = any(
+            isinstance(before, Tensor) and not torch.equal(before, after)
+            for before, after in zip(tree_leaves(self.example), tree_leaves(given), strict=False)
+        )
+        self.has_floats = bool(floats(self._expected))
+        if not self._expected or (self.has_floats and not 0 < norm(self._expected) < math.inf):
+            raise ValueError(
+                "the model's output for the example must hold finite floats, not all 0, or "
+                "integers: a tensor, or tensors in a tuple, list, dict or dataclass"
+            )
+        self.start_from(self.original)
+        self._rows = next((len(site.inputs[0]) for site in self.sites if site.inputs), 0)
+        self.held_out = self._held_out(self.original, self._expected)
+
+    def start_from(self, model: nn.Module) -> None:
+        """Try layers in `model` from now on, which gives the original's outputs."""
+        # The holder lets a model that is one layer be replaced like any other.
+        self._holder = nn.ModuleDict({"model": model})
         sites: dict[nn.Module, Site] = {}
         for name, module in self._holder.named_modules(remove_duplicate=False):
-            if isinstance(module, _CONVOLUTIONS):
-                sites.setdefault(module, Site(module, [], reason=refusal(module))).names.append(
-                    name
-                )
+            if isinstance(module, _KINDS):
+                site = sites.setdefault(module, Site(module, [], reason=refusal(module)))
+                site.names.append(name)
         self.sites = list(sites.values())
 
-        def keep(conv: Any, args: tuple[Tensor, ...], kwargs: dict[str, Tensor], _: object) -> None:
+        def keep(layer: Any, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> None:
+            sites[layer].was_called = True
+            if sites[layer].reason:
+                return
             (x,) = *args, *kwargs.values()
             if x.numel():  # under autocast, it can have another dtype than the weight
-                sites[conv].inputs.append(
-                    (x if x.ndim == 4 else x[None]).to(conv.weight, copy=True)
-                )
+                sites[layer].inputs.append(sites[layer].batched(x).to(layer.weight, copy=True))
 
         with contextlib.ExitStack() as hooks:
             for site in self.sites:
-                if not site.reason:
-                    hooks.enter_context(site.conv.register_forward_hook(keep, with_kwargs=True))
-            given = tree_map_only(Tensor, Tensor.clone, self._example)
-            self._expected = _flat(_call(self.model, given))
-        self._changes_input = any(
-            isinstance(before, Tensor) and not torch.equal(before, after)
-            for before, after in zip(tree_leaves(self._example), tree_leaves(given), strict=False)
-        )
-        for site in self.sites:
-            site.reason = site.reason or (None if site.inputs else "the example does not reach it")
-        self.images = min((len(site.inputs[0]) for site in self.sites if site.inputs), default=0)
-        if not 0 < _norm(self._expected) < float("inf"):
-            raise ValueError(
-                "the model's output for the example must hold finite floats, not all 0: "
-                "a tensor, or tensors in a tuple, list, dict or dataclass"
-            )
+                hooks.enter_context(site.layer.register_forward_pre_hook(keep, with_kwargs=True))
+            self.run(model)
+        for site in self.eligible:
+            site.reason = None if site.inputs else "the example does not reach it"
+        self._leave_out_what_is_read()
 
-        # Without gradients, all of a layer's outputs count the same.
-        with contextlib.suppress(RuntimeError), torch.enable_grad():
-            self._take_gradients()
-
-    def _take_gradients(self) -> None:
-        probes: list[tuple[Site, Tensor]] = []
-        sites = {site.conv: site for site in self.sites if not site.reason}
-
-        def probe(module: nn.Module, inputs: object, output: Tensor) -> Tensor:
-            probes.append((sites[module], torch.zeros_like(output, requires_grad=True)))
-            return output + probes[-1][1]
-
-        with contextlib.ExitStack() as hooks:
-            for conv in sites:
-                hooks.enter_context(conv.register_forward_hook(probe))
-            outputs = _flat(self.run(self.model))
-        generator = torch.Generator().manual_seed(0)
-        for _ in range(_MIXES if probes else 0):
-            mix = [
-                (y * torch.randn(y.shape, generator=generator, device="cpu").to(y)).sum()
-                for y in outputs
-            ]
-            found = torch.autograd.grad(
-                torch.stack(mix).sum(),
-                [p for _, p in probes],
-                retain_graph=True,
-                materialize_grads=True,
-            )
-            for (site, _), gradient in zip(probes, found, strict=True):
-                site.gradients.append(gradient if gradient.ndim == 4 else gradient[None])
+    def _leave_out_what_is_read(self) -> None:
+        while self.eligible:
+            try:
+                with self.replaced({site: _StandIn(site) for site in self.eligible}) as model:
+                    self.run(model)
+                return
+            except AttributeError as error:
+                if not isinstance(error.obj, _StandIn):
+                    raise
+                error.obj.site.reason = f"the model reads its .{error.name}"
 
     @property
     def model(self) -> nn.Module:
         return self._holder["model"]
 
-    def run(self, model: nn.Module) -> Any:
+    @property
+    def eligible(self) -> list[Site]:
+        return [site for site in self.sites if not site.reason]
+
+    def run(self, model: nn.Module, batch: Any = None) -> Any:
+        batch = self.example if batch is None else batch
         if self._changes_input:
-            return _call(model, tree_map_only(Tensor, Tensor.clone, self._example))
-        return _call(model, self._example)
+            batch = tree_map_only(Tensor, Tensor.clone, batch)
+        return _call(model, batch)
 
     @contextlib.contextmanager
-    def replaced(self, layers: Mapping[Site, nn.Module]) -> Iterator[nn.Module]:
+    def replaced(self, layers: Layers) -> Iterator[nn.Module]:
         def put(site: Site, module: nn.Module) -> None:
             for name in site.names:
                 self._holder.set_submodule(name, module)
@@ -151,49 +169,68 @@ class Trial:
             yield self.model
         finally:
             for site in layers:
-                put(site, site.conv)
+                put(site, site.layer)
 
-    def errors(self, layers: Mapping[Site, nn.Module]) -> tuple[float, float]:
-        """Relative: on the whole example, and on the images that no layer was fitted to."""
-        with self.replaced(layers) as model:
-            found = _flat(self.run(model))
-        if [part.shape for part in found] != [part.shape for part in self._expected]:
-            return math.inf, math.inf
-        gaps = [a - b for a, b in zip(found, self._expected, strict=True)]
-        whole = _norm(gaps) / _norm(self._expected)
-        missed, size = (
-            _norm([part[1::2] for part in parts if len(part) == self.images])
-            for parts in (gaps, self._expected)
-        )
+    def _held_out(self, model: nn.Module, on_example: list[Tensor]) -> Outputs:
+        if self._checking:
+            return [tensors_in(self.run(model, batch)) for batch in self._checking]
+        odd = [part[1::2] for part in on_example if len(part) == self._rows > 1]
+        return [odd or on_example]
+
+    def error(self, model: nn.Module) -> float:
+        """Relative, on the example."""
+        return relative_error([tensors_in(self.run(model))], [self._expected])
+
+    def is_unchanged(self, model: nn.Module, rounding: float) -> bool:
+        found = [tensors_in(self.run(model))]
+        same = agreement(found, [self._expected]) if not self.has_floats else None
+        return relative_error(found, [self._expected]) <= rounding and (not same or same.share == 1)
+
+    def judge(self, model: nn.Module) -> tuple[float, float, Agreement | None]:
+        """The error on the example, and the error and agreement on what was kept back."""
+        found = tensors_in(self.run(model))
+        held_out = self._held_out(model, found)
         return (
-            (whole, missed / size if size else whole) if whole < math.inf else (math.inf, math.inf)
+            relative_error([found], [self._expected]),
+            relative_error(held_out, self.held_out),
+            agreement(held_out, self.held_out),
         )
 
-    def error(self, layers: Mapping[Site, nn.Module]) -> float:
-        return max(self.errors(layers))
+    def keeps_answers(self, model: nn.Module, share: float) -> bool:
+        """It stops at the first batch after which too many have changed."""
+        best = agreement(self.held_out, self.held_out)
+        found: list[list[Tensor]] = []
+        for batch in self._checking:
+            found.append(tensors_in(self.run(model, batch)))
+            best = agreement([*found, *self.held_out[len(found) :]], self.held_out)
+            if not best or best.low < share:
+                return False
+        same = best if self._checking else self.judge(model)[2]
+        return same is not None and same.low >= share
 
     def warnings(self) -> list[str]:
         found = []
         if not self.sites:
             found.append(
-                "no convolution was found; a scripted, traced or exported model hides them"
+                "no convolution was found, and no linear layer; a scripted, traced or exported "
+                "model hides them"
             )
-        if (noise := self.error({})) > _NOISE:
+        if (noise := self.error(self.model)) > _NOISE:
             found.append(
                 f"the unchanged model's output moves by {noise:.2g} between calls, which counts as "
                 "error: turn off what is random in it, or keeps state"
             )
-        if self.images == 1:
-            found.append("one image cannot both fit and check: other inputs will have more error")
-        elif self.images and all(len(part) != self.images for part in self._expected):
+        rows = 0 if self._checking else self._rows
+        if rows == 1:
+            found.append("one input cannot both fit and check: other inputs will have more error")
+        elif rows and all(len(part) != rows for part in self._expected):
             found.append(
                 "no output has the batch as its first axis, so the limit is not checked on the "
-                "kept-back images alone: other inputs may have more error"
-            )
-        spread = _norm([part - part.mean() for part in self._expected]) / _norm(self._expected)
-        if 0 < spread < 0.5:
-            found.append(
-                f"the output is mostly a constant, so its error is {1 / spread:.1f} times as large "
-                "beside its spread; for a classifier, a quality function is the safer limit"
+                "kept-back inputs alone: other inputs may have more error. Give data="
             )
         return found
+
+    def spread(self) -> float:
+        """The share of the output's size that is left without its mean."""
+        parts = floats(self._expected)
+        return norm([part - part.mean() for part in parts]) / norm(parts) if parts else 1.0

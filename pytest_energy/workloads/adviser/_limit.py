@@ -1,0 +1,89 @@
+"""What a cheaper model must keep."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import nn
+
+from pytest_energy.workloads.adviser._outputs import Agreement, agreement, error_that_loses
+from pytest_energy.workloads.adviser._trial import Trial, copied
+
+DEFAULT_MAX_ERROR = 0.05
+DEFAULT_MIN_AGREEMENT = 0.95
+
+
+@dataclass
+class Limit:
+    """The arguments of `advise` with these names. All that are given must hold."""
+
+    max_error: float | None
+    min_agreement: float | None
+    quality: Callable[[nn.Module], float] | None
+    min_quality: float | None
+
+    def __post_init__(self) -> None:
+        if (self.quality is None) != (self.min_quality is None):
+            raise ValueError("give quality and min_quality together")
+        if self.max_error is not None and not self.max_error >= 0:
+            raise ValueError(f"max_error is a relative error of zero or more, not {self.max_error}")
+        if self.min_agreement is not None and not 0 < self.min_agreement < 1:
+            raise ValueError(
+                f"min_agreement is a share of the answers, above 0 and below 1, "
+                f"not {self.min_agreement}"
+            )
+
+    def fit_to(self, trial: Trial) -> list[str]:
+        """Take the default for this kind of output, and refuse what cannot be checked on it.
+
+        It gives the warnings.
+        """
+        if self.max_error is not None and not trial.has_floats:
+            raise ValueError("the output has no floats for max_error to limit: give min_agreement")
+        if self.max_error is None and self.min_agreement is None and self.quality is None:
+            if trial.has_floats:
+                self.max_error = DEFAULT_MAX_ERROR
+            else:
+                self.min_agreement = DEFAULT_MIN_AGREEMENT
+        if self.min_quality is not None and not (own := self.score(trial.original) or 0) >= (
+            self.min_quality
+        ):
+            raise ValueError(
+                f"the model's own quality is {own:g}, below min_quality={self.min_quality:g}"
+            )
+        if self.min_agreement is None:
+            if not 0 < (spread := trial.spread()) < 0.5 or self.quality:
+                return []
+            return [
+                f"the output is mostly a constant, so its error is {1 / spread:.1f} times as large "
+                "beside its spread; for a classifier, min_agreement is the safer limit"
+            ]
+        if not (best := agreement(trial.held_out, trial.held_out)):
+            raise ValueError("min_agreement needs an output of integers, or of scores for classes")
+        if best.low >= self.min_agreement:
+            return []
+        needed = best.total
+        while Agreement(needed, needed).low < self.min_agreement:
+            needed += 1 + needed // 100
+        return [
+            f"{best.total} kept-back answers cannot show that {self.min_agreement:.1%} stay the "
+            f"same, so nothing is factorized: give data= with {2 * needed} inputs or more"
+        ]
+
+    def score(self, model: nn.Module) -> float | None:
+        # A copy, since the function may train the model or move it.
+        return float(self.quality(copied(model))) if self.quality else None
+
+    def error_allowed(self, trial: Trial) -> float:
+        """About the most that the output can move. A layer that takes far more is not tried."""
+        allowed = math.inf if self.max_error is None else self.max_error
+        if self.min_agreement is not None:
+            allowed = min(allowed, error_that_loses(trial.held_out, self.min_agreement))
+        return allowed
+
+    def holds(self, trial: Trial, model: nn.Module) -> bool:
+        if self.min_agreement is not None and not trial.keeps_answers(model, self.min_agreement):
+            return False
+        if self.max_error is not None and max(trial.judge(model)[:2]) > self.max_error:
+            return False
+        return self.min_quality is None or (self.score(model) or 0) >= self.min_quality
