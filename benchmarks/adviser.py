@@ -75,6 +75,7 @@ def main() -> None:
     parser.add_argument("model", choices=["resnet", "distilbert"])
     parser.add_argument("inputs", type=Path)
     parser.add_argument("--fine-tune", type=int, default=0, metavar="PASSES")
+    parser.add_argument("--keep", type=Path, metavar="FILE", help="save the result there")
     options = parser.parse_args()
     build, read = (resnet18, pictures) if options.model == "resnet" else (distilbert, sentences)
     model, (data, unseen) = build(), read(options.inputs)
@@ -83,7 +84,7 @@ def main() -> None:
     lean, table = advise(model, data[0], data=data, min_agreement=0.95, fine_tune=options.fine_tune)
     print(table, f"advised in {time.perf_counter() - start:.0f} s", sep="\n", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        save_model(lean, path := Path(folder, "lean.safetensors"))
+        save_model(lean, path := options.keep or Path(folder, "lean.safetensors"))
         lean = load_model(build(), path)
     same = torch.cat([answers(model, batch) == answers(lean, batch) for batch in unseen])
     print(f"unseen inputs: {int(same.sum())} of {len(same)} answers stay the same")

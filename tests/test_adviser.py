@@ -295,7 +295,7 @@ def test_too_few_answers_show_nothing(charge):
     _, table = advise(Classifier(), batch, min_agreement=0.95, sources=charge[0], **QUICK)
     assert table.saved is None
     assert "10 kept-back answers cannot show" in str(table)
-    assert "with 104 inputs" in str(table)
+    assert "with 206 inputs" in str(table)
 
 
 def test_a_mask_that_is_passed_through_hides_no_changed_answer(charge):
@@ -303,7 +303,7 @@ def test_a_mask_that_is_passed_through_hides_no_changed_answer(charge):
     model.words = nn.Embedding(50, 64)
     data = sentences(4)
     _, table = advise(
-        model, data[0], data=data, min_agreement=0.97, ratios=[0.04], sources=charge[0], int8=False
+        model, data[0], data=data, min_agreement=0.9, ratios=[0.04], sources=charge[0], int8=False
     )
     assert (table.saved, table.agreement) == (None, Agreement(128, 128))
 

@@ -152,12 +152,17 @@ def shortlist(
             make, methods = _LinearFitter(site, statistics).candidate, ["svd"]
         else:
             make = _ConvFitter(site, statistics, cache).candidate
+        beaten: set[str] = set()
         for ratio in sorted(ratios, reverse=True):
             made = [make(method, ratio) for method in methods]
-            found += [c for c in made if c.predicted < 1 - _LEAST_SAVING and c.error <= max_error]
-            if min(candidate.error for candidate in made) > max_error:
+            kept = [c for c in made if c.error <= max_error]  # smaller ratios only lose more
+            if not kept:
                 site.reason = "its error alone would be over the limit"
-                break  # smaller ratios only lose more
+                break
+            found += [c for c in kept if c.predicted < 1 - _LEAST_SAVING]
+            # Decomposing is slow, so a method that loses twice in a row is given up.
+            before, beaten = beaten, {c.method for c in kept if any(_beats(o, c) for o in kept)}
+            methods = [c.method for c in kept if c.method not in before & beaten]
     return [c for c in found if not any(_beats(other, c) for other in found)]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from pytest_energy.errors import EnergyError
@@ -83,7 +83,8 @@ def save_model(model: nn.Module, path: str | os.PathLike[str]) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f"{target.name}.{os.getpid()}.tmp")
     try:
-        save_file(tensors, partial, {_KEY: json.dumps(description)})
+        # Not save_file(), whose files only their owner can read.
+        partial.write_bytes(save(tensors, {_KEY: json.dumps(description)}))
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)

@@ -64,7 +64,7 @@ class Limit:
             return []
         needed = best.total
         while Agreement(needed, needed).low < self.min_agreement:
-            needed += 1 + needed // 100
+            needed += 1 + needed // 1000
         return [
             f"{best.total} kept-back answers cannot show that {self.min_agreement:.1%} stay the "
             f"same, so nothing is factorized: give data= with {2 * needed} inputs or more"

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_ONE_SIDED_95 = 1.645
+_ONE_SIDED_99 = 2.326
+"""Not 95%: the adviser tries several models on the same answers, and keeps the luckiest."""
 
 
 def tensors_in(output: Any) -> list[Tensor]:
@@ -44,7 +45,7 @@ class Agreement:
 
     Example:
         >>> print(Agreement(250, 256))
-        250 of 256 (97.7%, at least 95.5%)
+        250 of 256 (97.7%, at least 94.3%)
     """
 
     same: int
@@ -57,8 +58,8 @@ class Agreement:
 
     @property
     def low(self) -> float:
-        """The share to expect at least on other inputs: Wilson's one-sided 95% bound."""
-        z, n, p = _ONE_SIDED_95, self.total, self.share
+        """The share to expect at least on other inputs: Wilson's one-sided 99% bound."""
+        z, n, p = _ONE_SIDED_99, self.total, self.share
         spread = z * math.sqrt(p * (1 - p) / n + (z / n) ** 2 / 4)
         return (p + z**2 / (2 * n) - spread) / (1 + z**2 / n)
 
