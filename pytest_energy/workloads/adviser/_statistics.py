@@ -7,7 +7,6 @@ of its inputs, and that of the gradients at its output.
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
