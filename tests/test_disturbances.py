@@ -63,7 +63,7 @@ def test_a_fake_clock_changes_no_figure_then_or_later(project, fake):
     project.run(ESTIMATE, REPORT).assert_outcomes(passed=3)
     benchmark, later, ordinary = project.results()
     assert benchmark["joules"] == pytest.approx(0.2, rel=0.1)
-    assert later["joules"] > 2
+    assert later["joules"] > 1.7  # a child's CPU time comes in ticks of 10 ms
     for result in (benchmark, later, ordinary):
         assert result["windows"][0][0][:4] in {str(time.gmtime(t).tm_year) for t in (began, None)}
 

@@ -11,7 +11,6 @@ from pytest_energy import EnergyError, Instrument, Metric, benchmark, measure, r
 from pytest_energy.instruments import registry
 
 TOY = """
-    import shop
     from pytest_energy import Instrument, Metric, Observation, register_instrument
 
     @register_instrument
@@ -20,9 +19,11 @@ TOY = """
         watches = WATCHES
 
         def start(self):
+            import shop  # late, since its `load` steadies the pace only once the plugin measures
             self.before = shop.queries
 
         def stop(self):
+            import shop
             return Observation({"queries": shop.queries - self.before})
 """
 SHOP = """

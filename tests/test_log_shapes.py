@@ -69,6 +69,16 @@ def test_a_cut_file_is_right_as_far_as_it_goes_or_names_the_line(read, name, sha
         assert log.joules() == pytest.approx(whole.joules(log.times[0], log.times[-1]))
 
 
+@pytest.mark.parametrize(
+    ("name", "end"), [("tegrastats", r"SWAP \d+/\d"), ("dcgm through ts", r" 47\.")]
+)
+def test_a_cut_inside_a_figure_names_the_line(read, name, end):
+    text = TOOLS[name](LOAD)
+    *_, last = re.finditer(end, text)
+    with pytest.raises(PowerLogError, match=r"line \d+"):
+        read(text[: last.end()])
+
+
 @examples(200)
 @given(
     st.sampled_from(sorted(SHAPES)),

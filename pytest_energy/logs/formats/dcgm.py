@@ -23,8 +23,8 @@ def _entries(file: TextIO) -> Iterator[Entry]:
         elif names and not re.search(r"(?i)\bID\b", line):  # that is the row of units
             row = _ROW.match(line)
             fields = row[4].split() if row else []
-            # Its lines end in spaces, so a last one that ends in a digit was cut.
-            if not row or len(fields) != len(names) or line[-1].isdigit():
+            # Its lines end in spaces, so a last one that ends otherwise was cut.
+            if not row or len(fields) != len(names) or not line[-1].isspace():
                 raise damaged(number, line)
             if row[2] == "GPU":  # its instances repeat the card's figures
                 cells = {"gpu": row[3], **dict(zip(names, fields, strict=True))}

@@ -8,7 +8,8 @@ from ...sources.hwmon import JETSON_TOTALS
 from .known import Entry, Format, Quantity, damaged, lines_of
 
 _START = r"^(.{0,40}?)\s*\bRAM \d+/\d+MB \(lfb"
-_RAIL = re.compile(r"(?<!\S)([A-Z]\w*) (\d+)(?:mW)?(?:/\d+(?:mW)?)+(?!\S)")
+_RAIL = re.compile(r"(?<!\S)(?!I?RAM |SWAP )([A-Z]\w*) (\d+)(?:mW)?(?:/\d+(?:mW)?)+(?!\S)")
+"""Memory would look like a rail in a line that is cut before its unit."""
 
 
 def _entries(file: TextIO) -> Iterator[Entry]:
