@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from html import escape
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +14,8 @@ from ..results.record import Record
 from ..tables import printable
 from ..units import format_change, format_joules
 from . import findings, flame
+from .added import Section as Section
+from .added import added_sections, answer_of
 from .columns import table
 from .domains import parts_of_total
 from .templating import load_template as load_template
@@ -21,41 +23,11 @@ from .totals import describe_session, describe_totals
 
 T = TypeVar("T")
 
-ENTRY_POINT_GROUP = "pytest_energy.report_sections"
 _CHARTED_UNGATED, _MOST_DOTS = 10, 100
 _SECTION_BYTES = 1_000_000
 """There are nine sections, so a page stays under 10 MB however many results there are."""
 _NARROWEST_RATIO, _WIDEST_RATIO = 1.1, 2  # one wild change must not squeeze the others into dots
 _COLOURED_DOMAINS = ("cpu", "dram", "gpu", "wall", "platform")
-
-
-@dataclass(frozen=True)
-class Section:
-    """What another package adds to the page, after the changes.
-
-    An entry point in `pytest_energy.report_sections` names a function that takes the `Results` and
-    returns sections. Plain strings are escaped, so HTML in `body` and CSS in `style` come from your
-    macros, as in ``body=load_template("my_package", "water.html").module.bars(litres)``.
-
-    A `headline` is the section's answer in a few words. The first one heads the page of a run that
-    has no verdict to report.
-    """
-
-    title: str
-    legend: str
-    body: str = ""
-    style: str = ""
-    headline: str = ""
-
-
-def _added_sections(results: Results) -> Iterator[Section]:
-    from importlib.metadata import entry_points
-
-    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
-        try:
-            yield from entry.load()(results)
-        except Exception as error:  # another package's fault must not cost a long run its report
-            yield Section(entry.name, f"{entry.value} could not draw this section: {error!r}")
 
 
 class _Fitted(Generic[T]):
@@ -213,9 +185,8 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
     gated = findings.urgent_first(record for record in records if record.gated)
     others = findings.hungriest_first(record for record in records if not record.gated)
     charted = [*gated, *others[:_CHARTED_UNGATED]]
-    added = list(_added_sections(results))
-    answer = next((section.headline for section in added if section.headline), "")
-    verdict, headline = findings.headline(records, answer)
+    added = list(added_sections(results))
+    verdict, headline = findings.headline(records, answer_of(added))
     totals = describe_totals(records, grid_intensity)
     totals += describe_session(results.session, grid_intensity)
     with_domains = [record for record in charted if record.figures.domains]

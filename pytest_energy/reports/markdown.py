@@ -10,6 +10,7 @@ from ..results.record import Record
 from ..tables import printable
 from ..units import counted
 from . import findings
+from .added import added_sections, answer_of
 from .columns import table
 from .totals import describe_session, describe_totals
 
@@ -129,6 +130,8 @@ def _sections(results: Results) -> list[_Section]:
 
 def render(results: Results, *, grid_intensity: float | None = None) -> str:
     verdict, headline = findings.headline(results.records)
+    if verdict is None:
+        headline = as_text(answer_of(added_sections(results))) or headline
     lines = [" ".join(filter(None, ["##", _ICONS.get(verdict or ""), "Energy:", headline])), ""]
     if counts := findings.tally(results.records):
         lines += [counts, ""]
