@@ -29,7 +29,7 @@ def test_the_estimate_is_cpu_time_times_watts():
     assert isinstance(result, Measurement)
     assert result.cpu_seconds == pytest.approx(0.05, abs=0.02 + result.uncertainty / 5)
     assert result.joules == pytest.approx(10 * result.cpu_seconds)
-    assert result.seconds >= 0.15
+    assert result.seconds >= 0.12  # a coarse CPU clock may end the burn early
     assert str(result).startswith("work: ") and "(estimated)" in str(result)
     assert json.loads(json.dumps(result.to_dict()))["domains"]["cpu"]["source"] == "estimate"
     assert pickle.loads(pickle.dumps(result)) == result

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_energy.models import Model, Work
+from pytest_energy.models import ExtrapolationWarning, Model, Work
 from pytest_energy.reports.formats import write_report
 from pytest_energy.results.file import read_results
 from pytest_energy.results.record import Record
@@ -105,7 +105,9 @@ def test_its_journal_is_resumed(moved):
 
 def test_its_model_predicts_and_is_saved_whole(tmp_path):
     model = Model.load(RELEASE / "model.json")
-    assert model.predict(Work(macs=1e5, intermediate_bytes=2e4)) == pytest.approx(0.5 + 1 + 2)
+    with pytest.warns(ExtrapolationWarning):
+        joules = model.predict(Work(macs=1e5, intermediate_bytes=2e4))
+    assert joules == pytest.approx(0.5 + 1 + 2)
     model.save(tmp_path / "model.json")
     assert lost(stored("model.json"), json.loads((tmp_path / "model.json").read_text())) == []
 

@@ -52,7 +52,7 @@ def _case(
     return layer, lambda x: torch.conv2d(x, layer.kernel(), padding=1), batch
 
 
-@pytest.mark.energy(ops=True, relative_to=BESIDE_DENSE)
+@pytest.mark.energy(ops=True, min_time=0.1, relative_to=BESIDE_DENSE)
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("engine", "method", "ratio"), LAYERS)
 def test_forward(

@@ -33,7 +33,7 @@ def _library_threads(threads: int) -> Iterator[None]:
     numba.set_num_threads(previous)
 
 
-@pytest.mark.energy(relative_to={"variant": "plain"})
+@pytest.mark.energy(min_time=0.1, relative_to={"variant": "plain"})
 @pytest.mark.usefixtures("_library_threads")
 @pytest.mark.parametrize("variant", ["plain", "fused"])
 @pytest.mark.parametrize("rank", [8, 30])
