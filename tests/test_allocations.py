@@ -3,7 +3,9 @@
 import functools
 import gc
 import itertools
+import logging
 import tracemalloc
+import warnings
 from collections import deque
 
 import numpy as np
@@ -47,6 +49,18 @@ def test_what_is_bounded_is_no_leak(full):
         recent.extend(bytearray(100) for _ in range(10**5))
     assert quickly(lambda: recent.append(bytearray(100))).leaked_bytes == 0
     assert quickly(cycle).leaked_bytes == 0
+
+
+def test_the_log_records_and_warnings_that_pytest_keeps_are_no_leak(caplog, recwarn):
+    def noisy():
+        logging.getLogger("noisy").warning("%s", "x" * 1000 + str(len(caplog.records)))
+        warnings.warn("x" * 1000 + str(len(recwarn)), DeprecationWarning, stacklevel=1)
+
+    warnings.simplefilter("always")
+    assert quickly(noisy).leaked_bytes == 0
+    logged, warned = len(caplog.records), len(recwarn)
+    noisy()
+    assert (len(caplog.records), len(recwarn)) == (logged + 1, warned + 1)
 
 
 def test_code_that_uses_tracemalloc_works():

@@ -1,8 +1,10 @@
 """What Python and NumPy allocate: exact to the byte, where resident memory moves in megabytes."""
 
 import contextlib
+import logging
 import sys
 import tracemalloc
+import warnings
 from collections.abc import Iterator, Sequence
 from gc import collect, freeze, get_freeze_count, unfreeze
 from itertools import pairwise
@@ -35,6 +37,24 @@ def tracing(frames: int) -> Iterator[None]:
             unfreeze()
 
 
+@contextlib.contextmanager
+def unrecorded() -> Iterator[None]:
+    """pytest keeps every log record and warning until the test ends, and that is no leak."""
+
+    def refuse(*arguments: object) -> bool:
+        return False
+
+    handlers = [h for h in logging.root.handlers if type(h).__name__ == "LogCaptureHandler"]
+    with contextlib.ExitStack() as undo:
+        for handler in handlers:
+            handler.addFilter(refuse)
+            undo.callback(handler.removeFilter, refuse)
+        if "_pytest" in sys.modules:
+            undo.callback(setattr, warnings, "showwarning", warnings.showwarning)
+            warnings.showwarning = refuse  # type: ignore[assignment]
+        yield
+
+
 class _Level(NamedTuple):
     calls: int
     traced_bytes: int
@@ -61,7 +81,7 @@ class Allocations(Instrument):
         batch = max(1, min(_LARGEST_FIRST_BATCH, round(_BATCH_SECONDS / turn.seconds)))
         self._planned = [1, 1, batch] if turn.seconds < _QUICK_CALL_SECONDS else [1]
         self._singles, self._usable = min(2, len(self._planned)), not tracemalloc.is_tracing()
-        with tracing(1) if self._usable else contextlib.nullcontext():
+        with unrecorded(), tracing(1) if self._usable else contextlib.nullcontext():
             self._witness = bytearray()  # its trace is lost if the code stops or clears the tracing
             yield
 

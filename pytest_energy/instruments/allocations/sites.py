@@ -9,7 +9,7 @@ from gc import collect
 from types import FrameType
 
 from ..protocol import Instrument, Observation, Round, Setting, Stage, Turn
-from . import tracing
+from . import tracing, unrecorded
 
 Site = tuple[tuple[str, int], ...]
 """Files and lines, the outermost call first."""
@@ -87,7 +87,7 @@ class PassSites(Instrument):
         self._steps = self._each_step(
             max(1, min(_MOST_LEAK_CALLS, round(_LEAK_SECONDS / turn.seconds)))
         )
-        with contextlib.closing(self._steps):
+        with unrecorded(), contextlib.closing(self._steps):
             yield
 
     def _each_step(self, leak_calls: int) -> Generator[int, None, None]:
