@@ -66,6 +66,36 @@ def test_threads_and_native_code_count_and_waiting_does_not():
     assert re.search(r"interpreted +\S*test_profile.py:\d+", str(result.profile))
 
 
+@pytest.mark.skipif(not sampler.HAS_THREAD_CLOCKS, reason="needs a clock for each thread")
+def test_a_thread_may_end_in_the_middle_of_a_sample(monkeypatch):
+    go, gone = threading.Event(), threading.Event()
+    usual = threading.stack_size(2**26)  # too large for glibc to keep mapped once it has ended
+    (worker := threading.Thread(target=go.wait, daemon=True)).start()
+    threading.stack_size(usual)
+
+    def is_background(codes, original=sampler.is_background):
+        if not go.is_set():
+            go.set()
+            worker.join()
+            time.sleep(0.05)
+            gone.set()
+        return original(codes)
+
+    monkeypatch.setattr(sampler, "is_background", is_background)
+    with measure(sources="estimate", profile=True) as result:
+        gone.wait()
+    assert result.profile.samples
+
+
+def test_profiles_that_overlap_give_the_switch_interval_back():
+    usual = sys.getswitchinterval()
+    first, second = (measure(sources="estimate", profile=True) for _ in range(2))
+    first.__enter__()
+    with second:
+        first.__exit__()
+    assert sys.getswitchinterval() == pytest.approx(usual, rel=0.01)
+
+
 def test_without_a_clock_for_each_thread(monkeypatch):
     monkeypatch.setattr(sampler, "HAS_THREAD_CLOCKS", False)
     with measure(sources="estimate", profile=True) as result:
@@ -190,6 +220,36 @@ def test_the_command_runs_a_script_or_a_module(tmp_path):
         assert (done.returncode, done.stdout) == (3, "__main__ ['-o', 'x']\n")
         assert re.search(r"burn +job.py:3", done.stderr) and "runpy" not in done.stderr
     assert ">burn</button>" in (tmp_path / "p.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "Thread(target=work).start(); sys.exit()",
+        "Thread(target=work).start(); 1 / 0",
+        "Thread(target=lambda: time.sleep(0.1) or Thread(target=work).start()).start()",
+        "pool = ThreadPoolExecutor(); pool.submit(work)",
+        "manager = Manager(); get_context('spawn').Process(target=work).start()",
+        "os.chdir('..'); open(__file__).close(); work()",
+    ],
+)
+def test_the_command_follows_a_script_to_where_python_would_end(tmp_path, ending):
+    script = f"""
+import os, sys
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import Manager, get_context
+from threading import Thread
+def work():
+    time.sleep(0.2)
+    print("worked", file=sys.stderr, flush=True)
+if __name__ == "__main__":
+    {ending}
+"""
+    (tmp_path / "job.py").write_text(BURN + script)
+    command = [sys.executable, "-m", "pytest_energy", "profile", "-o", "p.html", "job.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert re.search(r"^worked\n.*^job.py: ", done.stderr, re.S | re.M), done.stderr
+    assert done.returncode == ("1 / 0" in ending) and (tmp_path / "p.html").exists()
 
 
 def test_a_trace_is_bounded_and_adds_up(monkeypatch, tmp_path):

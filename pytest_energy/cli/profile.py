@@ -36,12 +36,18 @@ def execute(options: argparse.Namespace) -> int:
         check_profile_path(path)
         check_writable(path)
     sys.argv, process = command, os.getpid()
-    sys.path[0] = os.getcwd() if options.is_module else os.path.dirname(os.path.abspath(command[0]))
+    sys.path[0] = (
+        os.getcwd() if options.is_module else os.path.dirname(os.path.realpath(command[0]))
+    )
     with measure(command[0], sources=options.source, profile=True) as result:
         code = _run(command[0], options.is_module)
         if os.getpid() != process:
             sys.stdout.flush()
             os._exit(code)  # the script forked, and this is its child
+        try:
+            _wait_as_python_would()
+        except KeyboardInterrupt:
+            code = 130
     assert result.profile
     print(result, result.profile, sep="\n", file=sys.stderr)  # standard output is the script's
     for path in outputs:
@@ -50,17 +56,13 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _run(target: str, is_module: bool) -> int:
-    """As ``python`` would, to the end of its threads. Gives the exit code."""
+    """As ``python`` would. Gives the exit code."""
     code: object = 0
     try:
         if is_module:
             runpy.run_module(target, run_name="__main__", alter_sys=True)
         else:
-            runpy.run_path(target, run_name="__main__")
-        # Idle workers of a pool end only when Python exits.
-        for each in threading.enumerate():
-            if not (each.daemon or each is threading.current_thread() or _is_of_a_pool(each)):
-                each.join()
+            runpy.run_path(os.path.abspath(target), run_name="__main__")
     except SystemExit as end:
         code = end.code or 0
     except KeyboardInterrupt:
@@ -73,6 +75,8 @@ def _run(target: str, is_module: bool) -> int:
     return code if isinstance(code, int) else 1
 
 
-def _is_of_a_pool(thread: threading.Thread) -> bool:
-    origin = getattr(thread, "_target", None) or type(thread)
-    return str(getattr(origin, "__module__", "")).startswith("concurrent.futures")
+def _wait_as_python_would() -> None:
+    """For threads, pools and processes. Idle workers end only through Python's own exit steps."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    if processes := sys.modules.get("multiprocessing.util"):
+        processes._exit_function()

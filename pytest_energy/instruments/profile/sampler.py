@@ -5,6 +5,7 @@ A thread that waits uses no CPU time, so it is charged none.
 
 import sys
 from collections import defaultdict
+from itertools import chain, starmap, tee
 from random import Random
 from types import CodeType, FrameType
 
@@ -24,9 +25,22 @@ _LONG_WAIT_SECONDS = 0.03
 _MOST_STACKS, _SAMPLES_TO_SETTLE = 20_000, 30
 
 
-def _cpu_seconds(ident: int) -> float:
+_running: list["Sampler"] = []
+
+
+def _frames_and_clocks() -> tuple[dict[int, FrameType], dict[int, int]]:
+    """Of each thread. To ask for the clock of one that has ended crashes the process.
+
+    So the threads are listed and their clocks found within one call of native code, which keeps
+    the GIL: none can end in between.
+    """
+    if not HAS_THREAD_CLOCKS:
+        return sys._current_frames(), {}
     assert sys.platform == "linux"  # for mypy: others that have these clocks work too
-    return time.clock_gettime(time.pthread_getcpuclockid(ident))
+    listing, again = tee(starmap(sys._current_frames, [()]))
+    clocks = list(map(time.pthread_getcpuclockid, chain.from_iterable(listing)))
+    frames = next(again)
+    return frames, dict(zip(frames, clocks, strict=True))
 
 
 class Sampler:
@@ -45,13 +59,13 @@ class Sampler:
         self._root = self._key(codes_of(root, self._outer))
         self._habits: dict[Place, Habit] = defaultdict(Habit)
         self._unwatched = Watched(0)
-        self._threads = {
-            ident: Watched(_cpu_seconds(ident) if HAS_THREAD_CLOCKS else 0)
-            for ident in sys._current_frames()
-        }
+        frames, self._clocks = _frames_and_clocks()
+        self._threads = {ident: Watched(self._cpu_seconds(ident, 0)) for ident in frames}
         self._unexplained, self._process_seconds = 0.0, time.process_time()
         self._mark = sensors.start(self._channels)
-        self._usual_switch = sys.getswitchinterval()
+        others = _running[:1]  # one that overlaps with us has already shortened the interval
+        self._usual_switch: float = others[0]._usual_switch if others else sys.getswitchinterval()
+        _running.append(self)
         self._looked = time.perf_counter()
         self._due = self._looked + _FINEST_SECONDS
         sys.setswitchinterval(min(self._usual_switch, _SWITCH_SECONDS))
@@ -66,13 +80,20 @@ class Sampler:
         clock.on_waking = tuple(task for task in clock.on_waking if task != self._look_if_due)
         self._lock.acquire(timeout=1)  # for good
         sys.setswitchinterval(self._usual_switch)
+        _running.remove(self)
         main = self._threads[self._main]
         if HAS_THREAD_CLOCKS and thread.get_ident() == self._main:
-            main.cpu_seconds += _cpu_seconds(self._main) - main.clock
+            main.cpu_seconds += self._cpu_seconds(self._main, main.clock) - main.clock
         for each in self._threads.values():
             self._settle(each, self._root if each is main else OTHER_THREADS)
         self._settle(self._unwatched)
         self._outer = None
+
+    def _cpu_seconds(self, ident: int, if_ended: float) -> float:
+        try:
+            return time.clock_gettime(self._clocks[ident]) if ident in self._clocks else if_ended
+        except OSError:
+            return if_ended
 
     def _settle(self, watched: Watched, otherwise: Key = OTHER_THREADS) -> None:
         for key, seconds in watched.settle(self._habits, otherwise).items():
@@ -95,7 +116,8 @@ class Sampler:
         return max(_FINEST_SECONDS / 10, self._due - time.perf_counter())
 
     def _look(self) -> None:
-        now, frames = time.perf_counter(), sys._current_frames()
+        now = time.perf_counter()
+        frames, self._clocks = _frames_and_clocks()
         seconds, self._looked = now - self._looked, now
         gil_was_free = now - self._due < _SWITCH_SECONDS
         weight = self._advance(now)
@@ -142,7 +164,7 @@ class Sampler:
         place = id(frame.f_code), frame.f_lasti
         moved, watched.place = place != watched.place, place
         if HAS_THREAD_CLOCKS:
-            before, watched.clock = watched.clock, _cpu_seconds(ident)
+            before, watched.clock = watched.clock, self._cpu_seconds(ident, watched.clock)
             used = watched.clock - (before if before <= watched.clock else 0)  # or it is a new one
         else:  # a token amount, unless the whole process rests
             rests = time.process_time() - self._process_seconds < 0.1 * seconds
@@ -158,7 +180,7 @@ class Sampler:
         if not HAS_THREAD_CLOCKS:
             return
         # We may have taken the very CPU that it ran on.
-        if _cpu_seconds(ident) > watched.clock or (was_busy and gil_was_free):
+        if self._cpu_seconds(ident, 0) > watched.clock or (was_busy and gil_was_free):
             habit.running += 1
         elif gil_was_free:
             habit.resting += 1
