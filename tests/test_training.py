@@ -1,8 +1,11 @@
 """`Recorder` and `profile_layers`."""
 
+import asyncio
 import csv
 import pickle
+import threading
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -37,7 +40,7 @@ def test_a_loop_adds_up_in_flat_memory_and_nested_windows_count_once(powercap, s
             spend(1)
             raise KeyError
         sizes.append(len(pickle.dumps(run._sums)))
-    assert sizes[-1] < sizes[2] + 100
+    assert sizes[-1] < sizes[2] + 100 and "overlap" not in [w.code for w in run.warnings]
     step = run["step"]
     assert (step.count, step.joules, step.joules_per_unit) == pytest.approx((50, 150, 0.75))
     assert (run.total.joules, run.total.co2_grams, run.total.cost) == pytest.approx(
@@ -57,6 +60,54 @@ def test_a_loop_adds_up_in_flat_memory_and_nested_windows_count_once(powercap, s
         assert [float(row["total_joules"]) for row in csv.DictReader(file)] == pytest.approx(
             [100, 150, 50]
         )
+
+
+def test_windows_that_count_each_others_work_say_so(powercap, spend):
+    run = Recorder(sources=powercap.source)
+
+    async def request():
+        with run.measure("request", units=1):
+            await asyncio.sleep(0)
+            spend(1)
+            await asyncio.sleep(0)
+
+    async def serve():
+        await asyncio.gather(request(), request(), request())
+
+    asyncio.run(serve())
+    assert (run["request"].joules, run.total.joules) == pytest.approx((9, 3))
+    assert "each counts the others' work" in str(run)
+
+
+def test_a_window_that_opens_as_another_closes_counts_once(powercap, spend, monkeypatch):
+    run = Recorder(sources=powercap.source)
+    add = run._add
+
+    def brief():
+        with run.measure("brief"):
+            spend(1)
+
+    def add_late(window, **more):
+        if window.name == "outer":
+            (other := threading.Thread(target=brief)).start()
+            other.join()
+        add(window, **more)
+
+    monkeypatch.setattr(run, "_add", add_late)
+    with run.measure("outer"):
+        spend(2)
+    with run.measure("outer"), run.measure("inner"):
+        spend(4)
+    assert run.total.joules == pytest.approx(8)
+
+
+def test_amounts_may_be_numpys(tmp_path):
+    run = Recorder(price=np.float32(0.5), sources="estimate")
+    for _ in range(2):
+        with run.measure("step", units=np.uint8(200)):
+            pass
+    run.save(tmp_path / "run.json")
+    assert run["step"].units == 400
 
 
 def test_amounts_must_be_numbers():
@@ -105,3 +156,32 @@ def test_each_layer_has_its_own_cost_and_the_model_is_left_as_it_was(powercap, s
     )
     assert after == before and model.training and not model.twice.training
     assert not any(each._forward_hooks or each._forward_pre_hooks for each in model.modules())
+
+
+def test_what_evaluation_itself_changes_is_undone():
+    class Merging(nn.Identity):
+        """As a LoRA layer, which folds its update into the weights for evaluation."""
+
+        merged = False
+
+        def train(self, mode=True):
+            self.merged = not mode
+            return super().train(mode)
+
+    class Observer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("highest", torch.zeros(()))
+
+        def forward(self, x):
+            self.highest.copy_(x.max())
+            return x
+
+    model = nn.Sequential(Merging(), Merging().eval(), Observer())
+    profile_layers(model, torch.ones(4), min_time=0, sources="estimate")
+    assert (model[0].merged, model[1].merged, model[2].highest) == (False, True, 0)
+
+
+def test_a_packed_sequence_is_one_argument():
+    batch = nn.utils.rnn.pack_sequence([torch.ones(3, 4)])
+    assert profile_layers(nn.LSTM(4, 4), batch, min_time=0, sources="estimate").rows[0].calls == 1

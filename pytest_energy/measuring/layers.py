@@ -93,7 +93,7 @@ def profile_layers(
     >>> layers = profile_layers(model, torch.ones(8, 3, 224, 224))
     >>> max(layers.rows, key=lambda row: row.joules).name
 
-    The model's modes and hooks, and torch's random state, are left as they were.
+    The model's modes, hooks and saved buffers, and torch's random state, are left as they were.
 
     Args:
         batch: The model's argument. A tuple is several, and a mapping is keyword arguments.
@@ -103,7 +103,8 @@ def profile_layers(
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"expected a torch.nn.Module, got {type(model).__name__}")
     seconds, sensors = Plan(min_time).seconds, this_process().pool.sensors(sources)
-    args = () if isinstance(batch, Mapping) else batch if isinstance(batch, tuple) else (batch,)
+    several = isinstance(batch, tuple) and not isinstance(batch, torch.nn.utils.rnn.PackedSequence)
+    args = () if isinstance(batch, Mapping) else batch if several else (batch,)
     kwargs = batch if isinstance(batch, Mapping) else {}
     modules = {name or f"({type(model).__name__})": each for name, each in model.named_modules()}
     heap.steady()
@@ -146,13 +147,28 @@ Figures = tuple[float | None, float]
 def _left_as_it_was(model: torch.nn.Module) -> Iterator[None]:
     modes = {module: module.training for module in model.modules()}
     gpus = {each.device.index for each in (*model.parameters(), *model.buffers()) if each.is_cuda}
+    # Some buffers, such as a quantization observer's, learn from the batch even in evaluation.
+    state = {id(each) for each in model.state_dict(keep_vars=True).values()}
+    buffers = [(each, each.data) for each in model.buffers() if id(each) in state and _plain(each)]
     try:
         with torch.random.fork_rng(sorted(gpus)), torch.no_grad():
+            for buffer, data in buffers:
+                buffer.data = data.clone()
             model.eval()
             yield
     finally:
         for module, training in modes.items():
+            if module.training != training:  # `train` may do more, as unmerge a LoRA layer
+                module.train(training)
+        for module, training in modes.items():  # one that two parents share follows the last
             module.training = training
+        for buffer, data in buffers:
+            buffer.data = data
+
+
+def _plain(tensor: torch.Tensor) -> bool:
+    is_dense = type(tensor) is torch.Tensor and tensor.layout == torch.strided
+    return is_dense and not tensor.is_inference()
 
 
 @contextlib.contextmanager

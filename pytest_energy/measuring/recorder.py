@@ -3,14 +3,16 @@
 import contextlib
 import math
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 from ..console import for_console
+from ..instruments.accelerators import wait_for_queued_work
 from ..process import this_process
 from ..results.file import Results
 from ..results.machine import describe, is_traced, key_of
@@ -18,10 +20,17 @@ from ..results.measurement import Measurement, Window
 from ..results.record import Record
 from ..results.session import SessionCost
 from ..sources.pool import Sources
+from ..sources.sensors import Mark, Sensors
 from ..system import thread
 from ..tables import align
 from ..units import JOULES, format_joules, format_seconds, format_si
+from ..warning import CodedWarning
 from .measure import measure
+
+_OVERLAP = CodedWarning(
+    "windows were open at once, and each counts the others' work: only the total counts it once",
+    "overlap",
+)
 
 
 def _plus(a: float | None, b: float | None) -> float | None:
@@ -63,6 +72,23 @@ class Totals:
         return _scaled(self.kwh, self.price)
 
 
+@dataclass
+class _Stretch:
+    """A time throughout which at least one window is open."""
+
+    start: Mark
+    windows: int = 0
+    last: Measurement | None = None
+
+    def figures(self, sensors: Sensors) -> tuple[float | None, float]:
+        """Joules and seconds. Those of a lone window are its very own."""
+        if self.windows == 1 and self.last:
+            return self.last.joules, self.last.seconds
+        end = sensors.end(sensors.channels)
+        seconds, _, domains = sensors.between(sensors.channels, self.start, end, [])
+        return sensors.total({name: r.joules for name, r in domains.items()}), seconds
+
+
 _COLUMNS = (
     "name", "count", "units", "joules", "joules_per_unit", "seconds", "peak_memory", "kwh",
     "co2_grams", "cost",
@@ -93,7 +119,10 @@ class Recorder(Mapping[str, Totals]):
         sources: Sources = None,
         memory: bool = True,
     ) -> None:
-        _check(grid_intensity=grid_intensity, price=price)
+        grid_intensity = (
+            None if grid_intensity is None else _amount("grid_intensity", grid_intensity)
+        )
+        price = None if price is None else _amount("price", price)
         self.name, self._memory = name, memory
         self._sensors = this_process().pool.sensors(sources)
         self._sources = sources
@@ -102,7 +131,9 @@ class Recorder(Mapping[str, Totals]):
         """Of the time in which any window was open, so that nested ones count once."""
         self._totals: dict[str, Totals] = {}
         self._sums: dict[str, Measurement] = {}
-        self._lock, self._open = thread.RLock(), 0
+        self._lock = thread.RLock()
+        self._open: list[tuple[str, object]] = []
+        self._overlapping: set[str] = set()
 
     def __getitem__(self, name: str) -> Totals:
         return self._totals[name]
@@ -116,37 +147,47 @@ class Recorder(Mapping[str, Totals]):
     @contextlib.contextmanager
     def measure(self, name: str, *, units: float = 0) -> Iterator[Measurement]:
         """One more window of that name. `units` is how many samples or tokens it handles."""
-        _check(units=units)
-        add = partial(self._add, units=units)
-        window = measure(name, sources=self._sources, memory=self._memory, on_result=add)
-        with window as result, self._in_total():
-            yield result
+        if not isinstance(name, str):
+            raise TypeError(f"a window's name must be a string, not {name!r}")
+        units = _amount("units", units)
+        with self._in_total(name) as stretch:
+            add = partial(self._add, units=units, stretch=stretch)
+            with measure(name, sources=self._sources, memory=self._memory, on_result=add) as result:
+                yield result
 
     @contextlib.contextmanager
-    def _in_total(self) -> Iterator[None]:
+    def _in_total(self, name: str) -> Iterator[_Stretch]:
+        """Around the window, so that two which overlap by however little share a stretch."""
+        entry = name, _thread_or_task()
         with self._lock:
             if not self._open:
-                self._sensors = this_process().pool.sensors(self._sources)
-                self._start, self._shared = self._sensors.start(self._sensors.channels, True), False
-            self._shared |= self._open > 0
-            self._open += 1
+                self._sensors = sensors = this_process().pool.sensors(self._sources)
+                wait_for_queued_work()
+                sensors.hold()
+                self._stretch = _Stretch(sensors.start(sensors.channels, True))
+            stretch, sensors = self._stretch, self._sensors
+            for other, runner in self._open:
+                if other == name or runner != entry[1]:
+                    self._overlapping |= {name, other}
+            stretch.windows += 1
+            self._open.append(entry)
         try:
-            yield
+            yield stretch
         finally:
             with self._lock:
-                self._open -= 1
-                if self._shared and not self._open:
-                    sensors = self._sensors
-                    end = sensors.end(sensors.channels)
-                    seconds, _, domains = sensors.between(sensors.channels, self._start, end, [])
-                    joules = sensors.total({name: r.joules for name, r in domains.items()})
-                    self.total = _added(self.total, joules, seconds)
+                self._open.remove(entry)
+                if not self._open:
+                    try:
+                        self.total = _added(self.total, *stretch.figures(sensors))
+                    finally:
+                        sensors.release()
 
-    def _add(self, window: Measurement, units: float) -> None:
+    def _add(self, window: Measurement, units: float, stretch: _Stretch) -> None:
         name = window.name or ""
         with self._lock:
-            if not self._shared:  # then the total is the very same figure
-                self.total = _added(self.total, window.joules, window.seconds)
+            stretch.last = window
+            if name in self._overlapping:
+                window = replace(window, warnings=[*window.warnings, _OVERLAP])
             both = self._sums[name] = _sum(self._sums[name], window) if name in self else window
             before = self._totals.get(name) or replace(self._empty, name=name)
             totals = _added(before, window.joules, window.seconds)
@@ -209,10 +250,17 @@ class Recorder(Mapping[str, Totals]):
         return table(f"{self.name} ({self._sensors.provenance})", self._table(), self.warnings)
 
 
-def _check(**amounts: float | None) -> None:
-    for name, value in amounts.items():
-        if value is not None and not (isinstance(value, Real) and 0 <= value < math.inf):
-            raise ValueError(f"{name} must be a number of zero or more, not {value!r}")
+def _amount(name: str, value: object) -> float:
+    """As a plain number: NumPy's overflow when added up, and JSON does not take them."""
+    if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+        raise ValueError(f"{name} must be a number of zero or more, not {value!r}")
+    return int(value) if isinstance(value, Integral) else float(value)
+
+
+def _thread_or_task() -> object:
+    asyncio = sys.modules.get("asyncio")
+    in_loop = asyncio and getattr(asyncio, "_get_running_loop", bool)()
+    return asyncio.current_task() if asyncio and in_loop else thread.get_ident()
 
 
 def _added(totals: Totals, joules: float | None, seconds: float) -> Totals:
