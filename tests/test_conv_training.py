@@ -11,7 +11,7 @@ pytest.importorskip("tensorly")
 from torch import nn
 
 from pytest_energy.ops import count_ops
-from pytest_energy.workloads.conv import _direct, _plan, factorize, random_layer
+from pytest_energy.workloads.conv import _direct, _plan, _stamp, factorize, random_layer
 from pytest_energy.workloads.conv._factors import Factors, factor_shapes
 from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._layers import TensorLyConv
@@ -223,3 +223,61 @@ def test_the_state_of_another_layer_is_refused(saver, into):
         with pytest.raises(RuntimeError, match="Missing key"):
             layer.load_state_dict(other.state_dict())
     assert torch.equal(layer.kernel(), before.kernel())
+
+
+@pytest.mark.parametrize("engine", ["lean", "tltorch"])
+def test_a_layer_made_and_loaded_in_inference_mode_trains(engine):
+    _stamp._places.cache_clear()
+    batch = torch.randn(2, 12, 5, 5, dtype=torch.float64)
+    with torch.inference_mode():
+        layer = factorize(nn.Conv2d(12, 20, 3).double(), "tucker", 0.4, engine=engine)
+        layer.load_state_dict(factorize(nn.Conv2d(12, 20, 3), "tucker", 0.2).state_dict())
+    layer.eval()(batch).sum().backward()
+    torch.optim.SGD(layer.parameters(), 0.1).step()
+    assert all(value.grad.any() for value in layer.parameters())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_plan_trains_under_autocast(method, monkeypatch):
+    layer, batch = small(method), torch.randn(2, 12, 5, 5)
+    expected = layer(batch)
+    for index, _ in enumerate(_plan.every_plan(layer._factors())):
+        monkeypatch.setattr(_direct, "_cheapest", lambda *_, index=index: index)
+        with torch.autocast("cpu"):
+            output = layer(batch)
+        output.sum().backward()
+        assert (output - expected).norm() < 0.05 * expected.norm()
+
+
+@torch.no_grad()
+def test_a_compiled_call_uses_the_factors_that_it_is_lent():
+    layer, other, batch = small(), small(), torch.randn(2, 12, 5, 5)
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph.code)
+        return graph
+
+    def call(state):
+        return torch.func.functional_call(layer, state, batch)
+
+    for state in dict(other.named_parameters()), dict(other.state_dict()):
+        assert_same(torch.compile(call, backend=backend, fullgraph=True)(state), other(batch))
+    torch.compile(copy.deepcopy(layer), backend=backend, fullgraph=True)(batch)
+    assert "plans" in graphs[-1]
+
+
+@pytest.mark.parametrize("make", [lambda: nn.Conv2d(12, 20, 3), lambda: nn.Linear(12, 20)])
+@pytest.mark.parametrize(("weight", "bias"), [(False, False), (False, True), (True, False)])
+def test_what_was_frozen_stays_frozen(make, weight, bias):
+    original = make()
+    original.weight.requires_grad_(weight)
+    original.bias.requires_grad_(bias)
+    with torch.no_grad():
+        layer = factorize(original, "tt", 0.5)
+    assert {factor.requires_grad for factor in layer.tensors()} == {weight}
+    assert layer.bias.requires_grad == bias
+
+
+def test_tensorly_torch_takes_an_empty_batch():
+    assert small(engine="tltorch")(torch.zeros(0, 12, 5, 5)).shape == (0, 20, 5, 5)

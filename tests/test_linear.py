@@ -366,3 +366,15 @@ def test_a_layer_from_given_factors(method, engine, kind):
             layer_like(original, method, wrong, None, engine=engine)
     with pytest.raises(ValueError, match="does not suit 16 outputs"):
         layer_like(original, method, tensors, torch.ones(3), engine=engine)
+
+
+@every_method
+@torch.no_grad()
+def test_writing_to_the_computed_weight_changes_nothing(method):
+    layer, batch = small(method, ratio=0.95), torch.randn(3, 24)
+    weight, output = layer.weight.clone(), layer(batch)
+    for _ in range(2):
+        layer.weight.zero_()
+        assert_close(layer(batch), output)
+        layer.weight.data.zero_()
+        assert_close(layer.weight, weight)

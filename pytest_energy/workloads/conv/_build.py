@@ -131,7 +131,7 @@ def factorize(
         ranks: "exact" keeps between `ratio` − 0.02 and `ratio`, with the ranks that lose least.
             "tensorly" takes those of TensorLy-Torch's `from_conv`, which can be far off.
         engine: "lean" is this package's. "tltorch" is TensorLy-Torch's layer, which has no "svd".
-            Both can be trained.
+            Both can be trained. A lean layer is frozen where `conv` is.
         input_size: The height and width that a lean convolution plans for; any size still runs.
         iterations: Of the decomposition. By default they follow from the weight's size.
         cache: A folder that keeps decompositions between processes.
@@ -161,7 +161,17 @@ def factorize(
     )
     with torch.autocast("cpu", enabled=False):
         layer.error = factors.error(conv.weight.detach().to(factors.tensors[0]))
+    if engine == "lean":
+        _freeze_as(conv, layer)
     return layer.train(training)
+
+
+def _freeze_as(original: nn.Module, layer: nn.Module) -> None:
+    """By the parameters, since a parametrized weight under `no_grad` never needs gradients."""
+    trained = [name for name, value in original.named_parameters() if value.requires_grad]
+    bias = [name for name in trained if "bias" in name.split(".")]
+    for name, parameter in layer.named_parameters():
+        parameter.requires_grad_(bool(bias) if name == "bias" else trained != bias)
 
 
 def layer_like(
@@ -206,7 +216,8 @@ def layer_like(
     if layer is None:
         shapes = [tuple(tensor.shape) for tensor in tensors]
         raise ValueError(f"{method} factors of shapes {shapes} do not give a {shape} weight")
-    return layer.to(weight.device, weight.dtype).train(original.training)
+    with torch.inference_mode(False):
+        return layer.to(weight.device, weight.dtype).train(original.training)
 
 
 def _fit(factors: Factors, shape: tuple[int, ...]) -> bool:

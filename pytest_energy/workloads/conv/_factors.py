@@ -60,14 +60,15 @@ class Factors:
             out, inputs, height, width = self.tensors
             taps = (height[:, None] * width).flatten(0, 1)
             return torch.stack([(out * tap) @ inputs.T for tap in taps], dim=2).view(self.shape)
+        # Autocast narrows the result of `tensordot`, which then refuses a factor of another dtype.
         if self.method == "tucker":
             core, *factors = self.tensors
             for factor in factors:
-                core = torch.tensordot(core, factor, ([0], [1]))
+                core = torch.tensordot(core, factor.to(core), ([0], [1]))
             return core
         train = self.tensors[0]
         for core in self.tensors[1:]:
-            train = torch.tensordot(train, core, 1)
+            train = torch.tensordot(train, core.to(train), 1)
         return train.movedim(-1, 0).contiguous()
 
     def error(self, kernel: Tensor) -> float:

@@ -65,6 +65,7 @@ class TensorLyConv(ConvLayer):
         super().__init__(geometry)
         self._build(factors, bias)
 
+    @torch.inference_mode(False)  # a tensor made in that mode could never be trained
     def _build(self, factors: Factors, bias: Tensor | None) -> None:
         self.method, self.ranks, self.kept = factors.method, factors.ranks, factors.kept
         tltorch, geometry = import_tltorch(), self.geometry
@@ -88,6 +89,11 @@ class TensorLyConv(ConvLayer):
             )
 
     def convolve(self, batch: Tensor) -> Tensor:
+        if not len(batch):  # which TensorLy-Torch cannot reshape
+            moves, bias = self.geometry, self.conv.bias
+            return torch.conv2d(
+                batch, self.kernel(), bias, moves.stride, moves.padding, moves.dilation
+            )
         with torch_backend():
             output: Tensor = self.conv(batch)
         return output

@@ -37,6 +37,8 @@ class LeanConv(ConvLayer):
     _tuner: Tuner | None = None
     _stamp: Stamp | None = None
     """Of the factors that `plans` were contracted from."""
+    _contracted: tuple[Tensor, ...] = ()
+    """Those factors themselves, since a compiler cannot take their stamp."""
 
     def __init__(
         self,
@@ -113,7 +115,7 @@ class LeanConv(ConvLayer):
         self._costs: dict[Pair, float] = {}
         if self._tuner:
             self._tuner.runners.clear()
-        self._stamp = self._stamp_of(self.tensors())
+        self._stamp, self._contracted = self._stamp_of(self.tensors()), tuple(self.factors)
 
     def _in_training(self, tensors: list[Tensor]) -> bool:
         """Whether an optimizer may be at work on the factors."""
@@ -150,7 +152,9 @@ class LeanConv(ConvLayer):
         if saved := adopt(state_dict, prefix, "lean", self._factors()):
             for index, (own, new) in enumerate(zip(self.tensors(), saved.tensors, strict=True)):
                 if own.shape != new.shape:
-                    self.factors[index] = nn.Parameter(own.new_zeros(new.shape), own.requires_grad)
+                    with torch.inference_mode(False):
+                        blank = own.new_zeros(new.shape)
+                    self.factors[index] = nn.Parameter(blank, own.requires_grad)
                     self._tuner = None  # other ranks have other plans
         if any(prefix + key in state_dict for key in state_keys("lean", self.method)[:-1]):
             self.error = None
@@ -163,7 +167,11 @@ class LeanConv(ConvLayer):
             self._trained, self._stamp = True, None
             return None
         if capturing():
-            return None if self._trained else self._chain(size)
+            # An export stands tensors of its own in for the same values.
+            lent = torch.compiler.is_dynamo_compiling() and any(
+                now is not then for now, then in zip(tensors, self._contracted, strict=False)
+            )
+            return None if self._trained or lent else self._chain(size)
         # Only their values show a fused optimizer's step, and reading those would stall a GPU.
         if not _are_own(tensors) or (self._in_training(tensors) and not tensors[0].is_cpu):
             return None

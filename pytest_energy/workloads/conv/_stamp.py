@@ -25,7 +25,7 @@ def stamp(tensors: Sequence[Tensor], thorough: bool) -> Stamp:
     if `thorough` their sum. No counter of operations sees the reading.
     """
     marks: Stamp = []
-    with torch._C._DisableTorchDispatch():
+    with torch._C._DisableTorchDispatch(), torch.no_grad():
         for tensor in tensors:
             marks += tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
             if tensor.is_cpu:

@@ -35,7 +35,7 @@ class LeanLinear(FactorizedLinear):
                 return linear(input, factors.weight(), self.bias)
             return self._products(input, factors.matrices_for_one_call(rows))
         if factors.macs >= self.in_features * self.out_features:
-            return linear(input, self._kept(factors, Factors.weight), self.bias)
+            return linear(input, self._kept_weight(factors), self.bias)
         return self._products(input, self._kept(factors, Factors.matrices))
 
     def _products(self, input: Tensor, matrices: Sequence[Tensor]) -> Tensor:
@@ -54,9 +54,17 @@ class LeanLinear(FactorizedLinear):
     @property
     def weight(self) -> Tensor:
         factors = self._factors()
-        if _reusable(factors.tensors):
-            return self._kept(factors, Factors.weight)
-        return factors.weight()
+        return self._kept_weight(factors) if _reusable(factors.tensors) else factors.weight()
+
+    def _kept_weight(self, factors: Factors) -> Tensor:
+        """`weight` hands it out, so it is made again if someone has written to it."""
+        weight = self._kept(factors, Factors.weight)
+        now = stamp([weight], thorough=False)
+        if self._derived.setdefault("weight's stamp", now) != now:
+            self._derived = {}
+            weight = self._kept(factors, Factors.weight)
+            self._derived["weight's stamp"] = stamp([weight], thorough=False)
+        return weight
 
     def _kept(self, factors: Factors, contract: Callable[[Factors], T]) -> T:
         """`contract(factors)`, from the last call if the factors are as they were then."""
