@@ -371,3 +371,94 @@ def test_the_command_takes_data_and_writes_safetensors(charge, tmp_path, monkeyp
     path = tmp_path / "new.safetensors"
     assert main(["advise", f"{__file__}:network", *options, "-o", str(path)]) == 0
     assert isinstance(load_model(network(), path)[0], ConvLayer)
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.hidden = nn.Linear(64, 64)
+
+    def forward(self, x):
+        return x[:, :3] * 100, self.hidden(x)
+
+
+def test_the_answers_of_a_second_head_count(charge):
+    model = TwoHeads()
+    data = torch.randn(400, 64).split(100)
+    _, table = advise(model, data[0], data=data, min_agreement=0.9, sources=charge[0], **QUICK)
+    assert table.saved is None
+
+
+class Branch(nn.Module):
+    """Only inputs unlike the example take a shortcut around the norm."""
+
+    def __init__(self, give):
+        super().__init__()
+        torch.manual_seed(0)
+        self.give = give
+        self.conv, self.norm = nn.Conv2d(4, 4, 1, groups=2), nn.BatchNorm2d(4)
+        self.norm.running_mean.normal_(std=3)
+
+    def forward(self, x):
+        y = self.conv(x)
+        return self.give((self.norm(y) + (y if x.max() > 1 else 0)).flatten(1))
+
+
+@pytest.mark.parametrize(
+    ("give", "limit"),
+    [(lambda y: y, {}), (lambda y: y, {"max_error": 0}), (lambda y: y.long(), {})],
+)
+def test_lossless_steps_keep_the_limit_on_the_inputs_that_are_kept_back(charge, give, limit):
+    charge[1]["norm"] = 1e-3
+    model, example = Branch(give).eval(), torch.rand(8, 4, 1, 1)
+    options = {"sources": charge[0], **limit, **QUICK}
+    assert advise(model, example, data=[example] * 2, **options).table.lossless
+    assert not advise(model, example, data=[example, example + 5], **options).table.lossless
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_torchs_transformer_with_a_padding_mask(charge):
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1)
+    mask = (torch.arange(5) > 2).expand(4, 5)
+    batch = {"src": torch.randn(4, 5, 8), "src_key_padding_mask": mask}
+    _, table = advise(model, batch, sources=charge[0], **QUICK)
+    assert [row.reason for row in table.rows] == [
+        "the model reads its .weight",
+        *["its input is a nested tensor"] * 2,
+    ]
+
+
+def test_a_model_that_takes_its_dtype_from_a_layers_parameters(charge):
+    class Typed(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x.to(next(self.parameters()).dtype))
+
+    _, table = advise(Typed(network()[0]), BATCH, sources=charge[0], **QUICK)
+    assert table.rows[0].method == "cp"
+
+
+def test_inference_mode_changes_nothing(charge):
+    def weights():
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 3))
+        data = torch.randn(256, 64).split(64)
+        new, _ = advise(model, data[0], 0.5, data=data, fine_tune=1, sources=charge[0], **QUICK)
+        return new[0].tensors()
+
+    with torch.inference_mode():
+        found = weights()
+    torch.testing.assert_close(found, weights())
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ([[BATCH, None]] * 2, "as a DataLoader's batches are"),
+        ([BATCH, BATCH[:0]], "is empty or not finite"),
+        ([BATCH, BATCH / 0], "is empty or not finite"),
+    ],
+)
+def test_data_that_can_check_nothing_is_refused(charge, data, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        advise(network(), BATCH, data=data, sources=charge[0], **QUICK)

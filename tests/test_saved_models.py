@@ -82,3 +82,40 @@ def test_other_files_are_refused(saved, tmp_path):
     ]:
         with pytest.raises(EnergyError, match=message):
             load_model(network(), path)
+
+
+def test_weights_that_were_saved_apart_are_not_loaded_into_one(tmp_path):
+    apart, tied = (nn.Sequential(nn.Embedding(6, 6), nn.Linear(6, 6)) for _ in range(2))
+    tied[1].weight = tied[0].weight
+    save_model(apart, path := tmp_path / "model.safetensors")
+    with pytest.raises(EnergyError, match=r"layer '1' differs: its weight is tied to 0\.weight"):
+        load_model(tied, path)
+    save_model(tied, path)
+    assert torch.equal(load_model(apart, path)[1].weight, load_model(tied, path)[0].weight)
+
+
+def test_another_activation_is_another_model(tmp_path):
+    save_model(network().extend([nn.Dropout(), nn.ReLU()]), path := tmp_path / "model.safetensors")
+    load_model(network().extend([nn.Identity(), nn.ReLU()]), path)
+    with pytest.raises(EnergyError, match="layer '5' differs: it is a GELU, and was a ReLU"):
+        load_model(network().extend([nn.Dropout(), nn.GELU()]), path)
+
+
+def test_each_convolution_keeps_its_layout(tmp_path):
+    def build():
+        return nn.Sequential(nn.Conv2d(1, 4, 3), nn.Conv2d(4, 4, 1), nn.Conv2d(4, 4, 3))
+
+    model = build()
+    model[:2].to(memory_format=torch.channels_last)
+    save_model(model, path := tmp_path / "model.safetensors")
+    strides = [layer.weight.stride() for layer in load_model(build(), path)]
+    assert strides == [layer.weight.stride() for layer in model]
+
+
+def test_state_that_is_no_tensor_is_named(tmp_path):
+    class Counted(nn.Linear):
+        def get_extra_state(self):
+            return {"calls": 1}
+
+    with pytest.raises(EnergyError, match="cannot hold _extra_state"):
+        save_model(Counted(2, 2), tmp_path / "model.safetensors")

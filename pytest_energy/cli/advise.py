@@ -108,7 +108,7 @@ def execute(options: argparse.Namespace) -> int:
             min_agreement=options.min_agreement, fine_tune=options.fine_tune,
             int8=not options.no_int8, sources=options.source, cache=options.cache,
         )  # fmt: skip
-    except (ValueError, TypeError, RuntimeError, AssertionError, OSError) as error:
+    except (ValueError, TypeError, RuntimeError, AssertionError, LookupError, OSError) as error:
         raise EnergyError(f"{options.model} on {tuple(batch.shape)}: {error}") from error
     print(advice)
     if pickled:

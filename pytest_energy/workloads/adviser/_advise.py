@@ -27,6 +27,7 @@ _DOUBT = 1.5
 """A predicted error may be that many times too high."""
 
 
+@torch.inference_mode(False)  # fitting and fine-tuning need gradients
 @torch.no_grad()
 def advise(
     model: nn.Module,
@@ -77,6 +78,11 @@ def advise(
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
     methods, ratios = [methods] if isinstance(methods, str) else list(methods), list(ratios)
     batches = _checked(methods, ratios, data, fine_tune)
+    if not isinstance(example_input, list) and any(isinstance(each, list) for each in batches):
+        raise TypeError(
+            "data holds lists, as a DataLoader's batches are, and the example is none: "
+            "give the inputs alone, such as [images for images, labels in loader]"
+        )
     limit = Limit(max_error, min_agreement, quality, min_quality)
     with measure(sources=sources, memory=False) as first:
         # A compiled model would be compiled again for every layer that is tried.
@@ -91,8 +97,11 @@ def advise(
         )
 
     same_output = variants(trial)
-    if lossless := cheapest(trial, same_output, sources):
-        trial.start_from(same_output[lossless])
+    while lossless := cheapest(trial, same_output, sources):
+        if limit.allows_rounding(trial, same_output[lossless]):
+            trial.start_from(same_output[lossless])
+            break
+        del same_output[lossless]
     del same_output
 
     statistics, meter = gather(trial), LayerMeter(sources)

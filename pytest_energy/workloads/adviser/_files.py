@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from pytest_energy.errors import EnergyError
-from pytest_energy.workloads.adviser._lossless import FoldedNorm, make_channels_last
+from pytest_energy.workloads.adviser._lossless import FoldedNorm
 from pytest_energy.workloads.conv import ConvLayer
 from pytest_energy.workloads.conv._build import layer_like
 from pytest_energy.workloads.conv._geometry import Geometry
@@ -28,6 +28,22 @@ def _moves(layer: Any) -> str:
     if isinstance(layer, nn.Conv2d):
         return str(Geometry.of(layer))
     return str(layer.geometry) if isinstance(layer, ConvLayer) else ""
+
+
+def _kind(module: nn.Module) -> str | None:
+    """Of a layer of torch's without weights, such as an activation. Other classes get renamed."""
+    if [*module.parameters(), *module.children()]:
+        return None
+    if isinstance(module, nn.modules.dropout._DropoutNd):
+        return "Identity"  # as it is in eval mode
+    return type(module).__name__ if type(module).__module__.startswith("torch.nn.") else None
+
+
+def _is_channels_last(module: nn.Module) -> bool:
+    """By its strides: with one tap or one input channel, a weight is contiguous in both layouts."""
+    if not isinstance(module, nn.Conv2d):
+        return False
+    return module.weight.stride() != torch.empty(module.weight.shape, device="meta").stride()
 
 
 def _recipe(layer: Any) -> dict[str, Any] | None:
@@ -63,6 +79,8 @@ def save_model(model: nn.Module, path: str | os.PathLike[str]) -> None:
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
     tensors, first_name, same_as = {}, dict[object, str](), {}
     for name, tensor in model.state_dict().items():
+        if not isinstance(tensor, Tensor):
+            raise EnergyError(f"safetensors cannot hold {name}, which is no tensor: use torch.save")
         place = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
         if first_name.setdefault(place, name) == name:
             tensors[name] = tensor.to("cpu", copy=True).contiguous()
@@ -74,10 +92,8 @@ def save_model(model: nn.Module, path: str | os.PathLike[str]) -> None:
         "layers": {name: found for name, module in modules.items() if (found := _recipe(module))},
         "moves": {name: _moves(module) for name, module in modules.items() if _moves(module)},
         "same_as": same_as,
-        "channels_last": any(
-            isinstance(module, nn.Conv2d) and not module.weight.is_contiguous()
-            for module in modules.values()
-        ),
+        "kinds": {name: _kind(module) for name, module in modules.items() if _kind(module)},
+        "channels_last": [name for name, module in modules.items() if _is_channels_last(module)],
     }
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -134,8 +150,11 @@ def _rebuilt(layer: Any, recipe: dict[str, Any]) -> nn.Module:
     return module
 
 
-def _difference(model: nn.Module, saved: dict[str, Tensor], moves: dict[str, str]) -> str | None:
-    own = model.state_dict()
+def _difference(
+    model: nn.Module, saved: dict[str, Tensor], description: dict[str, Any]
+) -> str | None:
+    own, first_key = model.state_dict(keep_vars=True), dict[int, str]()
+    moves, kinds = description["moves"], description["kinds"]
     for key in [*own, *saved]:
         layer, _, part = key.rpartition(".")
         if key not in saved or key not in own:
@@ -144,9 +163,14 @@ def _difference(model: nn.Module, saved: dict[str, Tensor], moves: dict[str, str
         if own[key].shape != saved[key].shape:
             shapes = tuple(own[key].shape), tuple(saved[key].shape)
             return f"layer {layer!r} differs: its {part} is {shapes[0]}, and {shapes[1]} was saved"
+        tied = first_key.setdefault(id(own[key]), key)
+        if saved[tied] is not saved[key] and not torch.equal(saved[tied], saved[key]):
+            return f"layer {layer!r} differs: its {part} is tied to {tied}, and was not"
     for name, module in model.named_modules(remove_duplicate=False):
         if _moves(module) != moves.get(name, ""):
             return f"layer {name!r} differs: it has {_moves(module)}, and had {moves.get(name)}"
+        if (kind := _kind(module)) and kind != kinds.get(name, kind):
+            return f"layer {name!r} differs: it is a {kind}, and was a {kinds[name]}"
     return None
 
 
@@ -182,10 +206,12 @@ def load_model(fresh_model: nn.Module, path: str | os.PathLike[str]) -> nn.Modul
             break
         before[place := f"model.{name}".rstrip(".")] = layer
         holder.set_submodule(place, rebuilt[layer])
-    if difference := difference or _difference(holder["model"], tensors, description["moves"]):
+    if difference := difference or _difference(holder["model"], tensors, description):
         for place, layer in before.items():
             holder.set_submodule(place, layer)
         raise EnergyError(f"{path} was saved from another model: {difference}")
     model = holder["model"]
     model.load_state_dict(tensors)
-    return (make_channels_last(model) if description["channels_last"] else model).eval()
+    for name in description["channels_last"]:
+        model.get_submodule(name).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model.eval()

@@ -11,6 +11,7 @@ from pytest_energy.workloads.adviser._trial import Trial, copied
 
 DEFAULT_MAX_ERROR = 0.05
 DEFAULT_MIN_AGREEMENT = 0.95
+_FLOAT32_ROUNDING = 1e-4
 
 
 @dataclass
@@ -86,4 +87,20 @@ class Limit:
             return False
         if self.max_error is not None and max(trial.judge(model)[:2]) > self.max_error:
             return False
+        return self._scores_enough(model)
+
+    def allows_rounding(self, trial: Trial, model: nn.Module) -> bool:
+        """For steps that should lose nothing, but can in half precision or on another branch.
+
+        They were fitted to nothing, so the answers' plain share is enough.
+        """
+        error, kept_back, same = trial.judge(model)
+        if self.min_agreement is not None and not (same and same.share >= self.min_agreement):
+            return False
+        most = math.inf if self.max_error is None else max(self.max_error, _FLOAT32_ROUNDING)
+        if max(error, kept_back) > most:
+            return False
+        return self._scores_enough(model)
+
+    def _scores_enough(self, model: nn.Module) -> bool:
         return self.min_quality is None or (self.score(model) or 0) >= self.min_quality

@@ -33,10 +33,10 @@ def norm(parts: Sequence[Tensor]) -> float:
 
 
 def answers(parts: Sequence[Tensor]) -> list[Tensor]:
-    """The top class of the first output that can be scores, and each output of integers."""
+    """The top class of each output that can be scores, and each output of integers."""
     scores = [part for part in floats(parts) if part.ndim in (2, 3) and part.shape[-1] > 1]
     whole = [part for part in parts if not part.is_floating_point() and not part.is_complex()]
-    return [*(part.argmax(-1) for part in scores[:1]), *whole]
+    return [*(part.argmax(-1) for part in scores), *whole]
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,11 @@ def _call(model: nn.Module, batch: Any) -> Any:
 
 
 def _plain(batch: Any) -> Any:
-    """A tokenizer's result is a mapping that is no dict."""
-    return dict(batch) if isinstance(batch, Mapping) else batch
+    """A tokenizer's result is a mapping that is no dict, and autograd refuses inference tensors."""
+    batch = dict(batch) if isinstance(batch, Mapping) else batch
+    if any(isinstance(leaf, Tensor) and leaf.is_inference() for leaf in tree_leaves(batch)):
+        return tree_map_only(Tensor, Tensor.clone, batch)
+    return batch
 
 
 def copied(model: nn.Module) -> nn.Module:
@@ -67,11 +70,11 @@ Layers = Mapping[Site, nn.Module]
 
 
 class _StandIn(nn.Module):
-    """Gives a layer's output, and has none of its attributes."""
+    """Gives a layer's output and its `parameters()`, and has none of its attributes."""
 
     def __init__(self, site: Site) -> None:
         super().__init__()
-        self.site = site
+        self.site, self._layer = site, site.layer
 
     def forward(self, input: Tensor) -> Any:  # the name that torch's layers give it
         return self.site.layer(input)
@@ -104,6 +107,12 @@ class Trial:
         self.start_from(self.original)
         self._rows = next((len(site.inputs[0]) for site in self.sites if site.inputs), 0)
         self.held_out = self._held_out(self.original, self._expected)
+        kept_back = [part for batch in self.held_out for part in batch]
+        if not any(part.numel() for part in kept_back) or not norm(floats(kept_back)) < math.inf:
+            raise ValueError(
+                "the model's output for the inputs that are kept back, the odd batches of data, "
+                "is empty or not finite, so no limit can be checked on it"
+            )
 
     def start_from(self, model: nn.Module) -> None:
         """Try layers in `model` from now on, which gives the original's outputs."""
@@ -121,16 +130,18 @@ class Trial:
             if sites[layer].reason:
                 return
             (x,) = *args, *kwargs.values()
-            if x.numel():  # under autocast, it can have another dtype than the weight
+            if x.is_nested:
+                sites[layer].reason = "its input is a nested tensor"
+            elif x.numel():  # under autocast, it can have another dtype than the weight
                 sites[layer].inputs.append(sites[layer].batched(x).to(layer.weight, copy=True))
 
         with contextlib.ExitStack() as hooks:
             for site in self.sites:
                 hooks.enter_context(site.layer.register_forward_pre_hook(keep, with_kwargs=True))
             self.run(model)
+        self._leave_out_what_is_read()
         for site in self.eligible:
             site.reason = None if site.inputs else "the example does not reach it"
-        self._leave_out_what_is_read()
 
     def _leave_out_what_is_read(self) -> None:
         while self.eligible:
@@ -183,8 +194,13 @@ class Trial:
 
     def is_unchanged(self, model: nn.Module, rounding: float) -> bool:
         found = [tensors_in(self.run(model))]
-        same = agreement(found, [self._expected]) if not self.has_floats else None
-        return relative_error(found, [self._expected]) <= rounding and (not same or same.share == 1)
+        if self.has_floats:
+            return relative_error(found, [self._expected]) <= rounding
+        # A few integers can stay as they are under a real change, so all that there are count.
+        same = agreement(
+            [*found, *self._held_out(model, found[0])], [self._expected, *self.held_out]
+        )
+        return same is not None and same.share == 1
 
     def judge(self, model: nn.Module) -> tuple[float, float, Agreement | None]:
         """The error on the example, and the error and agreement on what was kept back."""
