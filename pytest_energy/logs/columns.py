@@ -36,6 +36,7 @@ _NOT_THE_DRAW = re.compile(
     r"|/\s*c?m[2²]|\b(?:voltage|current|frequency)$"
 )
 _OTHER_UNIT = re.compile(r"[\[(](?:m?[VA]|°?[CF]|Hz|rpm)[\])]")
+_ENERGY_RATE = re.compile(r"(?:Wh|J) ?/ ?(?:h|hr|hour|min|d|day)\b")
 _POWER_FACTOR = re.compile(r"pf|power factor|cos ?(?:phi|φ)")
 _MAINS_VOLTS = 80
 
@@ -58,8 +59,12 @@ class Column:
 
 
 def _suffix(table: LogTable, index: int) -> str:
-    numbers = filter(None, map(split_number, table.cells(index)))
-    return next(iter(Counter(unit for _, unit in numbers).most_common(1)), ("", 0))[0]
+    """The unit that the column's cells carry, and that those without one are taken to have."""
+    counts = Counter(unit for _, unit in filter(None, map(split_number, table.cells(index))))
+    usual = max(counts, key=counts.__getitem__, default="")
+    if usual in FACTORS and counts[""] and unit_in(table.names[index]) in FACTORS.keys() - {usual}:
+        return ""  # the bare numbers are in the header's unit
+    return usual
 
 
 def _reader(table: LogTable, index: int, options: LogOptions, scales: dict[str, float]) -> Numbers:
@@ -181,7 +186,8 @@ def _unit_of(table: LogTable, index: int, options: LogOptions, notes: list[Coded
     words = words_of(name).lower()
     energy = options.kind in ("counter", "interval") or ENERGY.search(words) or "usage" in words
     doubtful = suffix or has_another_unit(name) or (energy and not POWER.search(words))
-    if unit == UNKNOWN or (unit is None and doubtful):
+    is_rate = not options.unit and POWER.search(words) and _ENERGY_RATE.search(name)
+    if unit == UNKNOWN or is_rate or (unit is None and doubtful):
         garbled = (
             "" if f"{name}{suffix}".isascii() else ", or if it is garbled encoding= (--encoding)"
         )

@@ -19,9 +19,11 @@ ANY = "*"
 
 _THING = r"(?:gpu|device|dev|entity|channel|sensor|host|plug|outlet|socket|meter|node|rail|topic)"
 _DEVICE = re.compile(
-    rf"{_THING}(?: ?(?:index|idx|id|name|number|no))?|hostname|.*\b(?:uuid|serial)"
+    rf"{_THING}(?: ?(?:index|idx|id|name|number|no))?|hostname|appliance|(?:ip|mac)(?: address)?"
+    r"|.*\b(?:uuid|serial)"
 )
 _MAYBE_DEVICE = re.compile(r"(?:\w+ )*(?:index|id|name)")
+_ADDRESS = re.compile(r"\s*\d{1,3}(?:\.\d{1,3}){3}\s*")
 _MOST_DEVICES, _FEW_NUMBERS, _LOOKED_AT_ROWS = 255, 16, 5000
 
 
@@ -57,9 +59,10 @@ class DeviceWatch:
         for index, shape in enumerate(table.shapes):
             name, cells = table.names[index] or str(index), set(table.cells(index))
             is_label = len(cells) <= _FEW_NUMBERS and all(c.strip().isdecimal() for c in cells)
+            is_text = shape is None or all(map(_ADDRESS.fullmatch, cells))
             is_key = table.keyed and index % 2 == 0
-            if index not in taken and not is_key and (shape is None or is_label or _is_named(name)):
-                self._columns[index] = _Labels(name, shape is None)
+            if index not in taken and not is_key and (is_text or is_label or _is_named(name)):
+                self._columns[index] = _Labels(name, is_text)
 
     def see(self, rows: Sequence[Row]) -> None:
         for index, labels in list(self._columns.items()):
@@ -109,7 +112,8 @@ def _run_side_by_side(times: "array[float]", labels: _Labels) -> bool:
     if len(series) < 2 or max(map(min, series)) >= min(map(max, series)):
         return False
     in_turns = sum(codes[a] != codes[b] for a, b in pairwise(rows)) / len(rows)
-    if in_turns > 0.5 and _MAYBE_DEVICE.fullmatch(words_of(labels.name).lower()):
+    often = 0.25 if labels.is_text else 0.5  # one device may report less often than the other
+    if in_turns > often and _MAYBE_DEVICE.fullmatch(words_of(labels.name).lower()):
         return len(groups) <= len(rows) / 2
     own = min(map(_regularity, series))
     together = _regularity([times[row] for row in rows])

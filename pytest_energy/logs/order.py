@@ -51,6 +51,8 @@ def _sort(
     beat = stats.median([s for s in steps[:100_000] if s > 0] or [0]) * (
         len(jumps) < len(steps) / 4
     )
+    # A logger that reports on change keeps no beat, so some of its rows were always close.
+    were_crowded = sum(0 <= step < 0.75 * beat for step in steps) / len(steps)
     order = array("q", sorted(range(len(times)), key=times.__getitem__))
     times[:] = array("d", map(times.__getitem__, order))
     values[:] = array("d", map(values.__getitem__, order))
@@ -58,7 +60,7 @@ def _sort(
     drop_repeats(times, values, notes)
     steps = steps_of(times)
     crowded = sum(step < 0.75 * beat or not step for step in steps)
-    if not were_coarse and crowded > 0.3 * len(steps):
+    if not were_coarse and crowded > max(0.3, were_crowded + 0.15) * len(steps):
         raise PowerLogError(
             f"{first_jump}, and the rows from there differ from the first. {_ADVICE}"
         )
@@ -97,6 +99,8 @@ def _check_jump(
     times: "array[float]", values: "array[float]", row: int, interval: float, show: Show
 ) -> None:
     """Two readings of one moment cannot be sorted: the clock changed, or the device."""
+    if _restates(times, values, row):
+        return
     back = times[row - 1] - times[row]
     twins = [i for i in range(row) if abs(times[i] - times[row]) <= interval]
     copies = [i for i in twins if times[i] == times[row] and values[i] == values[row]]
@@ -109,11 +113,25 @@ def _check_jump(
         )
 
 
+def _restates(times: "array[float]", values: "array[float]", row: int) -> bool:
+    """A download of changes begins with the state then in force, under a time of its own."""
+    for earlier in range(row - 1):
+        if times[earlier] < times[row] < times[earlier + 1] and values[earlier] == values[row]:
+            size = min(_ROWS_TO_RECOGNISE, len(times) - row - 1, row - earlier - 1)
+            first, second = slice(earlier + 1, earlier + 1 + size), slice(row + 1, row + 1 + size)
+            return times[first] == times[second] and values[first] == values[second]
+    return False
+
+
 def spread_shared_times(
-    times: "array[float]", steps: "array[float]", notes: list[CodedWarning]
+    times: "array[float]", steps: "array[float]", notes: list[CodedWarning], are_cut: bool = False
 ) -> "array[float]":
-    """A spreadsheet that drops the seconds leaves many rows with one time. Gives the intervals."""
-    if (some := steps[:100_000]).count(0) <= 0.6 * len(some) or not any(some):
+    """A spreadsheet that drops the seconds leaves many rows with one time. Gives the intervals.
+
+    Where the times surely `are_cut`, a single pair of such rows is enough.
+    """
+    some = steps[:100_000]
+    if some.count(0) <= (0 if are_cut else 0.6 * len(some)) or not any(some):
         return steps
     tick = min(step for step in steps if step)
     groups = [(time, len(list(group))) for time, group in groupby(times)]

@@ -76,6 +76,16 @@ class Parser:
                 raise PowerLogError(
                     f"a later header has {name!r} in another column: split the file there"
                 )
+            for row in filter(self._is_header, rows):
+                # A name may have gained its unit from a second row.
+                if not name.startswith(other := row[index].strip()):
+                    raise PowerLogError(
+                        f"a later header has {other!r} in place of {name!r}: split the file there"
+                    )
+
+    def _is_header(self, row: Row) -> bool:
+        index = self._clock.main[0]
+        return self.table.names[index] == row[index].strip("# ") != ""
 
     def _first_bad_line(self, number: int, text: str, or_skipped: bool) -> int:
         """Lines are read in blocks for speed, so this reads one again, line by line."""

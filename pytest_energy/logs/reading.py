@@ -152,18 +152,22 @@ def _of_moments(
 ) -> _Curve:
     times, values, notes, meaning = found.times, found.values, found.notes, found.meaning
     steps = order.put_in_order(times, values, show, notes)
-    if not known:
-        if not options.where:
-            check_unlabelled(found.column, steps, values)
-        if meaning == "amount":
-            meaning = meaning_of_energy(values, found.column, options, notes)
+    if not options.where and (not known or (known.devices and meaning == "sample")):
+        check_unlabelled(found.column, steps, values)
+    if not known and meaning == "amount":
+        meaning = meaning_of_energy(values, found.column, options, notes)
+    unread = None
+    if known and known.reports_changes and meaning == "counter":
+        unread = series.drop_unknown(times, values)
+        _check_enough(found, options)
+        steps = series.steps_of(times)
     if meaning == "amount" and not min(steps):
         order.one_amount_a_moment(times, values, show, notes)
         steps = series.steps_of(times)
     if meaning == "held":
         joules, holes = series.from_states(times, values)
         return _Curve(meaning, times, joules, steps, series.usual_interval(steps), holes)
-    steps = order.spread_shared_times(times, steps, notes)
+    steps = order.spread_shared_times(times, steps, notes, bool(known and known.whole_seconds))
     interval = series.usual_interval(steps)
     if meaning == "sample":
         return _Curve(meaning, times, series.from_power(steps, values), steps, interval)
@@ -179,5 +183,4 @@ def _of_moments(
         text = f"each row's time is read as the {'start' if at_start else 'end'} of its interval"
         notes.append(CodedWarning(text, "interval-edge-assumed"))
         times, joules = series.from_intervals(times, values, interval, at_start)
-    holes_known = list[tuple[float, float]]() if known and known.reports_changes else None
-    return _Curve(meaning, times, joules, series.steps_of(times), interval, holes_known)
+    return _Curve(meaning, times, joules, series.steps_of(times), interval, unread)

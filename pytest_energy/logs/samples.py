@@ -27,7 +27,7 @@ class Samples:
     times: "array[float]"
     """As `Timeline.read` gives them."""
     values: "array[float]"
-    """In watts or joules. A state that is ``held`` may be NaN, for unknown from then on."""
+    """In watts or joules. In a log of changes it may be NaN, for unknown from then on."""
     notes: list[CodedWarning]
     skipped: int = 0
     first_skipped_line: int = 0

@@ -137,6 +137,14 @@ def from_states(
     return from_steps(steps_of(times), islice(filled, 1, None)), holes
 
 
+def drop_unknown(times: "array[float]", readings: "array[float]") -> list[tuple[float, float]]:
+    """Take out the readings that are NaN, and give the stretches between those around them."""
+    rows = [row for row, reading in enumerate(readings) if not math.isnan(reading)]
+    holes = [(times[a], times[b]) for a, b in pairwise(rows) if b > a + 1]
+    times[:], readings[:] = (array("d", map(each.__getitem__, rows)) for each in (times, readings))
+    return holes
+
+
 class Overlap(Exception):
     """Its argument is the first row that begins before the one before it has ended."""
 

@@ -19,6 +19,7 @@ _RESPELLINGS = (
     (r"(?i)\bквт", "kW"), (r"\bмВт", "mW"), (r"\bМВт", "MW"), (r"(?i)\bвт", "W"),
     ("千瓦", " kW"), ("毫瓦", " mW"), ("瓦", " W"), (r"(?<=W) ?[ч时]", "h"),
     (r"(?i:(power|energy))([mku]) (?=[WJ])", r"\1 \2"),
+    (r"(?i)(power|energy)([mku]wh?)\b", r"\1 \2"), (r"(?i)^ws (?=\w)", ""),  # a workstation
     (r"(?i)w(?:att)? ?(?:hours?|hrs?|h)\b", "Wh"),
     (r"(?i:watt ?sec(?:ond)?s?)\b|W ?s\b", "J"),
     (r"(?i)j(?:oules?)?/s(?:ec)?\b", "W"),

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from ...errors import PowerLogError
+from ..options import LogOptions
 from .known import Entry, Format, Quantity, table_rows, value_of
 
 _ENERGIES = ("energy_consumed", "cpu_energy", "gpu_energy", "ram_energy")
 
 
-def _entries(file: TextIO) -> Iterator[Entry]:
+def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     runs: dict[str, dict[str, float]] = {}
-    for number, cells in table_rows(file):
+    for number, cells in table_rows(file, options):
         names = ["duration", *(name for name in _ENERGIES if name in cells)]
         now = {name: value_of(number, name, cells) for name in names}
         # A file of tasks has each one's own figures.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
+from ..options import LogOptions
 from .known import Entry, Format, Quantity, damaged, lines_of
 
 _QUANTITIES = {
@@ -15,7 +16,7 @@ _HEADER = rf"#\s*Entity\s+((?:\w+\s+)*?(?:{'|'.join(_QUANTITIES)})\b.*)"
 _ROW = re.compile(r"(.*?)\b(GPU(?:-C?I)?) +(\d+)\s+(.*)")
 
 
-def _entries(file: TextIO) -> Iterator[Entry]:
+def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     names: list[str] = []
     for number, line in lines_of(file):
         if match := re.search(_HEADER, line):

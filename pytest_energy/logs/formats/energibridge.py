@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from ...errors import PowerLogError
+from ..options import LogOptions
 from .known import Cells, Entry, Format, Quantity, table_rows, value_of
 
 _UNITS = {"J": "J", "Watts": "W", "mWatts": "mW"}
 
 
-def _entries(file: TextIO) -> Iterator[Entry]:
+def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     last: dict[str, float] = {}
     wrapped: dict[str, float] = {}
-    for number, cells in table_rows(file):
+    for number, cells in table_rows(file, options, is_footer="^Energy consumption in"):
         for name in [
             name for name in cells if re.fullmatch(r"(?:PACKAGE|CPU|DRAM)_ENERGY.*", name)
         ]:

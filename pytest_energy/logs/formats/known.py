@@ -4,7 +4,7 @@ import math
 import re
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple, TextIO
 
@@ -51,13 +51,15 @@ class Format:
     title: str
     signature: str
     """A regular expression that only this tool's files match, near their start."""
-    entries: Callable[[TextIO], Iterator[Entry]]
+    entries: Callable[[TextIO, LogOptions], Iterator[Entry]]
     quantity: Callable[[str, Cells], Quantity | None]
     """What the cell of this name holds, if it is power or energy."""
     totals: Sequence[str]
     """Patterns of the names that add up, with nothing twice. The first to fit counts."""
     beside: str = "$^"
     """Names that join whichever total it is, as the memory's joins the processor's."""
+    whole: str = "$^"
+    """A total that nothing joins, as the memory lies inside the whole platform."""
     devices: Sequence[str] = ()
     """The cells that tell one device from another."""
     time_name: str = "time"
@@ -65,6 +67,8 @@ class Format:
     without_times: str = ""
     """How to make the tool write them."""
     is_table: bool = False
+    whole_seconds: bool = False
+    """Whether it cuts its times to the second, however many rows a second it writes."""
     slack_seconds: float = 0.02
     """By how much an entry's time may be off from its seconds."""
     on_overlap: str = "If a second run begins there, split the file"
@@ -87,10 +91,14 @@ def damaged(number: int, line: str) -> PowerLogError:
     return PowerLogError(f"line {number} {state}: {line.strip()[:80]!r}. Mend it, or delete it")
 
 
-def table_rows(file: TextIO, is_footer: str = "$^") -> Iterator[tuple[int, dict[str, str]]]:
+def table_rows(
+    file: TextIO, options: LogOptions, is_footer: str = "$^", fewest_cells: int | None = None
+) -> Iterator[tuple[int, dict[str, str]]]:
     """For a tool that writes CSV, which a spreadsheet may have saved again in its own way."""
     table = find_table(file)
-    mark = find_mark(cell for i in table.having("number") for cell in table.cells(i))
+    sample = (cell for i in table.having("number") for cell in table.cells(i))
+    mark = options.decimal or find_mark(sample)
+    table = replace(table, shapes=table.shapes[:fewest_cells])
     numbers = Numbers(mark, table.delimiter, {})
 
     def plain(cell: str) -> str:
@@ -127,6 +135,8 @@ def _chosen_names(known: Format, cells: Cells, options: LogOptions) -> list[str]
         return [_find(text, names, cells, known, listed) for text in _parts(options.column, names)]
     for total in known.totals:
         if found := [name for name in names if re.fullmatch(total, name)]:
+            if re.fullmatch(known.whole, found[0]):
+                return found
             meaning = known.quantity(found[0], cells)
             more = [name for name in names if re.fullmatch(known.beside, name)]
             return found + [name for name in more if known.quantity(name, cells) == meaning]
@@ -206,18 +216,23 @@ def _seconds_a_row(known: Format, meaning: Meaning, options: LogOptions,
 
 
 def read_known(known: Format, file: TextIO, options: LogOptions) -> Samples:
-    entries, notes = _of_one_device(known, known.entries(file), options), list[CodedWarning]()
-    if not (first := next(entries, None)):
-        hint = "; check where= (--where)" if options.where else "; format= (--format) names another"
-        raise PowerLogError(f"it holds no sample as {known.title} writes them{hint}")
-    names = _chosen_names(known, first.cells, options)
+    entries = _of_one_device(known, known.entries(file, options), options)
     try:
-        quantity = _quantity(known, names, first.cells, options, notes)
-        step = None if first.time else _seconds_a_row(known, quantity.meaning, options, notes)
+        return _samples(known, entries, options)
     except PowerLogError:
         for _ in entries:  # if there are several devices, that is the first thing to settle
             pass
         raise
+
+
+def _samples(known: Format, entries: Iterator[Entry], options: LogOptions) -> Samples:
+    notes = list[CodedWarning]()
+    if not (first := next(entries, None)):
+        hint = "; check where= (--where)" if options.where else "; format= (--format) names another"
+        raise PowerLogError(f"it holds no sample as {known.title} writes them{hint}")
+    names = _chosen_names(known, first.cells, options)
+    quantity = _quantity(known, names, first.cells, options, notes)
+    step = None if first.time else _seconds_a_row(known, quantity.meaning, options, notes)
     cells, values, lengths, lines = [], array("d"), array("d"), array("q")
     skipped = []
     for index, entry in enumerate(chain([first], entries)):
@@ -231,7 +246,7 @@ def read_known(known: Format, file: TextIO, options: LogOptions) -> Samples:
         value = FACTORS[quantity.unit] * sum(value_of(entry.line, n, entry.cells) for n in names)
         if math.isnan(value):
             skipped.append(entry.line)
-            if quantity.meaning != "held":
+            if not known.reports_changes:
                 continue
         cells.append(repr(index * step) if step else entry.time or "")
         values.append(value)

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
+from ..options import LogOptions
 from .known import Entry, Format, Quantity, damaged, lines_of
 
 _HEADER = r"^\W*#\s*(?:Date[\s,]+)?(?:Time[\s,]+)?gpu[\s,].*\bpwr\b"
 
 
-def _entries(file: TextIO) -> Iterator[Entry]:
+def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     names: list[str] = []
     for number, line in lines_of(file):
         fields = line.replace(",", " ").replace("#", " ").split()

@@ -7,6 +7,7 @@ from typing import TextIO
 
 from ...errors import PowerLogError
 from ..cells import json_cells
+from ..options import LogOptions
 from .known import Entry, Format, Quantity, damaged, lines_of
 
 _GAP = r"[\s,;|\"]+"
@@ -47,7 +48,7 @@ def _parsed(number: int, line: str) -> tuple[float, dict[str, str]] | None:
     return (float(time[1].replace(",", ".")), {}) if time and "seconds" not in line else None
 
 
-def _entries(file: TextIO) -> Iterator[Entry]:
+def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     began, before, now, first_line = None, 0.0, None, 0
     cells: dict[str, str] = {}
 
@@ -89,5 +90,6 @@ FORMAT = Format(
     # The cores and the built-in GPU lie inside the package, and that inside psys.
     totals=(r".*/energy-pkg/", r".*/energy-psys/"),
     beside=r".*/energy-ram/",
+    whole=r".*/energy-psys/",
     time_name="time (s)",
 )

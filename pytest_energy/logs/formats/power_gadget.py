@@ -4,15 +4,19 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
+from ..options import LogOptions
 from .known import Cells, Entry, Format, Quantity, table_rows, value_of
 
 _ELAPSED = "Elapsed Time (sec)"
 _ENERGY = re.compile(r"Cumulative .* Energy_\d+ ?\((Joules|mWh)\)")
+_FOOTER = r"^\W*[A-Z][^=]* = |^\W*(?:Total|Measured) "
+_SHORT_MILLISECONDS = re.compile(r"(?<=:\d\d:\d\d:)\d\d?$")
+"""On Linux, 5 ms are written as :5, not as :005."""
 
 
-def _entries(file: TextIO) -> Iterator[Entry]:
+def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     before: dict[str, float] = {}
-    for number, cells in table_rows(file, is_footer=r"^\W*[A-Z][^=]* = |^\W*(?:Total|Measured) "):
+    for number, cells in table_rows(file, options, is_footer=_FOOTER):
         names = [_ELAPSED, *filter(_ENERGY.fullmatch, cells)]
         now = {name: value_of(number, name, cells) for name in names}
         if not now[_ELAPSED] > before.get(_ELAPSED, 0):
@@ -20,7 +24,8 @@ def _entries(file: TextIO) -> Iterator[Entry]:
         gains = {name: value - before.get(name, 0) for name, value in now.items()}
         before = now
         gained = cells | {name: repr(gain) for name, gain in gains.items()}
-        yield Entry(number, cells.get("System Time"), gained, gains[_ELAPSED])
+        time = _SHORT_MILLISECONDS.sub(lambda ms: ms[0].zfill(3), cells.get("System Time", ""))
+        yield Entry(number, time or None, gained, gains[_ELAPSED])
 
 
 def _quantity(name: str, cells: Cells) -> Quantity | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
+from ..options import LogOptions
 from .known import Entry, Format, Quantity, damaged, lines_of
 
 _SAMPLE = re.compile(r"\*\*\* Sampled system activity \((.*?)\) \((\d+\.?\d*) ?ms elapsed\) \*\*\*")
@@ -11,7 +12,7 @@ _POWER = re.compile(r"([\w -]*[Pp]ower)(?: \([^)]*\))?: (\d+\.?\d*) ?(m?W)\s*")
 _INTEL = "Intel energy model derived package power"
 
 
-def _entries(file: TextIO) -> Iterator[Entry]:
+def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     entry, cells = None, dict[str, str]()
     for number, line in lines_of(file):
         if re.search(r"system\sactivity|elapsed\)\s\*", line):

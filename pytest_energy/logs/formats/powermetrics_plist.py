@@ -6,6 +6,7 @@ from typing import TextIO
 from xml.parsers.expat import ExpatError
 
 from ...errors import PowerLogError
+from ..options import LogOptions
 from .known import Cells, Entry, Format, Quantity, lines_of
 
 _BY_ENDING = {
@@ -28,7 +29,7 @@ def _entry(number: int, text: str) -> Entry | None:
         raise PowerLogError(f"the sample at line {number} is damaged or cut: {cause}") from None
 
 
-def _entries(file: TextIO) -> Iterator[Entry]:
+def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     first, text = 0, list[str]()
     for number, line in lines_of(file):
         *whole, rest = line.split("</plist>")

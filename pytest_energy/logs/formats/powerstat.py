@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
+from ..options import LogOptions
 from .known import Entry, Format, Quantity, damaged, lines_of
 
 _HEADER = r"Time\s+User\s+Nice\s+Sys\s+Idle\s.*\bWatts\b"
 _DOMAIN = re.compile(r"Watts|pkg-\d+|core|uncore|dram|psys")
 
 
-def _entries(file: TextIO) -> Iterator[Entry]:
+def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     names: list[str] = []
     width = 0
     for number, line in lines_of(file):
@@ -40,4 +41,5 @@ FORMAT = Format(
     lambda name, cells: Quantity("W", "mean") if _DOMAIN.fullmatch(name) else None,
     totals=("Watts",),
     time_name="Time",
+    whole_seconds=True,
 )

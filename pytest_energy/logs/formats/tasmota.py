@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from ..cells import json_cells
+from ..options import LogOptions
 from .known import Cells, Entry, Format, Quantity, damaged, lines_of
 
 _TOPIC = re.compile(r"(\S+)/(?:SENSOR|STATUS\d+)\b")
+_WRAPPERS = re.compile(r"^(?:payload\.)?(?:StatusSNS\.)?")
 
 
-def _entries(file: TextIO) -> Iterator[Entry]:
+def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     for number, line in lines_of(file):
         before, brace, rest = line.partition("{")
-        cells = {k.removeprefix("StatusSNS."): v for k, v in json_cells(brace + rest).items()}
+        fields = json_cells(brace + rest.rstrip().removesuffix("(retained)"))
+        cells = {_WRAPPERS.sub("", key): value for key, value in fields.items()}
         if (
             not cells
             and (brace or not line.endswith("\n"))
@@ -43,6 +46,6 @@ FORMAT = Format(
     _entries,
     _quantity,
     totals=(r"ENERGY\.Power",),
-    devices=("topic", "since"),
+    devices=("topic", "device", "host", "name", "since"),
     time_name="Time",
 )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from ...sources.hwmon import JETSON_TOTALS
+from ..options import LogOptions
 from .known import Entry, Format, Quantity, damaged, lines_of
 
 _START = r"^(.{0,40}?)\s*\bRAM \d+/\d+MB \(lfb"
@@ -12,9 +13,10 @@ _RAIL = re.compile(r"(?<!\S)(?!I?RAM |SWAP )([A-Z]\w*) (\d+)(?:mW)?(?:/\d+(?:mW)
 """Memory would look like a rail in a line that is cut before its unit."""
 
 
-def _entries(file: TextIO) -> Iterator[Entry]:
+def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     for number, line in lines_of(file):
-        if not (start := re.match(_START, line)):
+        # After it was killed in the middle of a line, --logfile goes on in that line.
+        if not (start := re.match(_START, line)) or len(re.findall(r"(?<!I)RAM ", line)) > 1:
             raise damaged(number, line)
         rails = dict(_RAIL.findall(line))
         # Named as the sum, so that it can be told from a rail that is merely there.
@@ -35,4 +37,5 @@ FORMAT = Format(
     lambda name, cells: Quantity("mW", "sample"),
     totals=[re.escape(_sum_of(rails)) for rails in JETSON_TOTALS],
     dayfirst=False,
+    whole_seconds=True,
 )
