@@ -144,3 +144,37 @@ def test_a_module_of_ones_own_beside_auto(clock, name, contains):
     with nvml_driver([Card(clock)]):
         result = ten_seconds(clock, [Board(), "nvml", "auto", "estimate"])
     assert (result.joules, result.provenance) == (pytest.approx(70), "measured")
+
+
+@linux_only
+@pytest.mark.parametrize("microwatts", [0, 12_000])
+def test_an_apu_that_reads_milliwatts_is_not_believed(root, clock, microwatts):
+    amd(root / "hwmon1", APU, power1_input=microwatts)
+    result = ten_seconds(clock, "auto")
+    assert (result.provenance, codes(result)) == ("estimated", ["source-unusable"])
+    with pytest.raises(SourceError, match="too little for a processor"):
+        ten_seconds(clock, "hwmon")
+
+
+@linux_only
+def test_an_apu_is_not_called_an_estimate(root, clock, powercap):
+    amd(root / "hwmon1", APU, power1_input=15_000_000)
+    powercap.zone("intel-rapl:0", "package-0")  # it never moves
+    result = ten_seconds(clock, "auto")
+    assert (result.provenance, result.warnings) == ("measured", [])
+
+
+@linux_only
+def test_auto_takes_an_amd_card_beside_an_nvidia_one(root, clock):
+    amd(root / "hwmon1", power1_average=200_000_000)
+    with nvml_driver([Card(clock)]):
+        assert SourcePool(clock).sensors("auto").counted == ["gpu:0", "gpu:hwmon0", "cpu"]
+
+
+def test_a_meter_that_averages_over_minutes_is_that_slow(root, clock):
+    acpi(root / "hwmon1", "", 300)
+    put(root / "hwmon1" / "device", power1_average_interval=300_000)
+    with measure(sources=SourcePool(clock).sensors("hwmon"), memory=False) as result:
+        clock.sleep(20)
+    assert codes(result) == ["too-short"]
+    assert result.uncertainty > result.joules / 2

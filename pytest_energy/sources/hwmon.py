@@ -21,6 +21,8 @@ _KINDS = ("cpu", "gpu", "module", "system")
 _POLL_SECONDS = 0.1
 _HIGHEST_SERVER_WATTS = 25_000
 """Firmware reports an error as 2³² mW."""
+_LOWEST_APU_WATTS = 0.5
+"""Some Ryzens report a thousandth of their power, or none, and no running processor draws that."""
 _INTEGRATED_GRAPHICS = 2
 """From this format on, amdgpu's table of metrics is that of an APU."""
 
@@ -137,8 +139,8 @@ class Monitor:
     def __init__(self, name: str, found: _Found) -> None:
         self._found, self.notes = found, list[CodedWarning]()
         usual: dict[str, Any] = {"unit": "watts", "resolution_seconds": _POLL_SECONDS}
-        details = usual | found.details
-        self.domain = Domain(name, poll_seconds=min(1, details["resolution_seconds"]), **details)
+        # It is asked once an update. More often, a mean over minutes would pass for a fresh value.
+        self.domain = Domain(name, **usual | found.details)
 
     def open(self) -> list[Domain]:
         return [self.domain]
@@ -156,6 +158,16 @@ def _kinds(text: str) -> list[str]:
     return [*kinds, "apu"] if "cpu" in kinds else kinds
 
 
+def _problem(found: _Found) -> str:
+    """Why the device is of no use. Empty if it is."""
+    if (value := found.read()) is None:
+        refused = exists(found.files) and not os.access(found.files, os.R_OK)
+        return f"{found.files} {'needs root' if refused else 'cannot be read'}"
+    if found.kind == "apu" and value < _LOWEST_APU_WATTS:
+        return f"{found.files} reads {value:g} W, which is too little for a processor"
+    return ""
+
+
 def devices(target: str = "") -> list[Monitor]:
     """The devices in the folder that the target names, or in the system's."""
     settings = Settings("hwmon", target, ("only",))
@@ -163,9 +175,8 @@ def devices(target: str = "") -> list[Monitor]:
     monitors: list[Monitor] = []
     problems = []
     for found in (each for each in _find(root) if each.kind in wanted):
-        if found.read() is None:
-            refused = exists(found.files) and not os.access(found.files, os.R_OK)
-            problems.append(f"{found.files} {'needs root' if refused else 'cannot be read'}")
+        if problem := _problem(found):
+            problems.append(problem)
             continue
         number = sum(kind_of(each.domain.name) == found.kind for each in monitors)
         # NVML and RAPL number their own.

@@ -10,7 +10,7 @@ from ..warning import CodedWarning
 from .channel import Channel
 from .kinds import covered_kinds
 from .protocol import Source
-from .registry import SCHEMES, open_channels
+from .registry import ESTIMATED, SCHEMES, open_channels
 from .sensors import Sensors
 
 __tracebackhide__ = True  # pytest would print the arguments, and a name may hold a password
@@ -69,9 +69,10 @@ class SourcePool:
         names = [domain.name for channel in channels for domain in channel.domains]
         if repeated := sorted({name for name in names if names.count(name) > 1}):
             raise SourceError(f"two sources report {', '.join(repeated)}: keep one of them")
-        notes: list[CodedWarning] = []
+        failures: list[tuple[str, SourceError]] = []
         for name, scheme in SCHEMES.items() if "auto" in specs else ():
-            covered = covered_kinds(domain for c in channels for domain in c.domains)
+            others = [channel for channel in channels if channel.name != scheme.beside]
+            covered = covered_kinds(domain for c in others for domain in c.domains)
             missing = [kind for kind in scheme.auto_for if kind not in covered]
             if missing and all(c.name != name for c in channels) and scheme.may_exist():
                 target = scheme.auto_target.format(missing=",".join(missing))
@@ -80,7 +81,13 @@ class SourcePool:
                 except SourceMissing:
                     pass
                 except SourceError as error:
-                    notes.append(CodedWarning(f"{scheme.without_it}. {error}", "source-unusable"))
+                    failures.append((scheme.without_it, error))
+        is_estimated = any(channel.provenance == "estimated" for channel in channels)
+        notes = [
+            CodedWarning(f"{consequence}. {error}", "source-unusable")
+            for consequence, error in failures
+            if is_estimated or consequence != ESTIMATED  # a later sensor may see the processor
+        ]
         return Sensors(channels, self.clock, notes)
 
     def _moving(self, channels: list[Channel[Any]]) -> list[Channel[Any]]:

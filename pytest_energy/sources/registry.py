@@ -31,6 +31,8 @@ class Scheme(Frozen):
     """What `auto` puts after the colon. ``{missing}`` stands for the kinds that it wants."""
     driver: tuple[str, str] | None = None
     """A binding that is slow to import, and the Linux library without which it cannot work."""
+    beside: str = ""
+    """A source for other makers' devices, which therefore never stands in for this one."""
 
     @property
     def is_for_this_platform(self) -> bool:
@@ -49,11 +51,11 @@ class Scheme(Frozen):
             return False
 
 
-_ESTIMATED = "CPU energy is estimated"
+ESTIMATED = "CPU energy is estimated"
 SCHEMES = {
-    "rapl": Scheme("rapl:Rapl", ("cpu",), _ESTIMATED, ("linux",)),
-    "apple": Scheme("apple:AppleSilicon", ("cpu",), _ESTIMATED, ("darwin",), "?slowest=250ms"),
-    "emi": Scheme("emi:EnergyMeters", ("cpu",), _ESTIMATED, ("win32",), "?slowest=250ms"),
+    "rapl": Scheme("rapl:Rapl", ("cpu",), ESTIMATED, ("linux",)),
+    "apple": Scheme("apple:AppleSilicon", ("cpu",), ESTIMATED, ("darwin",), "?slowest=250ms"),
+    "emi": Scheme("emi:EnergyMeters", ("cpu",), ESTIMATED, ("win32",), "?slowest=250ms"),
     "nvml": Scheme(
         "nvml:gpus",
         ("gpu",),
@@ -66,6 +68,7 @@ SCHEMES = {
         "A sensor is not in the figure",
         ("linux",),
         "?only={missing}",
+        beside="nvml",
     ),
     "estimate": Scheme("estimate:Estimate", ("cpu",)),
     "battery": Scheme("battery:Battery"),
