@@ -59,6 +59,49 @@ def test_a_counter_that_freezes_half_way(rapl, clock, powercap):
     assert "stood still" in str(frozen)
 
 
+def test_a_counter_that_starts_late(rapl, clock, powercap):
+    with measure(sources=rapl) as late:
+        clock.sleep(8)
+        draw(clock, powercap)
+        clock.sleep(2)
+    with measure(sources=rapl) as later:
+        clock.sleep(2)
+    assert (late.joules, "stood still" in str(late)) == (None, True)
+    assert (later.joules, later.warnings) == (pytest.approx(40, abs=0.3), [])
+
+
+def test_a_counter_that_stops_before_it_was_seen_to_run(rapl, clock, powercap):
+    with measure(sources=rapl) as result:
+        powercap.add(2)
+        clock.sleep(10)
+    assert (result.joules, codes(result)) == (pytest.approx(2), ["samples-dropped"])
+    assert "stood still" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "may_rest", "joules"), [(5, False, None), (5, True, 50), (0.5, False, 95)]
+)
+def test_power_that_reads_zero_for_a_part_of_the_window(clock, seconds, may_rest, joules):
+    class Meter:
+        name, watts = "mine", 10.0
+
+        def open(self):
+            return [Domain("wall", "watts", 0.1, may_rest=may_rest)]
+
+        def read(self):
+            return [Sample("wall", self.watts)]
+
+        def close(self):
+            pass
+
+    sensors = SourcePool(clock).sensors(meter := Meter())
+    with measure(sources=sensors, memory=False) as result:
+        for meter.watts, each in ((10.0, 2), (0.0, seconds), (10.0, 8 - seconds)):
+            clock.sleep(each)
+    assert result.joules == (joules and pytest.approx(joules, abs=1.5))
+    assert ("reads zero" in str(result)) == (joules is None)
+
+
 @pytest.mark.parametrize("value", [0.5, 150_000])
 def test_a_reset_or_a_jump(rapl, clock, powercap, value):
     draw(clock, powercap)
@@ -101,6 +144,18 @@ def test_dies_over_several_wraps(powercap, clock):
     with measure(sources=SourcePool(clock).sensors(powercap.source), memory=False) as result:
         clock.sleep(30)
     assert result.joules == pytest.approx(21_000, rel=0.01)
+
+
+def test_one_die_that_freezes(powercap, clock):
+    for die in range(2):
+        powercap.zone(f"intel-rapl:{die}", f"package-0-die-{die}", 100 * die)
+    draw(clock, powercap)
+    stop = draw(clock, powercap, folders=["intel-rapl:1"])
+    with measure(sources=SourcePool(clock).sensors(powercap.source), memory=False) as result:
+        clock.sleep(3)
+        stop()
+        clock.sleep(3)
+    assert (result.joules, "stood still" in str(result)) == (None, True)
 
 
 def test_a_gpu_counter_that_disagrees_with_its_power(gpu_sensors, clock):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ..clock import Clock
 from ..errors import SourceError
 from ..system import math, thread, time
+from ..units import format_seconds
 from ..warning import CodedWarning
 from .channel import Channel
 from .kinds import highest_watts
@@ -148,6 +149,9 @@ class Counter(Channel[CounterMark]):
             else:
                 doubt = joules * step / seconds if seconds > step else joules
                 found[name] = Reading(joules, doubt, "measured", self.name)
+                paused = self._odometers[name].pause(start[0][name], end[0][name])
+                if paused and domain.counted:
+                    warnings.append(_paused_warning(name, paused))
                 if start[1] and seconds >= 2 * step:
                     warnings += self._second_opinion(start, end)
         return found
@@ -193,6 +197,14 @@ class Counter(Channel[CounterMark]):
             return -math.inf
         period = min(b.middle - a.middle for a, b in pairwise(steps[-4:]))
         return steps[-1].earliest + max(0.9 * period, 0.2 * self.resolution_seconds)
+
+
+def _paused_warning(name: str, seconds: float) -> CodedWarning:
+    text = (
+        f"the counter of {name} stood still for {format_seconds(seconds)}: it is stuck, or updates "
+        "far more seldom than it should, so the figure may be too low"
+    )
+    return CodedWarning(text, "samples-dropped")
 
 
 def _mean_watts(*marks: CounterMark) -> float | None:

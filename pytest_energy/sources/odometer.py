@@ -9,9 +9,17 @@ _LATE_SECONDS, _LATE_STEPS = 1.0, 3
 """A counter may be this late with a step, and then hand over twice as much of the past."""
 _LIVELY_READS = 3
 
-Position = tuple[float, int, float]
-"""The joules so far, how often the count broke, and for how long the counter has stalled."""
-UNREAD: Position = (math.nan, -1, 0.0)
+Position = tuple[float, int, float, float]
+"""The joules so far, how often the count broke, and for how long it has stalled and paused.
+
+A pause is any long time without a step. It is a stall if the counter had moved steadily before.
+"""
+UNREAD: Position = (math.nan, -1, 0.0, 0.0)
+
+
+def patience_seconds(resolution_seconds: float) -> float:
+    """For how long a sensor that works may show no energy."""
+    return max(_LATE_SECONDS, _LATE_STEPS * resolution_seconds)
 
 
 def advance(before: float, now: float, wrap: float | None) -> float | None:
@@ -29,9 +37,9 @@ class Odometer:
 
     def __init__(self, domain: Domain, now: float) -> None:
         self._domain, self._highest_watts = domain, highest_watts(domain)
-        self.patience = max(_LATE_SECONDS, _LATE_STEPS * domain.resolution_seconds)
+        self.patience = patience_seconds(domain.resolution_seconds)
         self._raw: float | None = None
-        self._joules, self._breaks, self._stalled = 0.0, 0, 0.0
+        self._joules, self._breaks, self._stalled, self._paused = 0.0, 0, 0.0, 0.0
         self._read_at = self._moved_at = now
         self._moves_in_a_row = 0
         self.has_moved = False
@@ -46,6 +54,7 @@ class Odometer:
         before, seconds = self._raw, now - self._read_at
         is_due = seconds >= 2 * self._domain.resolution_seconds
         if value == before:
+            self._paused += seconds
             # One that has only ever moved now and then may just be slower than it claims.
             if self._moves_in_a_row >= _LIVELY_READS and not self._domain.may_rest:
                 self._stalled += seconds
@@ -55,12 +64,13 @@ class Odometer:
             self._add(advance(before, value, self._domain.wrap_joules), seconds)
             if self.still_seconds > self.patience:
                 self._moves_in_a_row = 0
-            else:  # pauses between a counter's steps are no stall
+            else:  # the wait between two of a counter's steps is neither
+                self._paused -= self.still_seconds
                 self._stalled -= self.still_seconds * (self._moves_in_a_row >= _LIVELY_READS)
             self._moves_in_a_row += is_due
             self._moved_at, self.has_moved = now, True
         self._raw, self._read_at = value, now
-        return self._joules, self._breaks, self._stalled
+        return self._joules, self._breaks, self._stalled, self._paused
 
     def _add(self, joules: float | None, seconds: float) -> None:
         if joules is None:
@@ -87,7 +97,7 @@ class Odometer:
         """Count energy that was found another way. Go on from the last raw value, or the next."""
         self._joules, self._raw = self._joules + joules, self._raw if keep_raw else None
         self._read_at = self._moved_at = now
-        return self._joules, self._breaks, self._stalled
+        return self._joules, self._breaks, self._stalled, self._paused
 
     def _break(self, cause: str) -> None:
         self._breaks, self._cause = self._breaks + 1, cause
@@ -98,4 +108,12 @@ class Odometer:
             return self._cause
         if (stalled := end[2] - start[2]) > self.patience:
             return f"its counter stood still for {format_seconds(stalled)}"
+        # One that moves steadily after its pause was not slow, but stuck.
+        if self._moves_in_a_row >= _LIVELY_READS and (paused := self.pause(start, end)):
+            return f"its counter stood still for {format_seconds(paused)}"
         return ""
+
+    def pause(self, start: Position, end: Position) -> float:
+        """The seconds between two positions without a step, or 0 if they are of no concern."""
+        seconds = end[3] - start[3]
+        return seconds if seconds > self.patience and not self._domain.may_rest else 0.0

@@ -13,6 +13,7 @@ from ..units import format_seconds
 from ..warning import CodedWarning
 from .channel import Channel
 from .kinds import WHOLE_MACHINE, highest_watts
+from .odometer import patience_seconds
 from .protocol import Domain, Reading, Source
 from .steps import SensorStep, StepLog
 
@@ -41,6 +42,7 @@ class _Curve:
         self.last: _Point | None = None
         self.breaks = 0
         self.dropped = 0
+        self._zero_since: float | None = None
         self.provisional: list[_Point] = []
 
     def is_repeat(self, when: float, watts: float) -> bool:
@@ -58,6 +60,14 @@ class _Curve:
             return 0.0
         seconds = min(_SLOWEST_UPDATE_SECONDS, *(b - a for a, b in pairwise(self.changed_at)))
         return seconds if seconds > 1.5 * self.domain.resolution_seconds else 0.0
+
+    def seconds_at_zero(self, when: float, watts: float) -> float:
+        """For how long a device that never rests has read nothing, up to this sample."""
+        if watts or self.domain.may_rest:
+            self._zero_since = None
+        elif self._zero_since is None:
+            self._zero_since = when
+        return 0.0 if self._zero_since is None else when - self._zero_since
 
     def cut(self) -> None:
         self.last = None
@@ -190,6 +200,8 @@ class Power(Channel[PowerMark]):
             if len(self._intervals) >= 3:
                 self.resolution_seconds = max(stats.median(self._intervals), curve.update_seconds())
         self._cut_if_silent(name, when)
+        if curve.seconds_at_zero(when, watts) > patience_seconds(self.resolution_seconds):
+            self._cut(name, "its power reads zero")
         point = curve.add(when, watts)
         self._recent.append((name, watts, epoch() if stamp is None else stamp))
         for log in self._logs:

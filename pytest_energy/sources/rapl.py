@@ -12,6 +12,8 @@ from .protocol import Domain
 
 POWERCAP = "/sys/class/powercap"
 _UPDATE_SECONDS = 0.001
+_STUCK_STEPS, _STUCK_JOULES = 4, 10.0
+"""A die is stuck if it has not moved while the others made this many steps, of this much in all."""
 
 
 class _Zone:
@@ -51,12 +53,15 @@ class _Dies:
         self._zones = zones
         self._last: list[float] = []
         self._joules = 1.0
+        self._missed: dict[int, tuple[int, float]] = {}
+        """For each die that stands still, the others' steps and joules since."""
 
     def joules(self) -> float | None:
         values = [v for zone in (*self._zones, self._zones[0]) if (v := zone.joules()) is not None]
         if len(values) <= len(self._zones):
             return None
         first, again = values[0], values.pop()
+        moves: dict[int, float] = {}
         for index, before in enumerate(self._last):
             value = values[index]
             if index and is_mirror(value, first, again):
@@ -65,9 +70,22 @@ class _Dies:
             if moved is None:
                 self._last, self._joules = values, self._joules - 1  # going down marks the break
                 return self._joules
-            self._joules += moved
+            moves[index] = moved
+        # With a stuck die the sum stands still too, so that a part never passes for the whole.
+        if any(moves.values()) and not self._has_a_stuck_die(moves):
+            self._joules += sum(moves.values())
         self._last = values
         return self._joules
+
+    def _has_a_stuck_die(self, moves: dict[int, float]) -> bool:
+        earlier, self._missed = self._missed, {}
+        for index in (index for index, moved in moves.items() if not moved):
+            steps, joules = earlier.get(index, (0, 0.0))
+            self._missed[index] = steps + 1, joules + sum(moves.values())
+        return any(
+            steps >= _STUCK_STEPS and joules > _STUCK_JOULES
+            for steps, joules in self._missed.values()
+        )
 
 
 def _zone_folders(parent: str, depth: int = 3) -> dict[str, str]:
