@@ -129,6 +129,11 @@ def test_the_password_is_in_no_message(serve, capsys, kind):
         f"{login}x": "plain HTTP address",
         login.replace("http:", "https:"): "plain HTTP address",
         f"x{login}": "no source named",
+        f"shely:admin:hunter2@{plug.address}": "no source named",
+        f"{login}?password=wrong": "refused the password",
+        f"{plug.source}?channel=0;password=hunter2": "refused the password",
+        f"{plug.source}?Password=hunter2": "no option 'Password'",
+        f"{plug.source}?pass=hunter2": "no option 'pass'",
     }
     for source, message in sources.items():
         assert main(["doctor", "--source", source]) == 1

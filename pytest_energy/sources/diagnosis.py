@@ -11,7 +11,7 @@ from ..warning import CodedWarning
 from .channel import Channel
 from .passwords import without_passwords
 from .protocol import Domain
-from .registry import open_channels
+from .registry import SCHEMES, open_channels
 
 _FINE_SECONDS, _COARSE_SECONDS, _LONGEST_SECONDS, _STEPS = 0.3, 1.5, 15.0, 2.5
 _LOOK_SECONDS = 0.05
@@ -30,11 +30,13 @@ class Diagnosis:
 
 
 def diagnose(source: str, clock: Clock) -> Diagnosis:
-    name = without_passwords(source)
+    name, scheme = without_passwords(source), source.partition(":")[0]
+    if scheme not in SCHEMES and "@" in name:  # perhaps a misspelt plug, with its login
+        name = scheme
     try:
         channels = open_channels(source, clock)
     except SourceError as error:
-        return Diagnosis(name, problem=str(error).removeprefix(f"{source.partition(':')[0]}: "))
+        return Diagnosis(name, problem=str(error).removeprefix(f"{scheme}: "))
     warnings = [note for channel in channels for note in channel.notes]
     try:
         watts = _watts_under_load(channels, clock, warnings)

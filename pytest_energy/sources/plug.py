@@ -152,9 +152,14 @@ def _take_login(target: str) -> tuple[str, str, str]:
     """The target without them, the user, and the password, which may hold any character."""
     user, password = "", environ.get(PASSWORD_VARIABLE, "")
     if match := re.search(
-        r"(?<=[?&])password=(.*?)(&(?=(?:channel|interval|user|cmnd)=)|$)", target
+        r"(?<=[?&;])password=(.*?)(&(?=(?:channel|interval|user|cmnd)=)|$)", target
     ):
-        target, password = target.replace(match[0], "").rstrip("?&"), unquote(match[1])
+        target, password = target.replace(match[0], "").rstrip("?&;"), unquote(match[1])
+        # Messages quote the address, so a login in it has to go as well.
+        address, mark, options = target.partition("?")
+        if "@" in address:
+            address, user, _ = _take_login(address)
+            target = address + mark + options
     elif "@" in target:
         login, _, target = target.rpartition("@")
         user, colon, given = login.partition(":")
