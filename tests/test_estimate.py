@@ -14,6 +14,7 @@ from pytest_energy.measuring import calibration
 from pytest_energy.process import this_process
 from pytest_energy.results.file import Results
 from pytest_energy.results.record import Record
+from pytest_energy.sources import own_share
 from pytest_energy.sources.estimate import Terms
 from pytest_energy.sources.pool import SourcePool
 from pytest_energy.sources.processor import this_processor
@@ -142,31 +143,52 @@ def test_the_fit_finds_both_terms(terms):
     assert fit(runs) == pytest.approx(terms, abs=1e-6)
 
 
-def test_calibrate_then_estimate(machine, clock, powercap, monkeypatch, tmp_path, capsys):
-    busy = [0]
-    powercap.zone("intel-rapl:0", "package-0")
-    sensors, work = machine(powercap.source)
+@pytest.fixture
+def calibrate(machine, clock, powercap, monkeypatch, tmp_path, capsys):
+    """Calibrates a simulated machine of 8 CPUs, and gives the file and the output."""
 
-    def tick():
-        powercap.add((20 * bool(busy[0]) + 3 * busy[0] + 0.5 * (not busy[0])) / 100)
-        used[0] += busy[0] / 100
-        return 0.01
+    def run(watts_a_cpu=3, other_cpus=0):
+        busy, used = [0], [0.0]
+        powercap.zone("intel-rapl:0", "package-0")
+        sensors, _ = machine(powercap.source)
 
-    @contextlib.contextmanager
-    def load(cpus):
-        busy[0] = cpus
-        yield
-        busy[0] = 0
+        def tick():
+            powercap.add((20 + watts_a_cpu * (busy[0] + other_cpus) if busy[0] else 0.5) / 100)
+            used[0] += busy[0] / 100
+            return 0.01
 
-    used = [0.0]
-    sensors.cpu.seconds = lambda on_tick=False: used[0]
-    clock.spawn(tick)
-    monkeypatch.setattr(calibration, "_busy", load)
-    monkeypatch.setattr(calibration, "usable_cpus", lambda: 8)
-    monkeypatch.setattr(this_process().pool, "sensors", lambda sources: sensors)
-    path = tmp_path / "twin.json"
-    assert main(["calibrate", "--seconds", "1", "-o", str(path)]) == 0
-    assert "warning" not in capsys.readouterr().out
+        @contextlib.contextmanager
+        def load(cpus):
+            busy[0] = cpus
+            yield
+            busy[0] = 0
+
+        sensors.cpu.seconds = lambda on_tick=False: used[0]
+        clock.spawn(tick)
+        monkeypatch.setattr(calibration, "_busy", load)
+        monkeypatch.setattr(calibration, "usable_cpus", lambda: 8)
+        monkeypatch.setattr(
+            own_share, "machine_cpu_seconds", lambda: used[0] + other_cpus * clock.now()
+        )
+        monkeypatch.setattr(this_process().pool, "sensors", lambda sources: sensors)
+        path = tmp_path / "twin.json"
+        assert main(["calibrate", "--seconds", "1", "-o", str(path)]) == 0
+        return path, capsys.readouterr().out
+
+    return run
+
+
+def test_calibrate_warns_of_a_meter_that_ignores_the_load(calibrate):
+    assert "drew no more power" in calibrate(watts_a_cpu=0)[1]
+
+
+def test_calibrate_warns_of_other_programs(calibrate):
+    assert "other programs kept 2.0 CPUs busy" in calibrate(other_cpus=2)[1]
+
+
+def test_calibrate_then_estimate(calibrate, machine, monkeypatch):
+    path, output = calibrate()
+    assert "warning" not in output
     monkeypatch.undo()
     twin, work = machine(f"estimate:{path}")
     with measure(sources=twin, memory=False) as result:

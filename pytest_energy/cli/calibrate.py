@@ -13,6 +13,8 @@ from ..sources.settings import interval_seconds
 from ..units import format_si
 
 _LARGEST_ERROR = 0.1
+_MOST_OTHER_CPUS = 0.5
+_LEAST_RISE = 1.02
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,10 +34,13 @@ def execute(options: argparse.Namespace) -> int:
             raise EnergyError(f"{options.output} exists, and is no calibration") from None
     sensors = this_process().pool.sensors(options.source)
     domains, runs = fitted_domains(sensors), []
+    began, busy_before = sensors.clock.now(), sensors.own_share.start()
     for run in measure_loads(sensors, options.seconds):
         runs.append(run)
         watts = format_si(run.joules / run.seconds, "W")
         print(f"{run.cpu_seconds / run.seconds:5.1f} busy CPUs: {watts}", flush=True)
+    seconds = sensors.clock.now() - began
+    ours, everyones = sensors.own_share.since(busy_before, seconds) or (0.0, 0.0)
     fitted = Terms(*(float(f"{watts:.4g}") for watts in terms.fit(runs)))
     worst = max(abs(terms.error(fitted, run)) for run in runs)
     write_atomically(options.output, terms.to_json(fitted, twin_name(), domains, runs))
@@ -45,8 +50,19 @@ def execute(options: argparse.Namespace) -> int:
     )
     if worst > _LARGEST_ERROR:
         print("warning: equal loads drew unequal power; stop other programs, and calibrate again")
+    if (others := (everyones - ours) / seconds) > _MOST_OTHER_CPUS:
+        print(
+            f"warning: other programs kept {others:.1f} CPUs busy, and their power is in the "
+            "terms; stop them, and calibrate again"
+        )
+    drawn = [run.joules / run.seconds for run in runs]
     busy = [run.cpu_seconds / run.seconds for run in runs]
     if max(busy) < 1.3 * min(busy):
         print("warning: no more than one CPU could be kept busy, so the terms were not told apart")
+    elif max(drawn) < _LEAST_RISE * min(drawn):
+        print(
+            "warning: more busy CPUs drew no more power; check that the meter is this machine's "
+            "and follows a load, or give a slow one more --seconds"
+        )
     print(f"On its twins, name the source estimate:{options.output}")
     return 0
