@@ -213,3 +213,18 @@ def test_devices_by_address_or_at_uneven_rates(read, name, labels):
         read(rows)
     log = read(rows, where={name: labels[0]})
     assert log.joules() == pytest.approx(10 * (log.times[-1] - log.times[0]))
+
+
+def test_a_file_that_is_cut_inside_a_whole_number(read):
+    rows = [f"{EPOCH + i},1500\n" for i in range(8)]
+    log = read("time,watts\n", rows, f"{EPOCH + 8},15")
+    assert log.joules() == pytest.approx(7 * 1500)
+    assert log.warnings
+    assert read("time,watts\n", rows, f"{EPOCH + 8},500").joules() == pytest.approx(11500)
+
+
+def test_gpus_with_numbers_of_two_digits_that_take_turns(read):
+    rows = [f"{EPOCH + i},{10 + i % 2},{(100, 300)[i % 2]}\n" for i in range(40)]
+    with pytest.raises(PowerLogError, match=r"several devices \(gpu: 10, 11\)"):
+        read("time,gpu,watts\n", rows)
+    assert read("time,gpu,watts\n", rows, where={"gpu": "11"}).joules() == pytest.approx(11400)

@@ -119,9 +119,8 @@ def _run_side_by_side(times: "array[float]", labels: _Labels) -> bool:
     together = _regularity([times[row] for row in rows])
     ordered = [times[row] for row in rows]
     goes_back = min(sum(map(way, ordered, ordered[1:])) for way in (operator.gt, operator.lt))
-    return own > 0.8 and bool(
-        together < own - 0.05 or goes_back or (labels.is_text and in_turns > 0.8)
-    )
+    take_turns = (labels.is_text or _is_named(labels.name)) and in_turns > 0.8
+    return own > 0.8 and bool(together < own - 0.05 or goes_back or take_turns)
 
 
 def check_unlabelled(name: str, steps: "array[float]", values: "array[float]") -> None:

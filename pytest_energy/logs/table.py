@@ -89,8 +89,11 @@ class LogTable:
             yield number, text.lstrip(BOM)
             number += text.count("\n")
 
-    def _is_cut(self, cell: str) -> bool:
-        """Whether the file's last cell lacks decimals that all the others of its column have."""
+    def _is_cut(self, rows: Sequence[Row]) -> bool:
+        """Whether the file's last cell lacks digits that all the others of its column have."""
+        cell = rows[-1][-1]
+        if self.shapes[-1] == "number" and _lacks_digits([row[-1].strip() for row in rows[-6:]]):
+            return True
         ends = [
             re.search(r"(?:[.,]\d*)?\D*$", c.rstrip()[-64:]) for c in (cell, *self.cells(-1)[:-1])
         ]
@@ -103,9 +106,18 @@ class LogTable:
         rows = json_rows(text, self.names) if is_json else split_rows(text, self.delimiter)
         fitting = self.fitting(rows)
         blank = 0 if fitting is rows else sum(not "".join(row).strip() for row in rows)
-        if fitting and not text.endswith("\n") and not is_json and self._is_cut(fitting[-1][-1]):
+        if fitting and not text.endswith("\n") and not is_json and self._is_cut(fitting):
             return fitting[:-1], len(rows) - blank
         return fitting, len(rows) - blank
+
+
+def _lacks_digits(cells: Sequence[str]) -> bool:
+    """Whether whole numbers end as 1480, 1510, 15 do: with the first digits of one like them."""
+    *others, last = cells
+    if not others or not all(cell.isdecimal() and len(cell) < 20 for cell in cells):
+        return False
+    whole = int(last.ljust(len(others[-1]), "0"))
+    return len(last) < min(map(len, others)) and 0.5 < whole / max(1, int(others[-1])) < 2
 
 
 def _trimmed(row: Row) -> Row:
