@@ -74,8 +74,33 @@ def test_a_counter_that_stops_before_it_was_seen_to_run(rapl, clock, powercap):
     with measure(sources=rapl) as result:
         powercap.add(2)
         clock.sleep(10)
-    assert (result.joules, codes(result)) == (pytest.approx(2), ["samples-dropped"])
+    assert (result.joules, codes(result)) == (pytest.approx(2), ["counter-paused"])
     assert "stood still" in str(result)
+    assert result.unseen["joules"] is None
+
+
+def test_a_benchmark_keeps_the_warning_of_a_counter_that_pauses(rapl, clock, powercap):
+    def call():
+        powercap.add(2)
+        clock.sleep(3)
+
+    result = benchmark(call, sources=rapl)
+    assert (codes(result).count("counter-paused"), result.unseen["joules"]) == (1, None)
+
+
+def test_rounds_after_a_counter_froze_are_not_free(rapl, clock, powercap):
+    def calls_until(last):
+        calls = []
+
+        def call():
+            calls.append(1)
+            powercap.add(0.02 if len(calls) <= last else 0)
+            clock.sleep(0.001)
+
+        return benchmark(call, sources=rapl, min_time=0.4), len(calls)
+
+    _, calls = calls_until(float("inf"))
+    assert calls_until(calls - 150)[0].joules == pytest.approx(0.02, rel=0.05)
 
 
 @pytest.mark.parametrize(

@@ -294,6 +294,7 @@ def with_first_call(result: Benchmark[Any], first: Measurement, setting: Setting
     doubt = one_call_uncertainty(setting.sensors, first, result.watts)
     figures = {"joules": first.joules, "uncertainty": doubt, "peak_memory": first.peak_memory}
     unseen = {f"first_call.{name}": room for name, room in first.unseen.items() if name in figures}
-    causes = [w for w in first.warnings if w.code in ("lower-bound", "children-escaped")]
+    codes = ("lower-bound", "children-escaped", "counter-paused")
+    causes = [warning for warning in first.warnings if warning.code in codes]
     warnings = [warning for warning in causes if warning not in result.warnings]
     return with_observation(result, Observation({"first_call": figures, **kept}, warnings, unseen))

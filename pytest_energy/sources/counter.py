@@ -204,7 +204,7 @@ def _paused_warning(name: str, seconds: float) -> CodedWarning:
         f"the counter of {name} stood still for {format_seconds(seconds)}: it is stuck, or updates "
         "far more seldom than it should, so the figure may be too low"
     )
-    return CodedWarning(text, "samples-dropped")
+    return CodedWarning(text, "counter-paused")
 
 
 def _mean_watts(*marks: CounterMark) -> float | None:

@@ -32,9 +32,12 @@ def observed(
         joules, doubt = joules + part.joules, doubt + (part.uncertainty or 0)
     else:
         values["joules"], values["uncertainty"] = joules, doubt
+    seen = Observation(values, [*sensors.notes, *warnings])
     if escaped:
-        return Observation(values, [*sensors.notes, *warnings, _ESCAPED], {"joules": None})
-    return Observation(values, [*sensors.notes, *warnings])
+        seen.warnings.append(_ESCAPED)
+    if escaped or (warnings and any(each.code == "counter-paused" for each in warnings)):
+        seen.unseen["joules"] = None
+    return seen
 
 
 def escapes(sensors: Sensors) -> int:

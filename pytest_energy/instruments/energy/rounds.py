@@ -30,6 +30,7 @@ class EnergyOfRounds(Instrument):
         self._watching: tuple[StepWatcher, int, float] | None = None
         self._busy_seconds = self._setup_share = 0.0
         self._warnings: list[CodedWarning] = []
+        self._paused: list[CodedWarning] = []
         self._escaped = self._on_tick = False
         self._own_seconds = self._machine_seconds = 0.0
 
@@ -47,7 +48,8 @@ class EnergyOfRounds(Instrument):
         values.update(
             cpu_seconds=cpu_seconds, joules=None if sensors.coarse else sensors.total(joules)
         )
-        # Rounds add up to a long window, so only the warnings of failed reads matter.
+        self._paused = self._paused or [w for w in warnings if w.code == "counter-paused"]
+        # Rounds add up to a long window, so of the other warnings only failed reads matter.
         return Observation(values, [warning for warning in warnings if warning.code == "unknown"])
 
     @contextlib.contextmanager
@@ -83,14 +85,18 @@ class EnergyOfRounds(Instrument):
         seconds = sum(each.seconds for each in rounds)
         rows = [self._by_domain(each, self._turn_watts[each.turn]) for each in rounds]
         turns = {each.turn for each in rounds}
-        warnings, domains = list(self._warnings), {}
+        warnings, domains = [*self._warnings, *self._paused], {}
         for channel, domain in ((c, d) for c in sensors.channels for d in c.domains):
             name = domain.name
             values = [value for row in rows if (value := row[name]) is not None]
             if len(values) < len(rows):
                 domains[name] = channel.reading(None)
                 continue
-            joules = sum(v * each.calls for v, each in zip(values, rounds, strict=True)) / calls
+            never_rests = channel.provenance == "measured" and not domain.may_rest
+            if never_rests and not channel.coarse:
+                values = _until_last_step(values)
+            counts = [each.calls for each in rounds[: len(values)]]
+            joules = sum(v * count for v, count in zip(values, counts, strict=True)) / sum(counts)
             if channel.coarse:
                 doubts = [self._turn_watts[turn][name].uncertainty or 0 for turn in turns]
                 doubt = math.hypot(*doubts) / len(doubts) * seconds / calls
@@ -101,7 +107,7 @@ class EnergyOfRounds(Instrument):
                 if channel.too_short(seconds):
                     text = f"the run was too short for {channel.name}: raise min_time"
                     warnings.append(CodedWarning(text, "too-short"))
-            if not joules and channel.provenance == "measured" and not domain.may_rest:
+            if not joules and never_rests:
                 domains[name] = channel.standing_still(domain, warnings)
                 continue
             spread = stats.margin(stats.batch_means(values))
@@ -124,6 +130,12 @@ class EnergyOfRounds(Instrument):
         for name, each in watts.items():
             joules[name] = None if each.joules is None else each.joules * done.seconds / done.calls
         return joules
+
+
+def _until_last_step(joules: list[float]) -> list[float]:
+    """Rounds after a counter's last step are not free: it has yet to count them, or it froze."""
+    moved = [index for index, each in enumerate(joules) if each]
+    return joules[: moved[-1] + 1] if moved else joules
 
 
 def _without_setup(both: Reading, alone: Reading, share: float) -> Reading:
