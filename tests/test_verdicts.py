@@ -107,6 +107,23 @@ def test_a_faster_machine_hides_no_regression():
     assert judge_energy(paced(1), [paced(1, 0.7, 0.7)], 0.05)[0].verdict == "regressed"
 
 
+@pytest.mark.parametrize(
+    ("joules", "interpreter", "native"), [(1.77, 2.15, 1.84), (1.2, 1.6, 1.3), (0.78, 0.49, 0.66)]
+)
+def test_yardsticks_that_differ_cannot_reverse_a_change(joules, interpreter, native):
+    check, _ = judge_energy(paced(1), [paced(joules, interpreter, native)] * 2, 0.05)
+    assert check.verdict == "inconclusive"
+    assert f"{joules - 1:+.0%} as measured" in check.note
+
+
+def test_a_reversal_decides_nothing_within_the_tolerance_or_against_other_runs():
+    overshot = paced(1.3, 1.7, 1.4)
+    assert judge_energy(paced(1), [overshot], 0.5)[0].verdict == "pass"
+    assert (
+        judge_energy(paced(1), [overshot, paced(1.3), paced(1.3)], 0.05)[0].verdict == "regressed"
+    )
+
+
 def test_a_sensor_on_a_slower_machine_is_neither_red_nor_green():
     old, new = paced(1, provenance="measured"), paced(1.5, 1.5, 1.5, provenance="measured")
     assert judge_energy(old, [new], 0.05)[0].verdict == "inconclusive"

@@ -22,6 +22,7 @@ _LEAST_SPREAD = 0.005
 _PRIOR_SAVES = 3
 # From repeated runs of six kinds of code on a host whose speed halves and doubles.
 _LEAST_COMPILED, _DOUBT_OF_THE_MIX = 0.3, 0.7
+_CLEAR_CHANGE = math.log(1.1)
 STEADY = 0.001
 """Rounds that vary less than this don't follow the machine's speed at all."""
 _MEDIAN_STEP = 0.6745 * math.sqrt(2)
@@ -86,6 +87,12 @@ def _own_error(metric: Metric, record: Record) -> float:
     return min(1, (record.figures.uncertainty or 0) / (record.figures.joules or 1) / 2)
 
 
+def _is_reversed(raw: float, allowed: float, tolerance: float) -> bool:
+    """Whether the logarithms of new ÷ old, before and after an allowance, point opposite ways."""
+    fall, rise = sorted([raw, allowed])
+    return fall < -_CLEAR_CHANGE and rise > max(_CLEAR_CHANGE, math.log(1 + tolerance))
+
+
 def judge_drifting(
     metric: Metric, old: Record, runs: Sequence[Record], tolerance: float
 ) -> tuple[Check, Record]:
@@ -116,6 +123,13 @@ def judge_drifting(
         mix = _DOUBT_OF_THE_MIX * apart if any(model.weights) else 0
         centre, width = raw - allowance, math.hypot(width, model.doubt * allowance, mix)
         ratio = stats.ratio_interval(math.exp(centre), width)
+        # Yardsticks that differ, and overshoot this code's own change, may well not describe it.
+        if abs(apart) > _CLEAR_CHANGE and _is_reversed(raw, centre, tolerance):
+            note = (
+                f"{math.exp(raw) - 1:+.0%} as measured but {math.exp(centre) - 1:+.0%} at the "
+                "baseline's pace, by yardsticks that differ; use --energy-against"
+            )
+            return Check("inconclusive", before, run.value(metric.name), note=note), run
     else:
         # A sensor's figure follows the CPU's speed only in part, and no more than the time did.
         longer = math.log((run.figures.seconds or 1) / (old.figures.seconds or 1))
