@@ -93,3 +93,19 @@ def test_both_are_gated_by_default(project):
     project.run("--energy", "-k", "leak").stdout.fnmatch_lines(
         ["leak * is over its budget max_leak*"]
     )
+
+
+def test_the_attribute_names_that_python_caches_are_no_leak(monkeypatch):
+    monkeypatch.setattr("pytest_energy.instruments.allocations._PATIENCE_SECONDS", 1e-9)
+    monkeypatch.setattr("pytest_energy.instruments.allocations._LARGEST_FIRST_BATCH", 1)
+    kinds, keys = [type("Visitor", (), {}) for _ in range(1000)], itertools.count()
+
+    def visit():
+        for _ in range(15):
+            key = next(keys)
+            getattr(kinds[key % 1000], f"visit_{key:080}", None)
+
+    monkeypatch.setattr(
+        "pytest_energy.instruments.allocations.Allocations._only_replaces", lambda self: False
+    )
+    assert quickly(visit).leaked_bytes == 0
