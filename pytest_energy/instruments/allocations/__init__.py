@@ -55,6 +55,14 @@ def unrecorded() -> Iterator[None]:
         yield
 
 
+def _forget_attribute_names() -> None:
+    """Python caches thousands of the names given to `getattr`, which fills as slowly as a leak."""
+    if sys.version_info >= (3, 13):
+        sys._clear_internal_caches()
+    else:
+        sys._clear_type_cache()
+
+
 class _Level(NamedTuple):
     calls: int
     traced_bytes: int
@@ -99,6 +107,7 @@ class Allocations(Instrument):
         self._usable = self._usable and tracemalloc.get_object_traceback(self._witness) is not None
         if not self._usable:
             return 0
+        _forget_attribute_names()
         collect()
         blocks, traced = sys.getallocatedblocks(), tracemalloc.get_traced_memory()[0]
         self._levels.append(_Level(self._calls, traced, blocks, None))
