@@ -64,14 +64,14 @@ def test_a_counter_that_starts_late(rapl, clock, powercap):
         clock.sleep(8)
         draw(clock, powercap)
         clock.sleep(2)
-    with measure(sources=rapl) as later:
+    with measure(sources=rapl, memory=False) as later:
         clock.sleep(2)
     assert (late.joules, "stood still" in str(late)) == (None, True)
     assert (later.joules, later.warnings) == (pytest.approx(40, abs=0.3), [])
 
 
 def test_a_counter_that_stops_before_it_was_seen_to_run(rapl, clock, powercap):
-    with measure(sources=rapl) as result:
+    with measure(sources=rapl, memory=False) as result:
         powercap.add(2)
         clock.sleep(10)
     assert (result.joules, codes(result)) == (pytest.approx(2), ["counter-paused"])

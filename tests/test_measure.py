@@ -306,5 +306,6 @@ def test_jaxs_queue_is_waited_for_or_a_warning_says_that_it_was_not(monkeypatch,
     monkeypatch.setitem(sys.modules, "jax", jax)
     monkeypatch.setitem(sys.modules, "jax._src.xla_bridge", bridge)
     with measure(sources=powercap.zone("intel-rapl:0", "package-0").source) as result:
+        powercap.add(1)  # a counter that stands still would be unknown, on a slow machine
         queue.append(132)
-    assert (result.joules, "not-awaited" in codes(result)) == (132 * works, not works)
+    assert (result.joules, "not-awaited" in codes(result)) == (1 + 132 * works, not works)
