@@ -18,16 +18,25 @@ def command(*arguments):
 
 
 def test_run_measures_a_program_and_passes_its_code_on(tmp_path):
-    code = "import sys; print(sys.argv[1]); x = b'x' * 80_000_000; sys.exit(7)"
+    code = """
+import sys, time
+print(sys.argv[1])
+x = b'x' * 80_000_000
+while time.process_time() < 0.25: sum(range(9999))
+sys.exit(7)
+"""
     output = tmp_path / "run.json"
     done = command(
-        "run", "--source=estimate", "-o", output, "--", sys.executable, "-c", code, "$HOME; -o"
+        "run", "--source=estimate:4", "-o", output, "--", sys.executable, "-c", code, "$HOME; -o"
     )
     assert (done.returncode, done.stdout) == (7, "$HOME; -o\n")
     assert "(estimated)" in done.stderr
     (record,) = json.loads(output.read_text())["results"]
     assert 80e6 < record["peak_memory"] < 120e6 or sys.platform == "win32"  # which samples it
-    assert record["joules"] > 0
+    if "children-escaped" in record["warning_codes"] and sys.platform == "win32":
+        assert record["unseen"]["joules"] is None  # Wine's jobs keep no times
+    else:
+        assert record["joules"] >= 0.9  # the program's 0.25 s at 4 W
 
 
 @pytest.mark.parametrize(
