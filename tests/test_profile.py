@@ -98,6 +98,7 @@ def test_profiles_that_overlap_give_the_switch_interval_back():
 
 def test_without_a_clock_for_each_thread(monkeypatch):
     monkeypatch.setattr(sampler, "HAS_THREAD_CLOCKS", False)
+    monkeypatch.setattr("pytest_energy.instruments.frames.HAS_THREAD_CLOCKS", False)
     with measure(sources="estimate", profile=True) as result:
         interpreted(0.3)
         waits(0.2)

@@ -19,6 +19,7 @@ from ..clock import Clock
 from ..system import math, thread, time
 from .accelerators import real
 from .crowding import Crowding
+from .frames import current_frames
 from .protocol import Instrument, Observation, Occasion, Round, Setting, Stage, Turn
 
 _SHARE_OF_A_ROUND = 0.04
@@ -117,7 +118,7 @@ class Pace(Instrument):
 
         def look() -> float:
             nonlocal last
-            frame = sys._current_frames()[watched]
+            frame = current_frames()[watched]
             place, now = (frame, frame.f_lasti), time.perf_counter()
             others_cpu = time.process_time() - time.thread_time()
             if last:

@@ -5,18 +5,17 @@ A thread that waits uses no CPU time, so it is charged none.
 
 import sys
 from collections import defaultdict
-from itertools import chain, starmap, tee
 from random import Random
 from types import CodeType, FrameType
 
 from ...sources.sensors import Sensors
 from ...system import thread, time
+from ..frames import HAS_THREAD_CLOCKS, frames_and_clocks
 from .stacks import codes_of, is_background, user_frame
 from .threads import Habit, Key, Place, Watched
 
 OTHER_THREADS: Key = ()
 
-HAS_THREAD_CLOCKS = hasattr(time, "pthread_getcpuclockid")
 _FINEST_SECONDS, _FINE_SAMPLES = 0.001, 50
 _SWITCH_SECONDS = 0.0004
 """How long we wait for the GIL. With Python's 5 ms we would get in where code next lets it go, and
@@ -26,21 +25,6 @@ _MOST_STACKS, _SAMPLES_TO_SETTLE = 20_000, 30
 
 
 _running: list["Sampler"] = []
-
-
-def _frames_and_clocks() -> tuple[dict[int, FrameType], dict[int, int]]:
-    """Of each thread. To ask for the clock of one that has ended crashes the process.
-
-    So the threads are listed and their clocks found within one call of native code, which keeps
-    the GIL: none can end in between.
-    """
-    if not HAS_THREAD_CLOCKS:
-        return sys._current_frames(), {}
-    assert sys.platform == "linux"  # for mypy: others that have these clocks work too
-    listing, again = tee(starmap(sys._current_frames, [()]))
-    clocks = list(map(time.pthread_getcpuclockid, chain.from_iterable(listing)))
-    frames = next(again)
-    return frames, dict(zip(frames, clocks, strict=True))
 
 
 class Sampler:
@@ -59,7 +43,7 @@ class Sampler:
         self._root = self._key(codes_of(root, self._outer))
         self._habits: dict[Place, Habit] = defaultdict(Habit)
         self._unwatched = Watched(0)
-        frames, self._clocks = _frames_and_clocks()
+        frames, self._clocks = frames_and_clocks()
         self._threads = {ident: Watched(self._cpu_seconds(ident, 0)) for ident in frames}
         self._unexplained, self._process_seconds = 0.0, time.process_time()
         self._mark = sensors.start(self._channels)
@@ -117,7 +101,7 @@ class Sampler:
 
     def _look(self) -> None:
         now = time.perf_counter()
-        frames, self._clocks = _frames_and_clocks()
+        frames, self._clocks = frames_and_clocks()
         seconds, self._looked = now - self._looked, now
         gil_was_free = now - self._due < _SWITCH_SECONDS
         weight = self._advance(now)
