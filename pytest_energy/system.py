@@ -19,16 +19,17 @@ def _private_copy(name: str) -> Any:
 
 if TYPE_CHECKING:
     import _thread as thread
+    import gc
     import math
     import os
     import resource
     import time
 else:
-    math, time, thread = map(_private_copy, ("math", "time", "_thread"))
+    gc, math, time, thread = map(_private_copy, ("gc", "math", "time", "_thread"))
     os = _private_copy("nt" if sys.platform == "win32" else "posix")
     resource = None if sys.platform == "win32" else _private_copy("resource")
 
-__all__ = ["epoch", "math", "os", "read_at", "read_file", "resource", "thread", "time"]
+__all__ = ["epoch", "gc", "math", "os", "read_at", "read_file", "resource", "thread", "time"]
 
 
 def epoch() -> float:

@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+from unittest import mock
 
 import pytest
 
@@ -49,6 +50,12 @@ def test_so_it_is_when_the_listing_fails(collecting, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         frames.current_frames()
     assert gc.isenabled() == collecting
+
+
+def test_a_mock_of_the_collector_is_not_called():
+    with mock.patch("gc.disable") as disable:
+        frames.current_frames()
+    disable.assert_not_called()
 
 
 def test_no_line_of_python_finds_the_collector_off():

@@ -12,14 +12,13 @@ off and leave it so. That is why the steps here are lazy iterators over built-in
 call of `list` runs them all in native code, which keeps the GIL.
 """
 
-import gc
 import sys
 from collections.abc import Callable, Iterator
 from itertools import chain, compress, starmap, tee
 from types import FrameType
 from typing import TypeVar
 
-from ..system import time
+from ..system import gc, time
 
 HAS_THREAD_CLOCKS = hasattr(time, "pthread_getcpuclockid")
 
