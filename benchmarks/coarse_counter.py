@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from simulators import Card, RecordedCard, nvml_driver, read_table
 
 from pytest_energy import benchmark, close_sources, measure
-from pytest_energy.clock import Clock
+from pytest_energy.runtime.clock import Clock
 
 PHASES = read_table("h200-phases.csv")
 

@@ -74,7 +74,7 @@ def test_call(FIXTURE, index):
     FIXTURE(work.call, index)
 """
 TICKS = """
-from pytest_energy.system import time
+from pytest_energy.runtime.system import time
 for name in ("process_time", "thread_time"):
     setattr(time, name, lambda real=getattr(time, name): real() // TICK * TICK)
 """

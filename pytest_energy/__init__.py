@@ -19,11 +19,8 @@ if TYPE_CHECKING:
     from .measuring.benchmark import benchmark as benchmark
     from .measuring.compare import Comparison as Comparison
     from .measuring.compare import compare as compare
-    from .measuring.layers import profile_layers as profile_layers
     from .measuring.measure import measure as measure
-    from .measuring.recorder import Recorder as Recorder
-    from .plugin.fixture import EnergyFixture as EnergyFixture
-    from .process import close_sources as close_sources
+    from .probes.fixture import EnergyFixture as EnergyFixture
     from .results.measurement import Benchmark as Benchmark
     from .results.measurement import Measurement as Measurement
     from .results.metrics import Metric as Metric
@@ -33,11 +30,14 @@ if TYPE_CHECKING:
     from .sources.protocol import Reading as Reading
     from .sources.protocol import Sample as Sample
     from .sources.protocol import Source as Source
+    from .sources.shared_state import close_sources as close_sources
     from .stats import Ratio as Ratio
+    from .training.layers import profile_layers as profile_layers
+    from .training.recorder import Recorder as Recorder
     from .warning import CodedWarning as CodedWarning
     from .workloads.adviser import advise as advise
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # pytest imports this package at every start, so the names are loaded when they are first used.
 _EXPORTS = {
@@ -48,11 +48,11 @@ _EXPORTS = {
     "logs.reading": ["read_power_log"],
     "measuring.benchmark": ["benchmark"],
     "measuring.compare": ["Comparison", "compare"],
-    "measuring.layers": ["profile_layers"],
+    "training.layers": ["profile_layers"],
     "measuring.measure": ["measure"],
-    "measuring.recorder": ["Recorder"],
-    "plugin.fixture": ["EnergyFixture"],
-    "process": ["close_sources"],
+    "training.recorder": ["Recorder"],
+    "probes.fixture": ["EnergyFixture"],
+    "sources.shared_state": ["close_sources"],
     "results.measurement": ["Benchmark", "Measurement"],
     "results.metrics": ["Metric"],
     "results.profile": ["Profile"],
@@ -77,7 +77,7 @@ def __getattr__(name: str) -> object:
 
 def load_ipython_extension(shell: object) -> None:
     """``%load_ext pytest_energy`` calls this, to add the ``%%energy`` magic."""
-    from .notebook import add_magic
+    from .measuring.notebook import add_magic
 
     add_magic(shell)
 

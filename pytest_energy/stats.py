@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import cache
 
-from .console import for_console
 from .frozen import Frozen
-from .system import math
+from .runtime.system import math
+from .text.console import for_console
 
 
 def mean(values: Sequence[float]) -> float:

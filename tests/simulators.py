@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from pytest_energy.clock import Clock
+from pytest_energy.runtime.clock import Clock
 
 DATA = Path(__file__).parent / "data"
 RANGE_JOULES = 262_143.32885

@@ -5,8 +5,9 @@ import io
 import sys
 from collections.abc import Sequence
 
-from .. import __version__, console
+from .. import __version__
 from ..errors import EnergyError
+from ..text import console
 from . import (
     advise,
     bisect,

@@ -5,7 +5,7 @@ import contextlib
 import sys
 
 from ..errors import EnergyError
-from ..tables import printable
+from ..text.tables import printable
 
 _USAGE = "GOOD [BAD] -- [PYTEST_ARGUMENT ...]"
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from ..errors import EnergyError
 from ..measuring.calibration import fitted_domains, measure_loads
-from ..process import this_process
 from ..results.file import check_writable, write_atomically
 from ..sources import terms
 from ..sources.estimate import Terms, twin_name
 from ..sources.settings import interval_seconds
-from ..units import format_si
+from ..sources.shared_state import this_process
+from ..text.units import format_si
 
 _LARGEST_ERROR = 0.1
 _MOST_OTHER_CPUS = 0.5

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..reports.comparison import compare_results
 from ..results.file import read_results
-from ..tables import printable
-from ..units import parse_tolerance
+from ..text.tables import printable
+from ..text.units import parse_tolerance
 from .report import check_outputs, configure_outputs, show, write_outputs
 
 

@@ -3,12 +3,12 @@
 import argparse
 
 from ..instruments.memory.gauges import own_gauge
-from ..process import this_process
 from ..results.machine import describe, key_of
 from ..sources.diagnosis import diagnose
 from ..sources.registry import SCHEMES
-from ..tables import align
-from ..units import format_seconds, format_si
+from ..sources.shared_state import this_process
+from ..text.tables import align
+from ..text.units import format_seconds, format_si
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,8 +8,8 @@ from ..errors import EnergyError
 from ..logs.zones import parse_zone
 from ..reports.join import RUN_NUMBER, average_runs, join, read_windows
 from ..reports.totals import describe_totals
-from ..tables import printable
-from ..units import counted
+from ..text.tables import printable
+from ..text.units import counted
 from .log import configure_log, read
 from .report import check_outputs, configure_outputs, show, write_outputs
 

@@ -11,8 +11,8 @@ from ..logs.options import PARSERS, parse_log_options
 from ..logs.reading import read_log
 from ..logs.samples import MEANINGS
 from ..reports.totals import kwh
-from ..tables import align
-from ..units import format_seconds, format_si
+from ..text.tables import align
+from ..text.units import format_seconds, format_si
 
 _LISTED_GAPS = 20
 _OPTIONS = (

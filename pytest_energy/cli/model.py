@@ -10,8 +10,8 @@ from ..models import ExtrapolationWarning, Fit, Model, Work, fit_models
 from ..models.observations import observe
 from ..models.terms import MODELS
 from ..results.file import check_writable, read_results
-from ..tables import align, printable
-from ..units import format_joules
+from ..text.tables import align, printable
+from ..text.units import format_joules
 
 _SHAPE = {
     "in": "in_channels", "out": "out_channels", "kernel": "kernel_size", "size": "input_size",

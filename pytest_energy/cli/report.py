@@ -9,7 +9,7 @@ from ..reports.formats import SUFFIXES, check_report_path, write_report
 from ..reports.history import merge_runs
 from ..reports.terminal import summary
 from ..results.file import Results, read_results
-from ..units import parse_quantity
+from ..text.units import parse_quantity
 
 
 def _grid_intensity(text: str) -> float:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from ..errors import EnergyError
 from ..measuring.command import measure_command
-from ..process import this_process
+from ..refs.history import current_commit
 from ..results.file import Results
 from ..results.machine import describe, key_of
 from ..results.record import Record
 from ..results.values import shorten
 from ..sources.passwords import without_passwords
-from ..tables import printable
-from ..workers.trees.history import current_commit
+from ..sources.shared_state import this_process
+from ..text.tables import printable
 from .report import check_outputs, configure_outputs, write_outputs
 
 

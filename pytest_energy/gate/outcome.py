@@ -4,10 +4,10 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..console import for_console
 from ..results.record import Record
-from ..tables import printable
-from ..units import counted
+from ..text.console import for_console
+from ..text.tables import printable
+from ..text.units import counted
 from .budgets import WARM_UP_HINT
 
 NO_GATED_TEST = (

@@ -11,7 +11,7 @@ from .. import stats
 from ..results.checks import Check
 from ..results.measurement import Measurement
 from ..sources.estimate import BY_CPU_TIME
-from ..units import format_change
+from ..text.units import format_change
 
 SIDE_BY_SIDE = 1.1
 """Ratios that lie closer than this tell the same story."""

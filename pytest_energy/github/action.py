@@ -12,12 +12,12 @@ from pathlib import Path
 
 from ..errors import EnergyError
 from ..gate.outcome import Policy
+from ..refs.git import git
+from ..refs.ref import Ref
 from ..reports.findings import headline
 from ..reports.markdown import as_text
 from ..results.file import Results, read_results
-from ..tables import printable
-from ..workers.trees.git import git
-from ..workers.trees.ref import Ref
+from ..text.tables import printable
 from .comment import Comments
 from .event import Event, read_event
 from .fetch import fetch_base

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..workers.trees.git import answer, git, remote_of
-from ..workers.trees.ref import is_shallow
+from ..refs.git import answer, git, remote_of
+from ..refs.ref import is_shallow
 from .event import Event
 
 _DEPTHS = ("--depth=50", "--depth=1000", "--unshallow")

@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import EnergyError
+from ..refs.git import GitError, answer, git, remote_of
+from ..refs.ref import is_shallow
 from ..reports.formats import write_report
 from ..reports.history import merge_runs
 from ..results.file import Results, read_results
-from ..workers.trees.git import GitError, answer, git, remote_of
-from ..workers.trees.ref import is_shallow
 
 _KEPT_RUNS = 200
 _TRIES = 5

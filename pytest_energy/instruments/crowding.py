@@ -7,9 +7,9 @@ while one of them waits. No yardstick can correct for that.
 import contextlib
 import sys
 
+from ..runtime.system import os, read_file
 from ..sources.cpu_time import CpuTime
 from ..sources.own_share import machine_cpu_seconds
-from ..system import os, read_file
 
 _LEAST_SECONDS = 0.02
 """/proc/stat counts in ticks of 10 ms."""

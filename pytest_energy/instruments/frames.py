@@ -18,7 +18,7 @@ from itertools import chain, compress, starmap, tee
 from types import FrameType
 from typing import TypeVar
 
-from ..system import gc, time
+from ..runtime.system import gc, time
 
 HAS_THREAD_CLOCKS = hasattr(time, "pthread_getcpuclockid")
 

@@ -15,8 +15,8 @@ from typing import Any
 from zlib import compress
 
 from .. import stats
-from ..clock import Clock
-from ..system import math, thread, time
+from ..runtime.clock import Clock
+from ..runtime.system import math, thread, time
 from .accelerators import real
 from .crowding import Crowding
 from .frames import current_frames

@@ -1,9 +1,9 @@
 """Power and memory over time, for `measure(trace=True)`."""
 
-from ..process import this_process
 from ..results.measurement import Measurement
+from ..runtime.system import epoch, os
 from ..sources.processes import resident_bytes
-from ..system import epoch, os
+from ..sources.shared_state import this_process
 from .protocol import Instrument, Observation, Setting
 
 _MOST_SLICES, _MOST_WINDOWS = 2000, 500

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .. import stats
 from ..errors import PowerLogError
-from ..units import JOULES, WATTS
+from ..text.units import JOULES, WATTS
 from ..warning import CodedWarning
 from .cells import Row
 from .numbers import Numbers, find_mark, split_number

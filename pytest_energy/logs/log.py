@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from .. import stats
 from ..errors import PowerLogError
 from ..sources.protocol import Provenance
-from ..units import format_seconds
+from ..text.units import format_seconds
 from ..warning import CodedWarning
 from .options import Kind
 from .samples import Meaning

@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta, tzinfo
 from typing import Any, Literal
 
 from ..errors import PowerLogError
-from ..units import JOULES, SECONDS, WATTS, parse_quantity
+from ..text.units import JOULES, SECONDS, WATTS, parse_quantity
 from .zones import YEARS, parse_zone
 
 Kind = Literal["power", "counter", "interval"]

@@ -7,7 +7,7 @@ from itertools import compress
 from typing import TextIO
 
 from ..errors import PowerLogError
-from ..units import WATTS
+from ..text.units import WATTS
 from ..warning import CodedWarning
 from .cells import Row
 from .clock_columns import find_clock

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from ..units import JOULES, WATTS
+from ..text.units import JOULES, WATTS
 
 UNKNOWN = "?"
 FACTORS = {**WATTS, **JOULES}

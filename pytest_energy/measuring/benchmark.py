@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..instruments.protocol import Setting
-from ..process import this_process
 from ..results.measurement import Benchmark
 from ..sources.pool import Sources
+from ..sources.shared_state import this_process
 from .awaiting import finish
 from .driver import Driver, run
 from .schedules import Plan, standard

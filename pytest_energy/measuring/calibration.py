@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from ..errors import EnergyError
 from ..instruments.energy.coarse import StepWatcher
+from ..runtime.system import math
 from ..sources.kinds import kind_of
 from ..sources.processor import usable_cpus
 from ..sources.sensors import Sensors
 from ..sources.terms import Run
-from ..system import math
 from ..warning import CodedWarning
 
 # Interpreted code, arithmetic and memory traffic in turn. It ends when its input does.

@@ -5,16 +5,16 @@ from itertools import combinations
 from typing import Any
 
 from .. import stats
-from ..console import for_console
 from ..errors import EnergyError
 from ..gate.wall_time import Ratios, describe, disagreement, rests_on_cpu_time
 from ..instruments.protocol import Setting
-from ..process import this_process
 from ..results.measurement import Benchmark
+from ..runtime.system import math
 from ..sources.pool import Sources
-from ..system import math
-from ..tables import align, printable
-from ..units import format_bytes, format_joules, format_seconds
+from ..sources.shared_state import this_process
+from ..text.console import for_console
+from ..text.tables import align, printable
+from ..text.units import format_bytes, format_joules, format_seconds
 from .awaiting import finish
 from .driver import Driver, run
 from .schedules import Plan, standard

@@ -16,8 +16,8 @@ from ..instruments.protocol import Observation, Round, Setting, Turn
 from ..instruments.registry import wanted
 from ..results.average import average
 from ..results.measurement import Benchmark, Measurement, Window
+from ..runtime.system import epoch
 from ..sources.ticks import tick_seconds
-from ..system import epoch
 from ..warning import CodedWarning
 from .panel import Panel
 from .window import OpenWindow, fields_of

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from ..runtime.system import time
 from ..sources.sensors import Mark, Sensors
-from ..system import time
 
 
 @dataclass

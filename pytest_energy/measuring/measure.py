@@ -7,10 +7,10 @@ from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 from ..errors import EnergyError
 from ..instruments.protocol import Setting
-from ..process import this_process
 from ..results.measurement import Measurement
+from ..runtime.system import thread
 from ..sources.pool import Sources
-from ..system import thread
+from ..sources.shared_state import this_process
 from .window import OpenWindow
 
 P = ParamSpec("P")

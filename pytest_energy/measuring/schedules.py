@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from random import Random
 
 from ..instruments.protocol import Turn
+from ..runtime.system import epoch, math
 from ..sources.ticks import tick_seconds
-from ..system import epoch, math
 from .driver import Driver, Schedule
 
 DEFAULT_SECONDS = 0.5

@@ -5,7 +5,7 @@ from typing import Any
 from ..instruments.accelerators import wait_for_queued_work
 from ..instruments.protocol import Observation, Setting
 from ..results.measurement import Measurement, Window
-from ..system import epoch
+from ..runtime.system import epoch
 from .panel import Panel
 
 

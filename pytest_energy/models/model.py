@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import EnergyError
 from ..results.fields import choice, number, required, typed
 from ..results.file import write_atomically
-from ..units import format_count
+from ..text.units import format_count
 from .observations import Work
 from .terms import MODELS, quantities
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..figures import new_figure, save_figure
-from ..tables import printable
+from ..text.tables import printable
 from .fitting import Fit
 
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
 
-from ..console import for_console
+from ..text.console import for_console
 from .tally import Tally
 
 _SLACK = 0.1

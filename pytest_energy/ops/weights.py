@@ -7,13 +7,13 @@ from typing import Any
 import torch
 
 from .. import stats
-from ..console import for_console
 from ..errors import EnergyError
 from ..measuring.benchmark import benchmark
 from ..sources.pool import Sources
 from ..sources.protocol import Provenance
-from ..tables import align
-from ..units import format_joules
+from ..text.console import for_console
+from ..text.tables import align
+from ..text.units import format_joules
 
 _BINARY: dict[str, Callable[..., Any]] = {
     "add": torch.add, "sub": torch.sub, "mul": torch.mul, "div": torch.div, "pow": torch.pow,

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import pytest
 
+from ..probes.names import BENCHMARKS, MEASURER
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Generator
 
-    from .fixture import EnergyFixture
+    from ..probes.fixture import EnergyFixture
 
 # Each option has an ini key of the same name: (option, metavar or None for a flag, help).
 _OPTIONS = (
@@ -51,11 +53,6 @@ _IMPLY_ENERGY = (
     "energy_report",
     "energy_resume",
 )
-
-MEASURER = "energy-measurer"
-WORKER = "energy-worker"
-BISECT = "energy-bisect"
-BENCHMARKS = "energy-benchmarks"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -116,7 +113,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def energy(request: pytest.FixtureRequest) -> EnergyFixture:
     """Benchmark a call with ``energy(fn, *args)``, or a block with ``energy.measure()``."""
-    from .fixture import EnergyFixture
+    from ..probes.fixture import EnergyFixture
 
     measurer = request.config.pluginmanager.get_plugin(MEASURER)
     return EnergyFixture(measurer.probe(request.node) if measurer else None)

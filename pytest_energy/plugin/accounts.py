@@ -10,8 +10,8 @@ import pytest
 
 from ..measuring.ledger import Cost, Ledger
 from ..results.session import SessionCost
+from ..runtime.system import time
 from ..sources.sensors import Sensors
-from ..system import time
 from . import distributed
 
 START_UP, AGAINST = "start-up and collection", "comparing with the ref"

@@ -7,18 +7,18 @@ import pytest
 from ..errors import EnergyError
 from ..measuring.ledger import Ledger
 from ..measuring.schedules import Plan
-from ..system import time
-from ..tables import printable
-from ..units import counted, format_seconds
-from ..workers.against_ref import Request, compare_with_ref
+from ..probes.identity import gated_tests
+from ..probes.options import Options
+from ..refs.against_ref import Request, compare_with_ref
+from ..refs.history import accepted_since
+from ..refs.progress import Finding
+from ..refs.ref import Ref, working_tree
+from ..runtime.system import time
+from ..text.tables import printable
+from ..text.units import counted, format_seconds
 from ..workers.invocation import Invocation
 from ..workers.messages import GatedTest
-from ..workers.progress import Finding
-from ..workers.trees.history import accepted_since
-from ..workers.trees.ref import Ref, working_tree
 from .accounts import AGAINST
-from .identity import gated_tests
-from .options import Options
 
 
 def request_for(ref: Ref, options: Options) -> Request:

@@ -14,9 +14,9 @@ from typing import Any
 
 import pytest
 
-from . import MEASURER
-from .benchmark_fixture import BenchmarkFixture
-from .marker import BENCHMARK_MARKERS, is_gated
+from ..adapters.benchmark_fixture import BenchmarkFixture
+from ..probes.marker import BENCHMARK_MARKERS, is_gated
+from ..probes.names import MEASURER
 
 _PACKAGES = {"pytest_benchmark": ("fixture", "plugin"), "pytest_codspeed": ("plugin",)}
 _FLAGS = ("disable-gc", "skip", "disable", "enable", "only", "autosave", "save-data", "verbose",

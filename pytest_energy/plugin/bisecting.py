@@ -8,24 +8,24 @@ import pytest
 
 from ..errors import EnergyError
 from ..instruments.registry import declared_metrics
+from ..probes.identity import gated_tests
+from ..probes.names import BISECT
+from ..probes.options import Options
+from ..refs.between_refs import AgainstOneRef
+from ..refs.bisection import Culprit, State, forks, search
+from ..refs.git import answer
+from ..refs.history import commit_at
+from ..refs.ref import Ref, how_to_fetch, is_shallow, working_tree
 from ..results.checks import Check
 from ..results.commits import describe_commit
 from ..results.metrics import Metric
-from ..tables import printable
-from ..units import counted
-from ..workers.between_refs import AgainstOneRef
-from ..workers.bisection import Culprit, State, forks, search
+from ..text.tables import printable
+from ..text.units import counted
 from ..workers.invocation import Invocation
 from ..workers.messages import GatedTest
 from ..workers.scratch import Scratch
-from ..workers.trees.git import answer
-from ..workers.trees.history import commit_at
-from ..workers.trees.ref import Ref, how_to_fetch, is_shallow, working_tree
-from . import BISECT
+from ..workers.serving import disarm
 from .against import request_for
-from .identity import gated_tests
-from .options import Options
-from .serving import disarm
 
 Suspect = tuple[str, str, str]
 """A test's key, a result's name and a metric."""

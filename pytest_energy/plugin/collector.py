@@ -5,27 +5,28 @@ from dataclasses import replace
 
 import pytest
 
-from ..console import for_console
 from ..errors import EnergyError
 from ..gate.accept import unmatched
 from ..gate.load import was_crowded
 from ..gate.outcome import NO_GATED_TEST
+from ..probes.names import BENCHMARKS
+from ..probes.options import Options
 from ..reports.formats import write_report
 from ..reports.terminal import summary
 from ..results.commits import Commit
-from ..results.file import Results, merge_into
+from ..results.file import Results
 from ..results.machine import Machine
 from ..results.record import Record
 from ..results.session import SessionCost
 from ..results.values import shorten
-from ..tables import printable
-from ..units import counted
-from . import BENCHMARKS
+from ..text.console import for_console
+from ..text.tables import printable
+from ..text.units import counted
 from .distributed import received_with
 from .judge import Judge
 from .measurer import IS_BENCHMARK
-from .options import Options
 from .resume import Resume
+from .saving import Saver
 
 
 class Collector:
@@ -48,8 +49,10 @@ class Collector:
         self._results = Results()
         self._written: list[str] = []
         self._errors: list[str] = []
+        self._saver = Saver(options.save) if options.save else None
         if resume:
             for test, records in resume.done.items():
+                self._save(records, resume.machine)
                 self._records[test, None] = records, resume.machine, "passed"
 
     def add(self, report: pytest.TestReport, records: Sequence[Record], machine: Machine) -> None:
@@ -73,6 +76,8 @@ class Collector:
         if found := received_with(report) or self._measured.pop(report, None):
             self._records[report.nodeid, worker] = *found, self._outcomes[worker]
             passed = self._outcomes[worker] == "passed"
+            if passed:
+                self._save(*found)
             if self._resume and passed and (gated := [r for r in found[0] if r.gated]):
                 try:
                     self._resume.note(gated)
@@ -134,23 +139,21 @@ class Collector:
                 self._written.append(f"wrote {path}")
             except EnergyError as error:
                 self._errors.append(str(error))
-        if self._options.save:
-            self._save(passed)
+        if self._saver:
+            try:
+                self._written.append(self._saver.finish())
+            except EnergyError as error:
+                self._errors.append(str(error))
         if self._errors and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if self._resume and session.exitstatus == pytest.ExitCode.OK:
             self._resume.finish()
 
-    def _save(self, passed: Sequence[Record]) -> None:
-        assert self._options.save
-        # Counts hold whatever the sensor did.
-        records = tuple(r for r in passed if r.figures.joules is not None or r.counts)
-        try:
-            if records:
-                merge_into(self._options.save, Results(self._machines, records))
-            self._written.append(f"saved {len(records)} gated results to {self._options.save}")
-        except EnergyError as error:
-            self._errors.append(str(error))
+    def _save(self, records: Sequence[Record], machine: Machine) -> None:
+        if self._saver and (gated := [record for record in records if record.gated]):
+            self._saver.add(
+                [replace(r, outcome="passed", commit=self._commit) for r in gated], machine
+            )
 
     def _shown_as_failures(self, terminal: "pytest.TerminalReporter") -> set[str]:
         """Once is enough, so the short summary, which comes next, gets a word in place of each."""

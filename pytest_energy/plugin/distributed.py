@@ -10,10 +10,10 @@ import pytest
 
 from ..gate.accept import Patterns
 from ..gate.stored import Baseline
+from ..refs.progress import Finding
 from ..results.machine import Machine
 from ..results.record import Record
 from ..sources.sharing import Ticket
-from ..workers.progress import Finding
 
 _KEY = "pytest_energy"
 

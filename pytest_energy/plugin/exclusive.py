@@ -8,7 +8,7 @@ from collections.abc import Generator
 
 import pytest
 
-from .marker import is_gated
+from ..probes.marker import is_gated
 
 if sys.platform != "win32":
     import fcntl

@@ -11,6 +11,10 @@ from ..gate.accept import Patterns, accept
 from ..gate.budgets import check_budgets
 from ..gate.outcome import Policy
 from ..gate.stored import Baseline
+from ..probes.identity import key_of_test, plain_id
+from ..probes.marker import Marker
+from ..probes.options import Options
+from ..refs.progress import Finding
 from ..results.checks import Check
 from ..results.file import read_results
 from ..results.machine import Machine, key_of
@@ -21,10 +25,6 @@ from ..results.values import shorten
 from ..workers.invocation import Invocation
 from ..workers.messages import Done
 from ..workers.process import run_alone
-from ..workers.progress import Finding
-from .identity import key_of_test, plain_id
-from .marker import Marker
-from .options import Options
 
 _MOST_CONFIRMATIONS = 4
 _NOT_COMPARED = Finding(otherwise=Check("inconclusive", note="a second process did not collect it"))

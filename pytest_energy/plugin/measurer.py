@@ -15,18 +15,19 @@ from ..instruments.protocol import Setting
 from ..instruments.registry import declared_metrics
 from ..measuring.schedules import Plan, standard
 from ..measuring.window import OpenWindow
+from ..probes.marker import group_of, is_benchmark, is_gated, read_marker, uses_fixture
+from ..probes.options import Options
+from ..probes.parameters import parameters_of
+from ..probes.probe import MakeSchedule, Probe
 from ..results import values
 from ..results.machine import Machine, describe, is_traced, key_of
 from ..results.measurement import Benchmark, Measurement
 from ..results.pairs import RESULT
 from ..results.record import Record
 from ..sources.sensors import Sensors
-from ..tables import printable
+from ..text.tables import printable
 from ..warning import CodedWarning
 from .judge import Judge
-from .marker import group_of, is_benchmark, is_gated, read_marker, uses_fixture
-from .options import Options
-from .probe import MakeSchedule, Probe
 from .unpatched import Originals
 
 Sink = Callable[[pytest.TestReport, Sequence[Record], Machine], None]
@@ -128,8 +129,7 @@ class Measurer:
         self, item: pytest.Item, traced: bool, results: Sequence[Measurement], probe: Probe | None
     ) -> None:
         key, machine = self._machine(traced)
-        given = getattr(getattr(item, "callspec", None), "params", {})
-        params = {name: values.parameter(value) for name, value in given.items()}
+        params = parameters_of(item)
         test, metrics, records = values.shorten(item.nodeid), self._metrics(), []
         for result in results:
             record = Record(test, key, result, bool(probe), params=params, metrics=metrics)

@@ -7,20 +7,21 @@ import pytest
 
 from ..errors import EnergyError
 from ..gate.stored import Baseline
-from ..process import this_process
+from ..probes.names import BENCHMARKS, BISECT, MEASURER, WORKER
+from ..probes.options import Options, parse_options
 from ..reports.formats import check_report_path
 from ..results.file import Results, check_writable, read_results
 from ..results.machine import describe, is_traced
 from ..sources.sensors import Sensors
+from ..sources.shared_state import this_process
 from ..sources.sharing import Ticket, borrow, share
 from ..workers.invocation import Invocation
-from . import BENCHMARKS, BISECT, MEASURER, WORKER, distributed
+from . import distributed
 from .accounts import Accounts
 from .collector import Collector
 from .exclusive import Exclusive
 from .judge import Judge
 from .measurer import Measurer
-from .options import Options, parse_options
 from .resume import Resume
 from .termination import Termination
 
@@ -67,7 +68,7 @@ def _start_main(config: pytest.Config, options: Options) -> None:
         notes.append(f"{len(resume.done)} tests are taken from {options.resume}, and not run again")
     commit = None
     if options.save or options.reports:
-        from ..workers.trees.history import current_commit
+        from ..refs.history import current_commit
 
         commit = current_commit(invocation.rootdir, invocation.folder)
     session_cost = accounts.conclude if measures_here else lambda: None

@@ -7,7 +7,7 @@ from ..results.checks import Check
 from ..results.metrics import JOULES, LEAKED, Metric
 from ..results.pairs import references
 from ..results.record import Key, Record
-from ..units import format_change, format_count, format_joules, format_seconds, three_digits
+from ..text.units import format_change, format_count, format_joules, format_seconds, three_digits
 from .findings import marks
 
 

@@ -16,7 +16,7 @@ from .totals import calls, kwh, spent_joules
 _FIRST = ("id", "name", "machine", "verdict", *FORMAT_1, "uncertainty", "provenance", "seconds")
 _NOT_COPIED = (
     "params", "extra", "checks", "domains", "windows", "history", "relative_to", "pace", "kernels",
-    "first_call", "ran_after", "commit", "blame", "recorded", *PROFILES,
+    "first_call", "ran_after", "commit", "blame", "recorded", "rules", *PROFILES,
 )  # fmt: skip
 _GROUPS = ("kernels.", "params.", "extra.", "checks.", "domains.")
 

@@ -7,7 +7,7 @@ from math import inf
 from ..gate.outcome import Policy
 from ..results.checks import BEST_TO_WORST, Verdict
 from ..results.record import Record
-from ..units import counted
+from ..text.units import counted
 
 ESTIMATE_NOTE = (
     "estimated: CPU time × typical watts. It ranks versions of code; it is not a meter reading."

@@ -8,7 +8,7 @@ from typing import Any
 from zlib import crc32
 
 from ..results.profile import Frame, Profile
-from ..units import format_joules
+from ..text.units import format_joules
 from .templating import load_template
 
 _NARROWEST = 0.001

@@ -11,8 +11,8 @@ from ..results.commits import describe_commit, oldest_first
 from ..results.file import Results
 from ..results.profile import profile_of
 from ..results.record import Record
-from ..tables import printable
-from ..units import format_change, format_joules
+from ..text.tables import printable
+from ..text.units import format_change, format_joules
 from . import findings, flame
 from .added import Section as Section
 from .added import added_sections, answer_of

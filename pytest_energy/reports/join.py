@@ -21,7 +21,7 @@ from ..results.record import Record
 from ..results.values import shorten
 from ..sources.channel import STEPS_FOR_A_WINDOW
 from ..sources.protocol import Reading
-from ..units import counted, format_seconds
+from ..text.units import counted, format_seconds
 from ..warning import CodedWarning
 
 RUN_NUMBER = r"[-_ ](?:ind|run|rep)[-_ ]?\d+s?$"

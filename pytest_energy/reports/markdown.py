@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from ..results.checks import Verdict
 from ..results.file import Results
 from ..results.record import Record
-from ..tables import printable
-from ..units import counted
+from ..text.tables import printable
+from ..text.units import counted
 from . import findings
 from .added import added_sections, answer_of
 from .columns import table

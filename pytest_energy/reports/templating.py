@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..tables import printable
+from ..text.tables import printable
 
 if TYPE_CHECKING:
     from jinja2 import Template

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from ..results.file import Results
 from ..results.record import Record
-from ..tables import align, printable
+from ..text.tables import align, printable
 from .columns import table
 from .findings import EXPLAINED, caveats, explanations, hungriest_first, remarks, tally
 from .totals import describe_session, describe_totals

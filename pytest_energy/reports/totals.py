@@ -8,8 +8,8 @@ from itertools import pairwise
 from ..results.record import Record
 from ..results.session import SessionCost
 from ..sources.protocol import Provenance
-from ..tables import printable
-from ..units import JOULES, counted, format_joules, format_seconds, format_si
+from ..text.tables import printable
+from ..text.units import JOULES, counted, format_joules, format_seconds, format_si
 
 # The ends of neighbouring windows come from two clocks, so they may cross by a little.
 _SLACK_SECONDS = 1e-3

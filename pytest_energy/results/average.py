@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from .. import stats
+from ..runtime.system import math
 from ..sources.protocol import Reading
-from ..system import math
 from ..warning import CodedWarning
 from .measurement import Benchmark, Measurement
 from .record import Key, Record

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..units import format_change
+from ..text.units import format_change
 from .metrics import Metric
 
 Verdict = Literal["pass", "improved", "regressed", "inconclusive", "new", "accepted"]
@@ -16,7 +16,10 @@ BEST_TO_WORST: tuple[Verdict, ...] = (
 
 @dataclass(frozen=True)
 class Check:
-    """`low` and `high` bound the ratio of `new` to `old`. For a budget, `old` is the budget."""
+    """The verdict on one metric or budget, with the figures that it rests on.
+
+    `low` and `high` bound the ratio of `new` to `old`. For a budget, `old` is the budget.
+    """
 
     verdict: Verdict
     old: float | None = None
@@ -25,6 +28,16 @@ class Check:
     high: float | None = None
     tolerance: float | None = None
     note: str | None = None
+    """For a check that has a `remedy`, the cause. Results that share a cause have the same text."""
+    remedy: str | None = None
+    """What the user can do so that the figures can be compared. None if they were."""
+    blocks: bool = False
+    """Whether it fails its test though it is `new` or `inconclusive`."""
+
+    @property
+    def fails(self) -> bool:
+        """Whether it fails its test."""
+        return self.verdict == "regressed" or self.blocks
 
     @property
     def ratio(self) -> float | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ResultsFileError
-from ..units import format_bytes
+from ..text.units import format_bytes
 from .fields import objects, required, typed
 from .machine import Machine
 from .metrics import FORMAT_1
@@ -33,6 +33,12 @@ class Results:
     """What a reader should know about the run as a whole."""
     unknown: Mapping[str, Any] = field(default_factory=dict)
     session: SessionCost | None = None
+    compared_with: str | None = None
+    """What the run was to be judged against, such as ``main`` or a baseline's name."""
+    missing: Mapping[str, str] = field(default_factory=dict)
+    """The gated tests that did not run to their end: by id, why not."""
+    problems: tuple[str, ...] = ()
+    """Why the run fails as a whole, such as that it has no gated test. Each names its remedy."""
 
     def to_json(self) -> str:
         added = {
@@ -44,6 +50,9 @@ class Results:
             **({"metrics": added} if added else {}),
             "notes": list(self.notes),
             **({"session": vars(self.session)} if self.session else {}),
+            **({"compared_with": self.compared_with} if self.compared_with else {}),
+            **({"missing": dict(self.missing)} if self.missing else {}),
+            **({"problems": list(self.problems)} if self.problems else {}),
             "results": [r.to_dict() for r in sorted(self.records, key=lambda r: r.key)],
             **self.unknown,
         }
@@ -110,7 +119,17 @@ def parse_results(data: object, path: Path) -> Results:
             records.append(Record.from_dict(entry, metrics))
         except (ValueError, OverflowError) as error:
             raise ValueError(f"result {index}: {error}") from error
-    known = ("format", "machines", "metrics", "notes", "session", "results")
+    known = (
+        "format",
+        "machines",
+        "metrics",
+        "notes",
+        "session",
+        "results",
+        "compared_with",
+        "missing",
+        "problems",
+    )
     session = typed(data, "session", dict)
     return Results(
         objects(data, "machines"),
@@ -118,6 +137,9 @@ def parse_results(data: object, path: Path) -> Results:
         tuple(map(str, typed(data, "notes", list) or ())),
         {key: value for key, value in data.items() if key not in known},
         SessionCost.from_dict(session) if session else None,
+        typed(data, "compared_with", str),
+        typed(data, "missing", dict) or {},
+        tuple(typed(data, "problems", list) or ()),
     )
 
 

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from ..console import for_console
 from ..frozen import Frozen
 from ..sources.protocol import Provenance, Reading
-from ..units import format_bytes, format_joules, format_seconds, format_si
+from ..text.console import for_console
+from ..text.units import format_bytes, format_joules, format_seconds, format_si
 from ..warning import CodedWarning
 
 if TYPE_CHECKING:

@@ -1,15 +1,16 @@
 """What a kind of figure means. The gate and the reports work from these declarations alone."""
 
+from dataclasses import dataclass
 from typing import Literal
 
-from .. import units
-from ..frozen import Frozen
+from ..text import units
 
 Noise = Literal["paired", "floor", "exact"]
 Comparable = Literal["machine", "platform", "anywhere"]
 
 
-class Metric(Frozen):
+@dataclass(frozen=True)
+class Metric:
     """One figure of a result, in which more is worse.
 
     >>> Metric("queries", "SQL queries", noise="exact", comparable="anywhere", budget="max_queries")
@@ -55,6 +56,7 @@ _BLOCK = 2 * 2**20
 """Allocators take and keep memory in pieces this large, so a smaller change means nothing."""
 
 JOULES = Metric("joules", "energy", "J", "paired", "machine", "max_joules")
+SECONDS = Metric("seconds", "time", "s", "paired", "machine", "max_seconds")
 MEMORY = Metric("peak_memory", "peak memory", "B", "floor", "platform", "max_memory", _BLOCK)
 GPU_MEMORY = Metric(
     "peak_gpu_memory", "peak GPU memory", "B", "floor", "platform", "max_gpu_memory", _BLOCK

@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..console import for_console
 from ..errors import EnergyError
-from ..tables import align
-from ..units import counted, format_joules
+from ..text.console import for_console
+from ..text.tables import align
+from ..text.units import counted, format_joules
 
 _SHOWN_FUNCTIONS = 20
 

@@ -15,6 +15,7 @@ from .fields import choice, number, numbers, objects, required, typed, whole
 from .measurement import Measurement, Window, utc_text
 from .metrics import COUNTS, FORMAT_1, JOULES, Comparable, Metric, Noise
 from .profile import Profile
+from .rules import Rules
 
 _COUNT_FIELDS = (*(metric.name for metric in COUNTS), "kernels", "uncounted", "torch")
 
@@ -58,6 +59,8 @@ class Record:
     commit: Commit | None = None
     blame: tuple[Blame, ...] = ()
     """For each metric that regressed against a git ref, the largest growth first."""
+    rules: Rules | None = None
+    """None for a test that is not gated, and in files that were written without them."""
 
     def __post_init__(self) -> None:
         if self.counts:
@@ -77,6 +80,11 @@ class Record:
     @property
     def verdict(self) -> Verdict | None:
         return worst(check.verdict for check in self.checks.values())
+
+    @property
+    def fails(self) -> bool:
+        """Whether a check fails its test."""
+        return any(check.fails for check in self.checks.values())
 
     def value(self, metric: str) -> float | None:
         value: float | None = self.figures.figure(metric)
@@ -142,6 +150,7 @@ class Record:
             "relative_to": dict(self.relative_to),
             "extra": dict(self.extra),
             "history": [dict(entry) for entry in self.history],
+            "rules": self.rules and dict(vars(self.rules)),
             "verdict": self.verdict,
             "blame": [dict(vars(row)) for row in self.blame],
             "checks": {name: dict(vars(check)) for name, check in self.checks.items()},
@@ -178,6 +187,7 @@ class Record:
             metrics=metrics,
             group=typed(data, "group", str),
             commit=read_commit(data),
+            rules=Rules(**data["rules"]) if data.get("rules") else None,
             blame=tuple(map(Blame.from_dict, typed(data, "blame", list) or ())),
             unknown={k: v for k, v in data.items() if k not in FIELDS and k not in figures.others},
         )
@@ -203,7 +213,8 @@ def _check(data: Mapping[str, Any]) -> Check:
         number(data, key) for key in ("old", "new", "low", "high", "tolerance")
     )
     verdict = choice(data, "verdict", BEST_TO_WORST)
-    return Check(verdict, old, new, low, high, tolerance, typed(data, "note", str))
+    words = typed(data, "note", str), typed(data, "remedy", str)
+    return Check(verdict, old, new, low, high, tolerance, *words, bool(data.get("blocks")))
 
 
 def _check_values(data: Mapping[str, Any], metrics: Mapping[str, Metric]) -> None:
@@ -249,9 +260,15 @@ def _figures(data: Mapping[str, Any], metrics: Mapping[str, Metric]) -> Measurem
     for name in PROFILES:
         if profile := typed(data, name, dict):
             Profile.from_dict(profile)
-    others = {*metrics, *_COUNT_FIELDS, *PROFILES, "recorded", "first_call", "pace"} - set(
-        Measurement._fields
-    )
+    others = {
+        *metrics,
+        *_COUNT_FIELDS,
+        *PROFILES,
+        "recorded",
+        "first_call",
+        "pace",
+        "queued_seconds",
+    } - set(Measurement._fields)
     codes = chain(typed(data, "warning_codes", list) or (), repeat(""))
     return Measurement(
         name=typed(data, "name", str),
@@ -281,5 +298,7 @@ def _figures(data: Mapping[str, Any], metrics: Mapping[str, Metric]) -> Measurem
 
 
 _EMPTY = Record("", "", _figures({"joules": None, "provenance": "measured"}, {}))
-FIELDS = frozenset([*_EMPTY.to_dict(), *_COUNT_FIELDS, *PROFILES, *FORMAT_1, "recorded"])
+FIELDS = frozenset(
+    [*_EMPTY.to_dict(), *_COUNT_FIELDS, *PROFILES, *FORMAT_1, "recorded", "queued_seconds"]
+)
 """The fields of a result that this version knows, whichever instruments there are."""

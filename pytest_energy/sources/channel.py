@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from ..units import format_seconds
+from ..text.units import format_seconds
 from ..warning import CodedWarning
 from .protocol import Domain, Provenance, Reading, Source
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from ..clock import Clock
 from ..errors import SourceError
-from ..system import math, thread, time
-from ..units import format_seconds
+from ..runtime.clock import Clock
+from ..runtime.system import math, thread, time
+from ..text.units import format_seconds
 from ..warning import CodedWarning
 from .channel import Channel
 from .kinds import highest_watts

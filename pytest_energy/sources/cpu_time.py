@@ -4,8 +4,8 @@ import contextlib
 import sys
 from _signal import SIG_IGN, getsignal  # type: ignore[import-not-found]
 
-from ..clock import Clock
-from ..system import os, resource, thread, time
+from ..runtime.clock import Clock
+from ..runtime.system import os, resource, thread, time
 from .processes import (
     HAS_PROC,
     Accounted,

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..clock import Clock
 from ..errors import SourceError
-from ..system import time
+from ..runtime.clock import Clock
+from ..runtime.system import time
 from ..warning import CodedWarning
 from .channel import Channel
 from .passwords import without_passwords

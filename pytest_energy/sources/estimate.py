@@ -4,7 +4,7 @@ from os.path import abspath, expanduser
 from typing import NamedTuple
 
 from ..errors import SourceError
-from ..system import math, os
+from ..runtime.system import math, os
 from ..warning import CodedWarning
 from .channel import Channel
 from .processor import Processor, this_processor

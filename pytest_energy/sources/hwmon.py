@@ -9,7 +9,7 @@ from os.path import realpath
 from typing import Any, NamedTuple
 
 from ..errors import SourceError, SourceMissing
-from ..system import os, read_file
+from ..runtime.system import os, read_file
 from ..warning import CodedWarning
 from .kinds import kind_of, outermost
 from .protocol import Domain, Sample

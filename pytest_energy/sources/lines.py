@@ -8,8 +8,8 @@ import serial
 from ..errors import PowerLogError, SourceError
 from ..logs.numbers import NUMBER, Numbers
 from ..logs.options import PARSERS
-from ..system import math, time
-from ..units import WATTS
+from ..runtime.system import math, time
+from ..text.units import WATTS
 from .protocol import Sample
 from .settings import whole_number
 from .stream import StreamingMeter

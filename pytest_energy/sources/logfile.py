@@ -15,8 +15,8 @@ from ..logs.options import PARSERS, parse_log_options
 from ..logs.parser import Parser, meaning_of_energy
 from ..logs.text import BOM, opened
 from ..logs.zones import DAY, to_wall
-from ..system import epoch, time
-from ..units import WATTS, format_seconds
+from ..runtime.system import epoch, time
+from ..text.units import WATTS, format_seconds
 from .protocol import Domain, Sample
 from .settings import Settings
 

@@ -1,7 +1,7 @@
 """One counter's joules so far, and every reason to distrust them. All sources go through this."""
 
-from ..system import math
-from ..units import format_joules, format_seconds
+from ..runtime.system import math
+from ..text.units import format_joules, format_seconds
 from .kinds import highest_watts
 from .protocol import Domain
 

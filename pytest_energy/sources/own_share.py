@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 
-from ..system import os, read_file, time
+from ..runtime.system import os, read_file, time
 from .cpu_time import CpuTime
 from .protocol import Reading
 

@@ -19,7 +19,7 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import parse_http_list, parse_keqv_list
 
 from ..errors import SourceError
-from ..system import os, time
+from ..runtime.system import os, time
 from .protocol import Domain, Sample
 from .settings import Settings, interval_seconds, whole_number
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..clock import Clock
 from ..errors import SourceError, SourceMissing
-from ..system import thread
+from ..runtime.clock import Clock
+from ..runtime.system import thread
 from ..warning import CodedWarning
 from .channel import Channel
 from .kinds import covered_kinds

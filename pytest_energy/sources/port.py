@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import serial
 
 from ..errors import SourceError
-from ..system import time
-from ..units import format_seconds
+from ..runtime.system import time
+from ..text.units import format_seconds
 from .protocol import Domain, Sample
 from .settings import Settings, interval_seconds, whole_number
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
 from .. import stats
-from ..clock import Clock
 from ..errors import SourceError
-from ..system import epoch, math, thread
-from ..units import format_seconds
+from ..runtime.clock import Clock
+from ..runtime.system import epoch, math, thread
+from ..text.units import format_seconds
 from ..warning import CodedWarning
 from .channel import Channel
 from .kinds import WHOLE_MACHINE, highest_watts

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, Protocol
 
-from ..system import os, read_file, time
+from ..runtime.system import os, read_file, time
 
 _CAN_PEEK = hasattr(os, "waitid")
 _DARWIN_PEEK = 0x04 | 0x01 | 0x20

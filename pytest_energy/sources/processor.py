@@ -6,7 +6,7 @@ import sys
 from functools import cache
 
 from ..frozen import Frozen
-from ..system import os, read_file
+from ..runtime.system import os, read_file
 
 # Idle and busy watts for each logical CPU, from Cloud Carbon Footprint's coefficients
 # (Apache-2.0), which derive from SPECpower and include the server's memory.

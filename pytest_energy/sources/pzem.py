@@ -3,7 +3,7 @@
 import minimalmodbus
 import serial
 
-from ..system import epoch
+from ..runtime.system import epoch
 from .port import SerialMeter
 from .protocol import Sample
 from .settings import whole_number

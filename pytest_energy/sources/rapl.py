@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from os.path import realpath
 
 from ..errors import SourceError, SourceMissing
-from ..system import math, os, read_at, read_file, time
+from ..runtime.system import math, os, read_at, read_file, time
 from .mirrors import is_mirror
 from .odometer import advance
 from .protocol import Domain

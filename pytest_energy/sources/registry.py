@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..clock import Clock
 from ..errors import SourceError
 from ..frozen import Frozen
+from ..runtime.clock import Clock
 from .channel import Channel
 from .passwords import without_passwords
 from .protocol import Domain, HasNotes, Source

@@ -2,7 +2,7 @@
 
 import serial
 
-from ..system import epoch
+from ..runtime.system import epoch
 from .port import SerialMeter
 from .protocol import Sample
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..clock import Clock, Ticker
 from ..errors import SourceError
-from ..system import math
+from ..runtime.clock import Clock, Ticker
+from ..runtime.system import math
 from ..warning import CodedWarning
 from .channel import COARSE_SECONDS, Channel
 from .cpu_time import CpuTime

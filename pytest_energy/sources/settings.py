@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from typing import TypeVar
 
 from ..errors import SourceError
-from ..units import SECONDS, parse_quantity
+from ..text.units import SECONDS, parse_quantity
 
 T = TypeVar("T")
 

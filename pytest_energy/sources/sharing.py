@@ -17,9 +17,9 @@ from multiprocessing.connection import (
 )
 from typing import Any, Literal
 
-from ..clock import Clock
 from ..errors import SourceError
-from ..system import os, thread
+from ..runtime.clock import Clock
+from ..runtime.system import os, thread
 from ..warning import CodedWarning
 from .counter import Counter
 from .estimate import Estimate

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from .. import stats
-from ..system import math, time
+from ..runtime.system import math, time
 from ..warning import CodedWarning
 
 _CHANGES_TO_LEARN = 3

@@ -6,7 +6,7 @@ from collections import deque
 import serial
 
 from .. import stats
-from ..system import epoch, time
+from ..runtime.system import epoch, time
 from .port import SerialMeter
 from .protocol import Sample
 

@@ -1,6 +1,6 @@
 """Reading Linux's small files about devices, in a way that no fake file system disturbs."""
 
-from ..system import os, read_file
+from ..runtime.system import os, read_file
 
 
 def text_in(path: str) -> str:

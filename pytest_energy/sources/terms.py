@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import SourceError
-from ..system import math
+from ..runtime.system import math
 from .estimate import Terms
 
 _FORMAT = "pytest-energy calibration 1"

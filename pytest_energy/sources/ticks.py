@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from ..system import time
+from ..runtime.system import time
 
 FINEST_SECONDS = 1e-6
 _SPIN_SECONDS, _LONGEST_WAIT_SECONDS = 0.0002, 0.25

@@ -2,7 +2,7 @@
 
 import serial
 
-from ..system import time
+from ..runtime.system import time
 from .protocol import Sample
 from .settings import whole_number
 from .stream import StreamingMeter

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..stats import Ratio
-from ..units import counted
+from ..text.units import counted
 from .figures import METHODS, FactorizedResult, grouped, mean_share
 
 _PLACES = {

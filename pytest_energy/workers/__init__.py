@@ -1,1 +1,1 @@
-"""Running tests in fresh processes: of the working tree, and of a git ref beside it."""
+"""Tests in other processes: launching them, their messages, and their turns in pairs."""

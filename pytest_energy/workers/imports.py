@@ -4,7 +4,7 @@ import contextlib
 import sys
 from types import ModuleType
 
-from ..system import os
+from ..runtime.system import os
 
 
 class Imports:

@@ -129,7 +129,7 @@ def main() -> None:
     protocol, side, search_path = json.loads(orders.readline())
     OwnCode(**side).install(search_path)
 
-    from pytest_energy.plugin.serving import serve
+    from pytest_energy.workers.serving import serve
 
     serve(protocol, orders, answers)
 

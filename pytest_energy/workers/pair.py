@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from ..gate.paired import NEW, OLD
 from ..measuring.schedules import OWN_PASSES
 from ..results.record import Record
-from ..system import time
+from ..runtime.system import time
 from .messages import (
     Answer,
     AtBenchmark,

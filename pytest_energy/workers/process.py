@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from pickle import dumps, load
 
+from ..runtime.system import thread, time
 from ..sources.processes import cpu_seconds_of, descendants
-from ..system import thread, time
 from .invocation import Invocation
 from .messages import PROTOCOL, Answer, Collected, Done, Order, RunTest, Start
 from .scratch import Scratch

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import EnergyError
-from ..system import os
+from ..runtime.system import os
 from . import watchdog
 
 if sys.platform == "win32":

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from ...runtime.system import math
 from ...sources.channel import Channel
 from ...sources.protocol import Reading
 from ...sources.sensors import Sensors
 from ...sources.steps import SensorStep, StepLog, fitted_times, mean_watts
-from ...system import math
 from ...warning import CodedWarning
 
 Warnings = list[CodedWarning]

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from ...runtime.system import math
 from ...sources.estimate import Estimate
 from ...sources.protocol import Reading
 from ...sources.sensors import Sensors
-from ...system import math
 from .coarse import StepWatcher
 
 _REST_SECONDS = 0.5

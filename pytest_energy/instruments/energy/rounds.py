@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 from ... import stats
 from ...results.metrics import JOULES
+from ...runtime.system import math
 from ...sources.protocol import Reading
-from ...system import math
 from ...warning import CodedWarning
 from ..protocol import Instrument, Observation, Occasion, Round, Setting, Stage, Turn, per_call
 from . import escapes, observed

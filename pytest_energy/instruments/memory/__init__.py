@@ -3,8 +3,8 @@
 import contextlib
 from sys import modules
 
-from ...process import this_process
 from ...results.metrics import GPU_MEMORY, MEMORY, Metric
+from ...sources.shared_state import this_process
 from ...warning import CodedWarning
 from ..accelerators import torch_cuda
 from ..protocol import Instrument, Observation, Setting

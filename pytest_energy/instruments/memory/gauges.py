@@ -3,8 +3,8 @@
 import contextlib
 import sys
 
+from ...runtime.system import os, read_file, resource, time
 from ...sources.processes import descendants, may_have_children, private_bytes, resident_bytes
-from ...system import os, read_file, resource, time
 
 MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 

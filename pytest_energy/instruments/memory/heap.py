@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 from os import environ
 
-from ...system import os
+from ...runtime.system import os
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LOWEST_THRESHOLD = 128 * 2**10

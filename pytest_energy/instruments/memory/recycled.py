@@ -7,7 +7,7 @@ overwritten.
 
 import ctypes
 
-from ...system import os
+from ...runtime.system import os
 from .heap import glibc
 
 _SPACING = 256 * 2**10

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from ...clock import Clock, Ticker
+from ...runtime.clock import Clock, Ticker
+from ...runtime.system import thread, time
 from ...sources.processes import may_have_children
 from ...sources.protocol import KnowsMemory
-from ...system import thread, time
 from ..accelerators import torch_cuda
 from . import gauges, gpu, recycled
 

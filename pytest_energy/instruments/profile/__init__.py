@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from ...results.profile import Frame, Profile, Stack
-from ...system import time
+from ...runtime.system import time
 from ..protocol import Instrument, Observation, Occasion, Round, Setting, Stage, Turn
 from .sampler import OTHER_THREADS, Sampler
 from .stacks import is_setup, stack_of

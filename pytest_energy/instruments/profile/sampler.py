@@ -8,8 +8,8 @@ from collections import defaultdict
 from random import Random
 from types import CodeType, FrameType
 
+from ...runtime.system import thread, time
 from ...sources.sensors import Sensors
-from ...system import thread, time
 from ..frames import HAS_THREAD_CLOCKS, frames_and_clocks
 from .stacks import codes_of, is_background, user_frame
 from .threads import Habit, Key, Place, Watched

@@ -8,11 +8,16 @@ from types import CodeType, FrameType
 from ...results.profile import Frame, Stack
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
-_OURS = tuple(
-    _PACKAGE + part
-    for part in ("measuring", "instruments", "plugin", "sources", "cli", "clock.py", "notebook.py")
+_OUR_FOLDERS = (
+    "adapters", "cli", "instruments", "measuring", "plugin", "probes", "runtime", "sources",
+    "training", "workers",
+)  # fmt: skip
+_OURS = tuple(_PACKAGE + folder for folder in _OUR_FOLDERS)
+_RUNNERS = (
+    os.path.join(_PACKAGE, "cli", "profile.py"),
+    os.path.join(_PACKAGE, "measuring", "notebook.py"),
 )
-_RUNNERS = (os.path.join(_PACKAGE, "cli", "profile.py"), _PACKAGE + "notebook.py")
+_CLOCK = os.path.join(_PACKAGE, "runtime", "clock.py")
 _GLUE = ("<frozen runpy>", "runpy.py", "contextlib.py", "<frozen importlib._bootstrap>",
          "<frozen importlib._bootstrap_external>")  # fmt: skip
 _THREAD_STARTERS = ("_bootstrap", "_bootstrap_inner")
@@ -56,7 +61,7 @@ def is_setup(codes: list[CodeType]) -> bool:
 
 def is_background(codes: list[CodeType]) -> bool:
     """Whether it is one of our own threads."""
-    return bool(codes) and codes[-1].co_filename == _PACKAGE + "clock.py"
+    return bool(codes) and codes[-1].co_filename == _CLOCK
 
 
 def stack_of(codes: list[CodeType]) -> Stack:

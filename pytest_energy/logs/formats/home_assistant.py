@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from ...units import WATTS
+from ...text.units import WATTS
 from ..columns import ENERGY, POWER
 from ..options import LogOptions
 from ..units import UNKNOWN, unit_in, words_of

@@ -10,7 +10,7 @@ from typing import NamedTuple, TextIO
 
 from ...errors import PowerLogError
 from ...sources.protocol import Provenance
-from ...units import WATTS
+from ...text.units import WATTS
 from ...warning import CodedWarning
 from ..devices import ANY, several_devices
 from ..numbers import Numbers, find_mark, split_number

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from torch import nn
 
-from pytest_energy.tables import align
-from pytest_energy.units import format_joules
+from pytest_energy.text.tables import align
+from pytest_energy.text.units import format_joules
 from pytest_energy.workloads.adviser._outputs import Agreement
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 import torch
 from torch import Tensor
 
-from pytest_energy.clock import Clock
+from pytest_energy.runtime.clock import Clock
 from pytest_energy.workloads.conv._chain import Chain, Frame, chunks
 from pytest_energy.workloads.conv._factors import Factors
 from pytest_energy.workloads.conv._geometry import Geometry, Pair

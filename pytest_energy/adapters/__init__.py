@@ -1,0 +1,1 @@
+"""Benchmarks that were written for other tools, as gated tests."""

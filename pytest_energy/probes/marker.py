@@ -1,0 +1,128 @@
+"""Which tests are gated, and the arguments of ``@pytest.mark.energy``."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..instruments.registry import declared_metrics
+from ..measuring.schedules import Plan
+from ..results.values import parameter
+from ..text.units import parse_tolerance
+from .names import BENCHMARKS
+from .options import parse_seconds
+
+FIXTURES = ("energy", "benchmark", "codspeed_benchmark")
+BENCHMARK_MARKERS = ("benchmark", "codspeed_benchmark")
+_OUR_FIXTURES_MODULES = ("pytest_energy.plugin", "pytest_energy.plugin.benchmarks")
+
+
+def uses_fixture(item: pytest.Item) -> bool:
+    """Whether it asks for a fixture of ours, and not for a parameter or a fixture of that name."""
+    names = getattr(item, "fixturenames", ())
+    return any(name in names and _is_ours(item, name) for name in FIXTURES)
+
+
+def _is_ours(item: pytest.Item, name: str) -> bool:
+    # pytest has no public way to tell which definition a name stands for.
+    for definition in reversed(vars(item)["_fixtureinfo"].name2fixturedefs.get(name, ())):
+        if definition.func.__module__ in _OUR_FIXTURES_MODULES:
+            return True
+        if name not in definition.argnames:  # an override may build on ours
+            break
+    return False
+
+
+def _benchmark_marks(item: pytest.Item) -> list[pytest.Mark]:
+    return [mark for mark in item.iter_markers() if mark.name in BENCHMARK_MARKERS]
+
+
+def is_gated(item: pytest.Item) -> bool:
+    if uses_fixture(item) or item.get_closest_marker("energy"):
+        return True
+    return item.config.pluginmanager.has_plugin(BENCHMARKS) and bool(_benchmark_marks(item))
+
+
+def is_benchmark(item: pytest.Item) -> bool:
+    """Whether it seems written for pytest-benchmark or CodSpeed."""
+    names = getattr(item, "fixturenames", ())
+    return any(name in names for name in BENCHMARK_MARKERS) or bool(_benchmark_marks(item))
+
+
+def group_of(item: pytest.Item) -> object:
+    """The marker's other arguments tune its own plugin's timing loop, so they mean nothing here."""
+    return next((m.kwargs["group"] for m in _benchmark_marks(item) if "group" in m.kwargs), None)
+
+
+def _siblings_parameters(value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"{value!r} is not a dict of parameters, such as {{'method': 'dense'}}")
+    return {str(key): parameter(item) for key, item in value.items()}
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"{value!r} is not True or False")
+    return value
+
+
+def _path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError(f"{value!r} is not a path")
+    return Path(value)
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "first_call": _flag,
+    "exclusive": _flag,
+    "ops": _flag,
+    "counts_from": _path,
+    "tolerance": parse_tolerance,
+    "rounds": lambda value: Plan(rounds=value).rounds,
+    "min_time": parse_seconds,
+    "relative_to": _siblings_parameters,
+}
+
+
+@dataclass(frozen=True)
+class Marker:
+    budgets: Mapping[str, float] = field(default_factory=dict)
+    first_call: bool = True
+    exclusive: bool = False
+    ops: bool = False
+    counts_from: Path | None = None
+    tolerance: float | None = None
+    rounds: int | None = None
+    min_time: float | None = None
+    relative_to: Mapping[str, Any] = field(default_factory=dict)
+
+
+def read_marker(item: pytest.Item) -> Marker:
+    """Merge the markers of the module, the class and the test; the closest wins."""
+    limits = {m.budget: m.parse for m in declared_metrics().values() if m.budget}
+    parsers = limits | _PARSERS
+    values: dict[str, Any] = {}
+    for mark in reversed(list(item.iter_markers("energy"))):
+        if mark.args or not set(mark.kwargs) <= set(parsers):
+            wrong = mark.args[0] if mark.args else min(set(mark.kwargs) - set(parsers))
+            raise ValueError(
+                f"pytest.mark.energy does not take {wrong!r}; its keywords are "
+                + ", ".join(parsers)
+            )
+        for name, value in mark.kwargs.items():
+            try:
+                values[name] = None if value is None else parsers[name](value)
+            except ValueError as error:
+                raise ValueError(f"pytest.mark.energy({name}=...): {error}") from None
+    given = {name: value for name, value in values.items() if value is not None}
+    budgets = {name: given.pop(name) for name in limits if name in given}
+    if "counts_from" in given:
+        given["counts_from"] = (item.path.parent / given["counts_from"]).resolve()
+    if "max_macs" in budgets or "counts_from" in given:
+        given.setdefault("ops", True)
+    if "max_macs" in budgets and not given["ops"]:
+        raise ValueError("pytest.mark.energy: max_macs needs counts, and ops=False turns them off")
+    return Marker(budgets, **given)

@@ -1,0 +1,1 @@
+"""A git ref made ready to run, and what is done with it: comparison, bisection and blame."""

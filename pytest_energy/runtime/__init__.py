@@ -1,0 +1,1 @@
+"""Clocks, threads and files that the code under test cannot patch."""

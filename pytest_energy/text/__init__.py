@@ -1,0 +1,1 @@
+"""Figures as text: units, tables, and what a console can print."""

@@ -1,0 +1,225 @@
+"""pytest inside a worker's process: it runs the tests that it is told to, when it is told to."""
+
+import contextlib
+import gc
+import os
+import sys
+import tracemalloc
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from pickle import dumps, load
+from typing import BinaryIO
+
+import pytest
+
+from ..instruments.protocol import Turn
+from ..measuring.driver import Driver, Schedule
+from ..measuring.schedules import Plan, fit_turns, standard
+from ..plugin.measurer import Measurer
+from ..probes.identity import gated_tests, key_of_test
+from ..probes.marker import is_gated, read_marker
+from ..probes.names import MEASURER, WORKER
+from ..probes.options import parse_options
+from ..results.machine import Machine, is_traced
+from ..results.record import Record
+from ..runtime import system
+from ..sources.shared_state import this_process
+from ..sources.sharing import borrow
+from . import messages
+from .imports import Imports
+from .timeouts import Timeouts
+
+# Options that would make a worker write the user's files, wait for input or start more processes.
+_DISARMED = {
+    "numprocesses": 0, "dist": "no", "tx": [], "distload": False, "looponfail": False,
+    "xmlpath": None, "htmlpath": None, "report_log": None, "json_report": False, "pastebin": None,
+    "allure_report_dir": None, "log_file": os.devnull, "usepdb": False, "trace": False,
+    "lf": False, "failedfirst": False, "stepwise": False, "maxfail": 0, "reruns": 0,
+    "session_timeout": 1e9, "testmon": False, "collectonly": False, "no_energy": False,
+}  # fmt: skip
+_SLOW_CALL_SECONDS = 0.02
+_WARM_UP = Turn("warm-up", seconds=0.005)
+"""Short, since a median of turns forgives the first few."""
+
+
+def _only_passes(drivers: Sequence[Driver], plan: Plan) -> Schedule:
+    for driver in drivers:
+        yield from ((driver, turn) for turn in (_WARM_UP, Turn("timed"), Turn("own passes")))
+
+
+def disarm(config: pytest.Config) -> None:
+    vars(config.option).update({k: v for k, v in _DISARMED.items() if k in config.option})
+
+
+def _move_to(core: int) -> None:
+    """Cores slow down independently, so both sides start a turn on the same one.
+
+    The thread is let go again at once: pinning would also confine the threads that it starts.
+    """
+    if sys.platform == "linux":
+        allowed = sorted(system.os.sched_getaffinity(0))
+        with contextlib.suppress(OSError):
+            system.os.sched_setaffinity(0, [allowed[core % len(allowed)]])
+            system.os.sched_setaffinity(0, allowed)
+
+
+def _cause(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if isinstance(report.longrepr, tuple):
+        return report.longrepr[2]
+    crash = getattr(report.longrepr, "reprcrash", None)
+    lines = report.longreprtext.strip().splitlines() or ["failed"]
+    text = str(crash.message) if crash else lines[-1].removeprefix("E ").strip()
+    return text.partition("\n")[0][:300]
+
+
+class WorkerSession:
+    __name__ = WORKER
+
+    def __init__(self, orders: BinaryIO, answers: BinaryIO) -> None:
+        self._orders, self._answers = orders, answers
+        self.start: messages.Start = load(orders)
+        self.timeouts, self._imports = Timeouts(), Imports()
+        self._errors: dict[str, str] = {}
+        self._problem: str | None = None
+        self._measured: tuple[Sequence[Record], Machine] = (), {}
+        self._took_turns: set[str] = set()
+
+    def _reply(self, answer: messages.Answer) -> messages.Order:
+        """Answer, and wait for the next order."""
+        try:
+            with self.timeouts.paused():
+                self._answers.write(dumps(answer))
+                self._answers.flush()
+                order: messages.Order = load(self._orders)
+        except (OSError, EOFError):
+            pytest.exit("no more orders", 0)
+        return order
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
+        disarm(config)
+        config.option.basetemp = os.path.join(self.start.scratch, "tmp")
+        if self.start.tree != self.start.work:
+            # A file or a test that the ref lacks would be a usage error.
+            paths = dict.fromkeys(argument.partition("::")[0] for argument in config.args)
+            config.args = [p for p in paths if config.option.pyargs or os.path.exists(p)]
+        return (yield)
+
+    def attach(self, config: pytest.Config) -> None:
+        """Called in place of the plugin's usual start."""
+
+        def keep(report: pytest.TestReport, records: Sequence[Record], machine: Machine) -> None:
+            self._measured = records, machine
+
+        sensors = borrow(self.start.sensors, this_process().clock)
+        self._measurer = Measurer(sensors, parse_options(config), None, keep)
+        config.pluginmanager.register(self._measurer, MEASURER)
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        files = self.start.files
+        is_other = (
+            files and collection_path.is_file() and str(collection_path.resolve()) not in files
+        )
+        return True if is_other else None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if not report.passed:
+            where = str(collector.path.resolve()).replace(self.start.tree, self.start.work)
+            self._errors["" if collector.parent is None else where] = _cause(report)
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        skipped_subtest = report.skipped and hasattr(report, "context")
+        if not report.passed and not skipped_subtest:
+            self._problem = self._problem or _cause(report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> None:
+        trees = self.start.tree, self.start.work
+        items = {key_of_test(item, *trees): item for item in session.items if is_gated(item)}
+        tests = gated_tests(items.values(), *trees)
+        order = self._reply(messages.Collected(tests, self._errors, self._imports.news()))
+        if not isinstance(order, messages.RunTest) or order.core is not None or order.explain:
+            # Code that keeps objects sets off collections, which would walk all of pytest's too.
+            gc.collect()
+            gc.freeze()
+        while True:
+            if isinstance(order, messages.RunTest) and order.key in items:
+                self._prepare_for(order)
+                done = self._run(items[order.key])
+            elif isinstance(order, messages.TearDown):
+                with contextlib.suppress(Exception, pytest.fail.Exception):  # pytest will report it
+                    session._setupstate.teardown_exact(None)
+                gc.collect()  # a fixture may leave that to close its socket
+                done = messages.Done(None)
+            else:
+                done = messages.Done("its id differs from process to process")
+            order = self._reply(replace(done, loaded=self._imports.news()))
+
+    def _prepare_for(self, order: messages.RunTest) -> None:
+        measurer = self._measurer
+        if order.explain:
+            measurer.changes = {"allocations": False, "ops": False, "sites": order.explain}
+            if "energy" in order.explain:
+                profiling = {"profile": measurer.profile_seconds, "profile_windows": True}
+                measurer.changes |= {**profiling, "sites": frozenset()}
+            measurer.schedule = _only_passes
+        elif order.core is None:
+            measurer.changes, measurer.schedule = {"paced": True}, standard
+        else:  # the other side is the yardstick
+            measurer.changes, measurer.schedule = {}, self._on_order
+            _move_to(order.core)
+
+    def _run(self, item: pytest.Item) -> messages.Done:
+        self._problem, self._took_turns = None, set()
+        self._measured = [], {}
+        was_traced = is_traced()
+        # The next test is not known yet. Naming the parent in its place keeps the wider
+        # fixtures alive, and those that this test doesn't need are torn down here.
+        item.session._setupstate.teardown_exact(item)
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        if not was_traced and is_traced():  # it would slow this side's later tests
+            tracemalloc.stop()
+            sys.settrace(None)
+            sys.setprofile(None)
+        if self._problem:
+            return messages.Done(self._problem)
+        records = {record.key[1]: record for record in self._measured[0]}
+        turns, tolerance = frozenset(self._took_turns), read_marker(item).tolerance
+        return messages.Done(None, records, self._measured[1], turns, tolerance)
+
+    def _on_order(self, drivers: Sequence[Driver], plan: Plan) -> Schedule:
+        """The schedule of a benchmark that takes turns with its twin in another process."""
+        for driver in drivers:
+            yield driver, _WARM_UP
+            lengths = driver.call_seconds, (yield from fit_turns(driver))
+            order = self._reply(messages.AtBenchmark(driver.name or "", *lengths))
+            while isinstance(order, messages.TakeTurn):
+                _move_to(order.core)
+                yield driver, Turn("timed", order.calls)
+                figures = driver.panel.summarize(driver.turns[-1][1]).values
+                numbers = {n: v for n, v in figures.items() if not isinstance(v, dict | list)}
+                rounds = driver.turns[-1][1]
+                numbers["seconds"] = sum(r.seconds for r in rounds) / sum(r.calls for r in rounds)
+                order = self._reply(messages.TurnTaken(numbers))
+            assert isinstance(order, messages.FinishBenchmark)
+            if not driver.turns:
+                yield driver, Turn("timed")
+            # Other pairs repeat the pass, so a slow call makes it once.
+            passes = order.passes if driver.call_seconds < _SLOW_CALL_SECONDS else 1
+            yield driver, Turn("own passes", passes, settled=order.settled)
+            self._took_turns.add(driver.name or "")
+
+
+def serve(protocol: int, orders: BinaryIO, answers: BinaryIO) -> None:
+    if protocol != messages.PROTOCOL:
+        raise SystemExit("error: the two sides have incompatible versions of pytest-energy")
+    session = WorkerSession(orders, answers)
+    cache = f"cache_dir={os.path.join(session.start.scratch, 'cache')}"
+    arguments = ["--energy", "-o", cache, *session.start.arguments]
+    pytest.main(arguments, plugins=[session, session.timeouts])

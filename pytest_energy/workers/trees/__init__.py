@@ -1,1 +1,0 @@
-"""The two versions of a project: a git ref's files, built and installed, beside today's."""

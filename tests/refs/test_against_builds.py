@@ -1,0 +1,219 @@
+"""Compiled extensions and changed dependencies. uv works from a folder of wheels, offline."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+
+import pytest
+from repositories import AGAINST, REPORT, commit, install, verdicts, wheel
+from uv import find_uv_bin
+
+from pytest_energy.refs.declared import read_needs
+
+# Any module of the standard library that is a shared library can stand in for a compiled one.
+SPECS = map(importlib.util.find_spec, ("_bisect", "_heapq", "_ctypes", "_sqlite3", "_lzma"))
+COMPILED = next((spec for spec in SPECS if spec and spec.origin.endswith(".so")), None)
+needs_a_shared_library = pytest.mark.skipif(not COMPILED, reason="Python is linked statically")
+
+SHOP = """
+    import pathlib
+    try:
+        from . import {module}
+        JOULES = int(pathlib.Path(__file__).with_name("cost.txt").read_text())
+    except ImportError:
+        JOULES = 3
+"""
+COMPILE = """
+    import shutil
+
+    def compile_into(folder):
+        shutil.copy({origin!r}, f"{{folder}}/shop/{module}.so")
+        shutil.copy("src/shop/fast.c", f"{{folder}}/shop/cost.txt")
+
+    if __name__ == "__main__":
+        compile_into("src")
+"""
+BACKENDS = {
+    "setuptools": {
+        "setup.py": """
+            import runpy, setuptools, setuptools.command.build_py as build
+
+            class Build(build.build_py):
+                def run(self):
+                    super().run()
+                    runpy.run_path("compile.py")["compile_into"](self.build_lib)
+
+            setuptools.setup(
+                name="shop", package_dir={"": "src"}, cmdclass={"build_py": Build}
+            )""",
+    },
+    "hatchling": {
+        "pyproject.toml": """
+            build-system = {requires = ["hatchling"], build-backend = "hatchling.build"}
+            project = {name = "shop", version = "1"}
+            tool.hatch.build = {artifacts = ["*.so", "cost.txt"], hooks.custom = {}}""",
+        "hatch_build.py": """
+            import runpy
+            from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+            class Hook(BuildHookInterface):
+                def initialize(self, *_):
+                    runpy.run_path("compile.py")["compile_into"]("src")""",
+    },
+}
+
+
+@pytest.fixture(autouse=True)
+def offline(tmp_path, monkeypatch):
+    (tmp_path / "wheels").mkdir()
+    monkeypatch.setenv("PYTEST_ENERGY_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    monkeypatch.setenv("UV_FIND_LINKS", str(tmp_path / "wheels"))
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    monkeypatch.setenv("UV_NO_BUILD_ISOLATION", "1")
+
+
+def with_a_slower_extension(project, files=()):
+    """It costs 1 J on main and 2 J today, and the fallback in Python 3 J."""
+    project.ini("pythonpath = src")
+    project.write("src/shop/__init__.py", SHOP.format(module=COMPILED.name))
+    project.write("compile.py", COMPILE.format(module=COMPILED.name, origin=COMPILED.origin))
+    project.write("src/shop/fast.c", "1")
+    project.tests("import shop\ndef test_it(energy): energy(spend, shop.JOULES)")
+    for name in files:
+        project.write(name, files[name])
+    commit(project)
+    project.write("src/shop/fast.c", "2")
+    subprocess.run([sys.executable, "compile.py"], check=True)
+
+
+@needs_a_shared_library
+def test_a_ref_that_falls_back_to_python_is_not_beaten(project):
+    project.tests("def test_other(energy): energy(spend, 1)", "test_other.py")
+    with_a_slower_extension(project)
+    result = project.run(AGAINST, REPORT)
+    assert verdicts(project) == {("it", None): "inconclusive", ("other", None): "pass"}
+    result.stdout.fnmatch_lines([f"*extension {COMPILED.name} and main did not*--energy-build*"])
+    assert "improved" not in result.stdout.str()
+
+
+@needs_a_shared_library
+def test_a_build_command(project):
+    with_a_slower_extension(project)
+    result = project.run(AGAINST, "--energy-build=echo no compiler && exit 3")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*--energy-build failed on main (exit code 3)*", "no compiler"])
+    result = project.run(AGAINST, "--energy-build=python compile.py")
+    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 2.00 J*"])
+    result.stdout.fnmatch_lines([f"*main loaded {COMPILED.name} (compiled); today's code loaded*"])
+
+    project.write("src/shop/cost.txt", "1")
+    os.utime(project.path / f"src/shop/{COMPILED.name}.so", (1, 1))
+    result = project.run(AGAINST, REPORT, "--energy-build=python compile.py")
+    assert verdicts(project) == {("it", None): "inconclusive"}
+    result.stdout.fnmatch_lines(["*fast.c is newer than today's *: build it again*"])
+
+
+@needs_a_shared_library
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_install_builds_the_ref(project, backend):
+    with_a_slower_extension(project, BACKENDS[backend])
+    result = project.run(AGAINST, "--energy-install")
+    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 2.00 J*"])
+
+
+def bump(project, site, tmp_path, declare, installed="2"):
+    for version, joules in (("1", 1), ("2", 7)):
+        wheel(tmp_path / "wheels", "parser", version, {"parser.py": f"JOULES = {joules}"})
+        if version == installed:
+            install(site, "parser", version, {"parser.py": f"JOULES = {joules}"})
+    project.tests("import parser\ndef test_it(energy): energy(spend, parser.JOULES)")
+    declare(project, "1")
+    commit(project)
+    declare(project, "2")
+
+
+def requirements(project, version):
+    # The other line shows that what today's environment satisfies needs no index.
+    project.write("requirements.txt", f"parser=={version}\npsutil\npytest-energy==99\n")
+
+
+def pyproject(project, version):
+    text = f"[project]\nname = 'app'\nversion = '1'\ndependencies = ['parser=={version}']"
+    project.write("pyproject.toml", text)
+
+
+def lock(project, version):
+    project.write("pyproject.toml", "[project]\nname='app'\nversion='1'\ndependencies=['parser']")
+    command = [find_uv_bin(), "lock", "--python", sys.executable, "-P", f"parser=={version}"]
+    subprocess.run(command, check=True)
+
+
+@pytest.mark.parametrize(("installed", "advice"), [("2", "main ran"), ("1", "today's code ran")])
+def test_a_bump_that_one_side_did_not_get_is_not_green(project, site, tmp_path, installed, advice):
+    project.tests("def test_other(energy): energy(spend, 1)", "test_other.py")
+    bump(project, site, tmp_path, requirements, installed)
+    result = project.run(AGAINST, REPORT)
+    assert verdicts(project) == {("it", None): "inconclusive", ("other", None): "pass"}
+    result.stdout.fnmatch_lines([f"*{advice} with parser {installed}, but *--energy-install*"])
+
+
+@pytest.mark.parametrize("declare", [requirements, pyproject, lock])
+def test_an_install_catches_a_bump(project, site, tmp_path, declare):
+    bump(project, site, tmp_path, declare)
+    result = project.run(AGAINST, "--energy-install")
+    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 7.00 J*"])
+    result.stdout.fnmatch_lines(["*main loaded parser 1; today's code loaded parser 2"])
+
+
+def test_an_install_is_kept_until_what_it_depends_on_changes(project, site, tmp_path):
+    bump(project, site, tmp_path, requirements)
+    project.tests("def test_it(energy): pytest.skip()")
+    quick = AGAINST, "--energy-install", "--energy-tests=current"
+    project.run(*quick).stdout.fnmatch_lines(["*installing its dependencies"])
+    requirements(project, "1")
+    commit(project, {"notes.txt": "another commit"})
+    requirements(project, "2")
+    project.run(*quick).stdout.fnmatch_lines(["*reusing its dependencies*"])
+    commit(project, {"requirements.txt": "parser==3"})
+    result = project.run(*quick)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*uv could not install main*", "*parser==3*"])
+    assert len(list((tmp_path / "cache/installs").iterdir())) == 1
+
+
+def test_an_added_dependency_is_kept_from_the_ref(project, site):
+    install(site, "slow", "1", {"slow.py": "JOULES = 5"})
+    project.write("shop.py", "try:\n from slow import JOULES\nexcept ImportError:\n JOULES = 1")
+    project.tests("import shop\ndef test_it(energy): energy(spend, shop.JOULES)")
+    commit(project)
+    project.write("requirements.txt", "slow")
+    project.run(AGAINST).stdout.fnmatch_lines(["*inconclusive*only today's code depends on*"])
+    result = project.run(AGAINST, "--energy-install")
+    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 5.00 J*"])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("requirements.txt", "# pins\r\nMy_Lib==1.2 \\\r\n  --hash=sha256:00  # why\r\n"),
+        ("requirements.txt", "my-lib==1.2; python_version>'3'\nmy-lib==9; python_version<'3'"),
+        ("requirements.txt", "-r included.in\n-r requirements.txt"),
+        ("requirements.txt", "./wheels/my_lib-1.2-py3-none-any.whl"),
+        ("environment.yml", "dependencies:\n  - my-lib=1.2"),
+        ("pyproject.toml", "[dependency-groups]\ntest = ['my-lib==1.2', {include-group = 'x'}]"),
+        ("pyproject.toml", "[tool.poetry.dependencies]\nmy-lib = '1.2'"),
+        ("setup.py", "NEEDS = ['my-lib==1.2']\nsetup(install_requires=NEEDS)"),
+        ("setup.cfg", "[options]\ninstall_requires =\n    my-lib==1.2  # why"),
+        ("poetry.lock", "[[package]]\nname = 'my-lib'\nversion = '1.2'"),
+        ("Pipfile.lock", '{"default": {"my-lib": {"version": "==1.2"}}}'),
+    ],
+)
+def test_a_pin_is_read_wherever_it_stands(tmp_path, name, text):
+    (tmp_path / "included.in").write_text("my.lib==1.2")
+    encodings = ["utf-8", "utf-8-sig", "utf-16"] if name == "requirements.txt" else ["utf-8"]
+    for encoding in encodings:
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        need = read_needs(tmp_path / name)["my-lib"]
+        assert need.allows("1.2") and not need.allows("1.3") and not need.allows("9")
