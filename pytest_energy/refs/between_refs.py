@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..results.checks import Check
+from ..results.checks import Check, Obstacle
 from ..workers.invocation import Invocation
 from ..workers.messages import GatedTest
 from ..workers.scratch import Scratch
@@ -34,9 +34,12 @@ class _TwoRefs:
     def check_own(self, side: Side, loaded: Loaded) -> None:
         (self.earlier if side is self.old else self.later).check_own(side, loaded)
 
-    def doubts(self, old: Loaded, new: Loaded) -> list[str]:
+    def doubts(self, old: Loaded, new: Loaded) -> list[Obstacle]:
         then, now = self.earlier.extensions(self.old, old), self.later.extensions(self.new, new)
-        return [f"only one side loaded the extension {name}" for name in sorted(then.keys() ^ now)]
+        return [
+            Obstacle(f"only one side loaded the extension {name}", "add --energy-install")
+            for name in sorted(then.keys() ^ now)
+        ]
 
 
 class AgainstOneRef:
@@ -86,7 +89,7 @@ class AgainstOneRef:
         ).run(progress)
         # Even a regression may then be the doubt's doing.
         return {
-            key: Finding(otherwise=Check("new", note="; ".join(each.doubts)))
+            key: Finding(otherwise=Check("new", note="; ".join(map(str, each.doubts))))
             if each.doubts
             else each.conclude()
             for key, each in progress.items()

@@ -3,12 +3,12 @@
 import contextlib
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from ..errors import EnergyError
 from ..gate.paired import NEW, OLD
-from ..results.checks import Check
+from ..results.checks import Check, Obstacle
 from ..runtime.system import time
 from ..text.units import counted
 from ..workers.invocation import Invocation
@@ -38,7 +38,7 @@ class Sides(Protocol):
 
     def check_own(self, side: Side, loaded: Loaded) -> None: ...
 
-    def doubts(self, old: Loaded, new: Loaded) -> list[str]: ...
+    def doubts(self, old: Loaded, new: Loaded) -> list[Obstacle]: ...
 
 
 @dataclass
@@ -81,7 +81,8 @@ class RefComparison:
     def explain(self, tests: Tests, always: bool) -> None:
         """Profile those that regressed. One side ends before the other begins, for any fixture."""
         inquiries = [
-            Inquiry(key, each.conclude(), always, each.min_time / 2) for key, each in tests.items()
+            Inquiry(key, each.conclude().checks, always, each.min_time / 2)
+            for key, each in tests.items()
         ]
         if not (inquiries := [each for each in inquiries if each.is_needed]):
             return
@@ -95,6 +96,11 @@ class RefComparison:
         functions = Functions(self.code.old, self.code.new)
         for each in inquiries:
             each.conclude(self.code.old, functions)
+            finding = tests[each.key].finding
+            finding.blame = each.blame
+            for name, figures in finding.figures.items():
+                others = figures.others | each.profiles.get(name, {})
+                finding.figures[name] = replace(figures, others=others)
         self.say(
             f"profiled {counted(len(inquiries), 'test')} in {time.perf_counter() - start:.1f} s"
         )
@@ -120,7 +126,7 @@ class RefComparison:
             self._doubts(pair)
             yield pair, collected
 
-    def _doubts(self, pair: Pair) -> list[str]:
+    def _doubts(self, pair: Pair) -> list[Obstacle]:
         for index, side in ((OLD, self.code.old), (NEW, self.code.new)):
             self.code.check_own(side, pair.workers[index].loaded)
             self.loaded[index].update(pair.workers[index].loaded)

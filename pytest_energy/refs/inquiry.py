@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..gate.paired import NEW, OLD
+from ..results.blame import Blame
+from ..results.checks import Check
 from ..results.profile import Frame, Profile, Stack
 from ..runtime.system import time
 from ..workers.messages import Done, RunTest
@@ -12,7 +14,6 @@ from ..workers.process import Worker
 from ..workers.side import Side
 from .blame import blame_functions, blame_lines
 from .functions import Functions
-from .progress import Finding
 
 _MOST_RUNS, _ENOUGH_SAMPLES = 50, 200
 _KEPT_STACKS = 300
@@ -26,10 +27,10 @@ Runs = list[Mapping[str, Mapping[str, Any]]]
 """For each run of a test: by the result's name, the further fields of its figures."""
 
 
-def _suspects(finding: Finding) -> dict[str, list[str]]:
+def _suspects(results: Mapping[str, Mapping[str, Check]]) -> dict[str, list[str]]:
     """By the result's name. Of the metrics that would blame the same code, only the best."""
     found = {}
-    for name, checks in finding.checks.items():
+    for name, checks in results.items():
         regressed = [
             m for m in (*_PROFILES, *_SITES) if m in checks and checks[m].verdict == "regressed"
         ]
@@ -45,18 +46,22 @@ class Inquiry:
     """About one test. With `always`, today's side is profiled whatever the verdict."""
 
     key: str
-    finding: Finding
+    checks: Mapping[str, Mapping[str, Check]]
+    """By the result's name, and then by metric."""
     always: bool
     seconds: float
     """For which a test that is measured once is run again and again."""
+    blame: dict[str, list[Blame]] = field(default_factory=dict)
+    profiles: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By the result's name, its `profile` and `ref_profile`."""
     _runs: tuple[Runs, Runs] = field(default_factory=lambda: ([], []))
 
     @property
     def is_needed(self) -> bool:
-        return bool(_suspects(self.finding) or (self.always and self.finding.figures))
+        return bool(_suspects(self.checks) or (self.always and self.checks))
 
     def ask(self, side: int, worker: Worker) -> None:
-        metrics = {metric for each in _suspects(self.finding).values() for metric in each}
+        metrics = {metric for each in _suspects(self.checks).values() for metric in each}
         if metrics & _PROFILES.keys() or (self.always and side == NEW):
             deadline, samples = time.perf_counter() + self.seconds, 0
             for _ in range(_MOST_RUNS):  # a test that is measured once may be over too soon
@@ -89,23 +94,23 @@ class Inquiry:
         return Profile(shares, sum(each.samples for each in found)) if found else None
 
     def conclude(self, old: Side, functions: Functions) -> None:
-        """Add the blame and the profiles to the finding."""
-        finding, suspects = self.finding, _suspects(self.finding)
-        for name, figures in finding.figures.items():
+        """Fill in `blame` and `profiles`."""
+        suspects = _suspects(self.checks)
+        for name in self.checks:
             kept = {"profile": self._profile(NEW, name, "profile")}
             if "joules" in suspects.get(name, ()) and (then := self._profile(OLD, name, "profile")):
                 kept["ref_profile"] = _in_working_tree(then, old)
             more = {what: each.to_dict(_KEPT_STACKS) for what, each in kept.items() if each}
-            finding.figures[name] = replace(figures, others=figures.others | more)
+            self.profiles[name] = more
         for name, metrics in suspects.items():
-            rows = finding.blame.setdefault(name, [])
+            rows = self.blame.setdefault(name, [])
             for metric in metrics:
                 if metric in _PROFILES:
                     before, now = (
                         self._profile(side, name, _PROFILES[metric]) for side in (OLD, NEW)
                     )
                     if before and now:
-                        check = finding.checks[name][metric]
+                        check = self.checks[name][metric]
                         rows += blame_functions(metric, check, [before, now], functions)
                 else:
                     what, kind = _SITES[metric]

@@ -9,6 +9,7 @@ from importlib.metadata import Distribution
 from pathlib import Path, PurePath
 
 from ..errors import EnergyError
+from ..results.checks import Obstacle
 from ..workers.side import Side
 from .dependencies import Declaration, Dependencies, required_by, top_names
 from .layout import Layout, installed_in
@@ -65,10 +66,10 @@ class LoadedCode:
                     "or set pytest's `pythonpath`"
                 )
 
-    def doubts(self, old: Loaded, new: Loaded) -> list[str]:
+    def doubts(self, old: Loaded, new: Loaded) -> list[Obstacle]:
         """Why a test that loaded these cannot be called unchanged, each with its remedy."""
         found = [*self._of_extensions(old, new), *self._of_dependencies(old, new)]
-        return list(dict.fromkeys(found))
+        return [Obstacle(*text.rpartition(": ")[::2]) for text in dict.fromkeys(found)]
 
     def summary(self, old: Loaded, new: Loaded) -> str | None:
         """The project's extensions, and the dependencies whose versions are in question."""

@@ -6,7 +6,7 @@ from enum import IntEnum
 from ..gate.evidence import Evidence
 from ..gate.paired import FEWEST_PAIRS
 from ..results.blame import Blame
-from ..results.checks import Check
+from ..results.checks import Check, Obstacle
 from ..results.measurement import Benchmark
 from ..workers.messages import GatedTest
 from ..workers.pair import PairResult, Visit
@@ -61,7 +61,7 @@ class Progress:
     settled: set[str] = field(default_factory=set)
     only_today: set[str] = field(default_factory=set)
     """The results that the ref's version of the test does not have."""
-    doubts: list[str] = field(default_factory=list)
+    doubts: list[Obstacle] = field(default_factory=list)
     pairs: int = 0
     seconds: float = 0.0
     """Spent on it so far, with its share of starting the processes."""
@@ -119,5 +119,5 @@ class Progress:
             return self.finding  # it has been concluded already
         self.finding.figures = {n: e.figures() for n, e in self.evidence.items() if e.pairs}
         if self.doubts:
-            self.finding.withdraw("; ".join(self.doubts))
+            self.finding.withdraw("; ".join(map(str, self.doubts)))
         return self.finding

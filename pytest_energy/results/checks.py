@@ -15,6 +15,17 @@ BEST_TO_WORST: tuple[Verdict, ...] = (
 
 
 @dataclass(frozen=True)
+class Obstacle:
+    """Why two figures cannot be compared, and the one command or option that mends it."""
+
+    cause: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.remedy}"
+
+
+@dataclass(frozen=True)
 class Check:
     """The verdict on one metric or budget, with the figures that it rests on.
 
