@@ -41,10 +41,9 @@ def described(sweep, record):
         id=f"{sweep}[{record.id}]",
         params={**shape, "method": method, "ratio": ratio},
         relative_to={"method": "dense", "ratio": 1.0},
-        counts={
-            "macs": cost.macs,
-            "intermediate_bytes": feature_map_bytes(method, ranks, 128 * int(size) ** 2),
-        },
+        figures=record.figures.with_figure("macs", cost.macs).with_figure(
+            "intermediate_bytes", feature_map_bytes(method, ranks, 128 * int(size) ** 2)
+        ),
         extra={"kernel_entries": entries, "kept": cost.parameters / entries},
     )
 

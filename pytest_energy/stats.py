@@ -1,9 +1,9 @@
 """The few statistics that intervals need, without SciPy's import time."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 
-from .frozen import Frozen
 from .runtime.system import math
 from .text.console import for_console
 
@@ -68,7 +68,8 @@ def batch_means(values: Sequence[float], batches: int = 8) -> list[float]:
     return [mean(values[edges[i] : edges[i + 1]]) for i in range(count)]
 
 
-class Ratio(Frozen):
+@dataclass(frozen=True)
+class Ratio:
     """How many times as much one thing costs as another: `value`, between `low` and `high`.
 
     Where the interval holds 1, the measurement has not shown a difference.

@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from ..frozen import Frozen
 from ..results.metrics import Metric
 from ..sources.sensors import Sensors
 from ..warning import CodedWarning
@@ -13,7 +13,8 @@ Occasion = Literal["window", "rounds", "own pass"]
 Stage = Literal["warm-up", "turn", "round", "setups", "own pass"]
 
 
-class Setting(Frozen):
+@dataclass(frozen=True)
+class Setting:
     """What the user asked of one result."""
 
     sensors: Sensors
@@ -70,7 +71,8 @@ class Round:
         self.totals: dict[str, float | None] = {}
 
 
-class Turn(Frozen):
+@dataclass(frozen=True)
+class Turn:
     """One step of a schedule. Timed rounds run back to back, and go on until `seconds` are up."""
 
     kind: Literal["warm-up", "timed", "unrecorded", "windows", "own passes"]

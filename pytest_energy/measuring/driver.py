@@ -281,7 +281,7 @@ def with_observation(result: M, seen: Observation) -> M:
     """Add what a pass of its own saw to a measurement."""
     return replace(
         result,
-        others=result.others | {k: v for k, v in seen.values.items() if k not in result._fields},
+        others=result.others | {k: v for k, v in seen.values.items() if k not in vars(result)},
         warnings=[*result.warnings, *seen.warnings],
         unseen=result.unseen | seen.unseen,
     )

@@ -1,13 +1,14 @@
 """`measure()`: a window around a block or a function."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 from ..errors import EnergyError
 from ..instruments.protocol import Setting
-from ..results.measurement import Measurement
+from ..results.measurement import MEASUREMENT_FIELDS, Measurement
 from ..runtime.system import thread
 from ..sources.pool import Sources
 from ..sources.shared_state import this_process
@@ -30,7 +31,7 @@ class Unfinished(Measurement):
     """What ``as m`` holds inside the block. When that ends, it becomes a plain `Measurement`."""
 
     def __getattribute__(self, name: str) -> Any:
-        if name in Measurement._fields:
+        if name in MEASUREMENT_FIELDS:
             raise EnergyError("this window is still open: read its figures after the with block")
         return object.__getattribute__(self, name)
 
@@ -140,7 +141,6 @@ class measure:
 
 def _wrap(function: Callable[..., Any], window: Callable[[], measure]) -> Callable[..., Any]:
     """Measure the work itself, not the making of a coroutine or a generator."""
-    import inspect  # slow to import, and a with block does without it
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         with window():

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..instruments.accelerators import wait_for_queued_work
 from ..instruments.protocol import Observation, Setting
-from ..results.measurement import Measurement, Window
+from ..results.measurement import MEASUREMENT_FIELDS, Measurement, Window
 from ..runtime.system import epoch
 from .panel import Panel
 
@@ -18,7 +18,7 @@ def fields_of(seen: Observation, setting: Setting) -> dict[str, Any]:
         "domains": {},
         **seen.values,
     }
-    others = fields.keys() - Measurement._fields.keys()
+    others = fields.keys() - MEASUREMENT_FIELDS
     fields["others"] = {name: fields.pop(name) for name in sorted(others)} if others else {}
     fields["provenance"], fields["unseen"] = setting.sensors.provenance, seen.unseen
     fields["warnings"] = warnings = list(dict.fromkeys(seen.warnings))

@@ -86,4 +86,4 @@ def pooled(repeats: Sequence[Record]) -> Record:
         text += f"; {left_out} more left out, as unknown or from other sources"
     mean = average(alike)
     warnings = [*mean.warnings, CodedWarning(text, "pooled")]
-    return replace(known[-1], figures=mean.figures(warnings=warnings), counts={})
+    return replace(known[-1], figures=mean.figures(warnings=warnings))

@@ -1,16 +1,15 @@
 """The figures that a window or a benchmark ends with."""
 
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass, field, fields
+from datetime import datetime, timezone
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from ..frozen import Frozen
 from ..sources.protocol import Provenance, Reading
 from ..text.console import for_console
 from ..text.units import format_bytes, format_joules, format_seconds, format_si
 from ..warning import CodedWarning
-
-if TYPE_CHECKING:
-    from .profile import Profile
-    from .trace import Trace
+from .profile import Profile, profile_of
+from .trace import Trace
 
 T = TypeVar("T")
 
@@ -23,7 +22,8 @@ class Window(NamedTuple):
     calls: int
 
 
-class FirstCall(Frozen):
+@dataclass(frozen=True)
+class FirstCall:
     """A benchmark's first call, which alone pays for caches, lazy set-up and unsorted input."""
 
     joules: float | None = None
@@ -32,20 +32,17 @@ class FirstCall(Frozen):
 
 
 def utc_text(epoch_seconds: float) -> str:
-    from datetime import datetime, timezone
-
     return datetime.fromtimestamp(epoch_seconds, timezone.utc).isoformat(timespec="microseconds")
 
 
-class Measurement(Frozen, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
     """What some code took. None in a figure means unknown or not asked for; it never means zero.
 
     `joules` ± `uncertainty` is the total of the `domains`, and `provenance` says whether a sensor
     measured it. Memory is in bytes above the level at entry. Read `warnings` before trusting a
     figure. It is a frozen record: `dataclasses.replace`, `pickle` and ``==`` work.
     """
-
-    _hidden = ("windows", "others", "value", "round_joules", "round_seconds")
 
     name: str | None
     seconds: float
@@ -60,11 +57,11 @@ class Measurement(Frozen, kw_only=True):
     time. It is a share and no reading, and windows under 0.1 s have none."""
     peak_memory: int | None = None
     peak_gpu_memory: int | None = None
-    warnings: list[CodedWarning] = []
-    windows: list[Window] = []
-    unseen: dict[str, float | None] = {}
+    warnings: list[CodedWarning] = field(default_factory=list)
+    windows: list[Window] = field(default_factory=list, repr=False)
+    unseen: dict[str, float | None] = field(default_factory=dict)
     """The metrics that are only lower bounds, each with how much more it may be, if known."""
-    others: dict[str, Any] = {}
+    others: dict[str, Any] = field(default_factory=dict, repr=False)
     """Further fields, as a results file holds them: the first call, counts, added metrics."""
 
     @property
@@ -76,7 +73,7 @@ class Measurement(Frozen, kw_only=True):
     def first_call(self) -> FirstCall | None:
         """None where the code ran only once, or its first call was declared mere warm-up."""
         first = self.others.get("first_call")
-        return FirstCall(*map(first.get, FirstCall._fields)) if first else None
+        return FirstCall(*(first.get(each.name) for each in fields(FirstCall))) if first else None
 
     @property
     def peak_allocated(self) -> int | None:
@@ -89,37 +86,33 @@ class Measurement(Frozen, kw_only=True):
         return self.others.get("leaked_bytes")
 
     @property
-    def profile(self) -> "Profile | None":
+    def profile(self) -> Profile | None:
         """The energy by function, if that was asked for."""
-        from .profile import profile_of
-
         return profile_of(self)
 
     @property
-    def trace(self) -> "Trace | None":
+    def trace(self) -> Trace | None:
         """Power and memory over time, if that was asked for."""
-        from .trace import Trace
-
         data = self.others.get("trace")
         return Trace(**data, title=self.name or "", provenance=self.provenance) if data else None
 
     def figure(self, metric: str) -> Any:
         """A figure by its metric's name, such as ``"macs"`` or ``"first_call.joules"``."""
-        field, _, inner = metric.partition(".")
-        found = getattr(self, field) if field in Measurement._fields else self.others.get(field)
+        name, _, inner = metric.partition(".")
+        found = getattr(self, name) if name in MEASUREMENT_FIELDS else self.others.get(name)
         return (found or {}).get(inner) if inner else found
 
     def figures(self, **changes: Any) -> "Measurement":
         """A copy with the `changes`, which does not keep a benchmarked function's result alive."""
-        return Measurement(**{name: getattr(self, name) for name in Measurement._fields} | changes)
+        return Measurement(**{name: getattr(self, name) for name in MEASUREMENT_FIELDS} | changes)
 
     def with_figure(self, metric: str, value: Any) -> "Measurement":
         """A copy in which `figure(metric)` is that value."""
-        field, _, inner = metric.partition(".")
-        value = {**(self.figure(field) or {}), inner: value} if inner else value
-        if field in Measurement._fields:
-            return self.figures(**{field: value})
-        return self.figures(others=self.others | {field: value})
+        name, _, inner = metric.partition(".")
+        value = {**(self.figure(name) or {}), inner: value} if inner else value
+        if name in MEASUREMENT_FIELDS:
+            return self.figures(**{name: value})
+        return self.figures(others=self.others | {name: value})
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as they appear in a results file."""
@@ -181,7 +174,12 @@ class Measurement(Frozen, kw_only=True):
         return for_console("\n  warning: ".join([label + ", ".join(parts), *self.warnings]))
 
 
-class Benchmark(Measurement, Generic[T], kw_only=True):
+MEASUREMENT_FIELDS = frozenset(each.name for each in fields(Measurement))
+"""The figures that have a field of their own, and so are not among the `others`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Benchmark(Measurement, Generic[T]):
     """Figures for one call, from `calls` calls in `rounds` rounds.
 
     `uncertainty` is half the width of a 95% interval, and `value` is what the function returned.
@@ -189,10 +187,10 @@ class Benchmark(Measurement, Generic[T], kw_only=True):
 
     rounds: int
     calls: int
-    value: T
-    round_joules: list[float] = []
+    value: T = field(repr=False, compare=False)
+    round_joules: list[float] = field(default_factory=list, repr=False)
     """Joules a call in each round, in order; empty where the total is unknown."""
-    round_seconds: list[float] = []
+    round_seconds: list[float] = field(default_factory=list, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as they appear in a results file."""

@@ -12,7 +12,7 @@ from .blame import Blame
 from .checks import BEST_TO_WORST, Check, Verdict, worst
 from .commits import Commit, read_commit
 from .fields import choice, number, numbers, objects, required, typed, whole
-from .measurement import Measurement, Window, utc_text
+from .measurement import MEASUREMENT_FIELDS, Measurement, Window, utc_text
 from .metrics import COUNTS, FORMAT_1, JOULES, Comparable, Metric, Noise
 from .profile import Profile
 from .rules import Rules
@@ -41,8 +41,6 @@ class Record:
     """The tests that had warmed its process: their `count`, and checksums of the `latest` ids."""
     source_changed: bool = False
     """Whether the test's own source differs from that of the git ref it was compared with."""
-    counts: Mapping[str, Any] = field(default_factory=dict)
-    """The operation counts among the `figures`. Any that are given here join those."""
     params: Mapping[str, Any] = field(default_factory=dict)
     relative_to: Mapping[str, Any] = field(default_factory=dict)
     """Parameters that pick the sibling test to show this one as a ratio of."""
@@ -62,12 +60,10 @@ class Record:
     rules: Rules | None = None
     """None for a test that is not gated, and in files that were written without them."""
 
-    def __post_init__(self) -> None:
-        if self.counts:
-            others = {**self.figures.others, **self.counts}
-            object.__setattr__(self, "figures", replace(self.figures, others=others))
-        if counts := {n: v for n, v in self.figures.others.items() if n in _COUNT_FIELDS}:
-            object.__setattr__(self, "counts", counts)
+    @property
+    def counts(self) -> Mapping[str, Any]:
+        """The operation counts among the `figures`."""
+        return {name: v for name, v in self.figures.others.items() if name in _COUNT_FIELDS}
 
     @property
     def key(self) -> Key:
@@ -110,7 +106,7 @@ class Record:
                     figures = figures.with_figure(name, check.new)
             elif check.ratio and (now := self.value(name)):
                 aligned[name] = replace(check, old=now / check.ratio, new=now)
-        return replace(self, figures=figures, counts={}, checks=aligned)
+        return replace(self, figures=figures, checks=aligned)
 
     def explain(self, check: str) -> str:
         metric = self.metric_of(check)
@@ -268,7 +264,7 @@ def _figures(data: Mapping[str, Any], metrics: Mapping[str, Metric]) -> Measurem
         "first_call",
         "pace",
         "queued_seconds",
-    } - set(Measurement._fields)
+    } - MEASUREMENT_FIELDS
     codes = chain(typed(data, "warning_codes", list) or (), repeat(""))
     return Measurement(
         name=typed(data, "name", str),

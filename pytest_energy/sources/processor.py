@@ -1,11 +1,13 @@
 """Which processor this is, and what one of its logical CPUs draws."""
 
 import contextlib
+import platform
 import re
+import subprocess
 import sys
+from dataclasses import dataclass
 from functools import cache
 
-from ..frozen import Frozen
 from ..runtime.system import os, read_file
 
 # Idle and busy watts for each logical CPU, from Cloud Carbon Footprint's coefficients
@@ -41,7 +43,10 @@ _INTEL_MODELS = {
 _NEOVERSE_PARTS = {"0xd0c": "Neoverse N1", "0xd40": "Neoverse V1", "0xd4f": "Neoverse V2"}
 
 
-class Processor(Frozen):
+@dataclass(frozen=True)
+class Processor:
+    """A processor's name, and the generation by which its watts are looked up."""
+
     model: str
     generation: str = ""
 
@@ -84,9 +89,6 @@ def this_processor() -> Processor:
     if sys.platform == "linux":  # Wine shows the file too
         with contextlib.suppress(OSError):
             return identify(read_file("/proc/cpuinfo").decode(errors="replace"))
-    import platform
-    import subprocess
-
     if sys.platform == "darwin":
         command = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
         return Processor(subprocess.run(command, capture_output=True, text=True).stdout.strip())

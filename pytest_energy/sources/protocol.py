@@ -1,15 +1,16 @@
 """What a source of energy figures has to provide."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
-from ..frozen import Frozen
 from ..warning import CodedWarning
 
 Provenance = Literal["measured", "estimated", "mixed"]
 
 
-class Domain(Frozen):
+@dataclass(frozen=True)
+class Domain:
     """One thing whose energy a source reports, as in ``Domain("wall", "watts", 1.0)``."""
 
     name: str
@@ -88,7 +89,8 @@ class KnowsMemory(Protocol):
     def used_bytes(self) -> int | None: ...
 
 
-class Reading(Frozen):
+@dataclass(frozen=True)
+class Reading:
     """One domain's energy in a window. `joules` is None where it could not be read."""
 
     joules: float | None

@@ -3,10 +3,10 @@
 import importlib
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ..errors import SourceError
-from ..frozen import Frozen
 from ..runtime.clock import Clock
 from .channel import Channel
 from .passwords import without_passwords
@@ -17,7 +17,8 @@ __tracebackhide__ = True  # pytest would print the arguments, and a name may hol
 ENTRY_POINT_GROUP = "pytest_energy.sources"
 
 
-class Scheme(Frozen):
+@dataclass(frozen=True)
+class Scheme:
     """What must be known of a source before its module is imported."""
 
     factory: str

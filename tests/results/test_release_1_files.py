@@ -6,7 +6,6 @@ import platform
 import re
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,6 @@ import pytest
 from pytest_energy.models import ExtrapolationWarning, Model, Work
 from pytest_energy.reports.formats import write_report
 from pytest_energy.results.file import read_results
-from pytest_energy.results.record import Record
 
 RELEASE = Path(__file__).parents[1] / "data" / "release-1"
 GATE, REPORT = "--energy-baseline=base.json", "--energy-report=out.json"
@@ -127,9 +125,3 @@ def test_its_layers_load_whole_and_as_states(name):
         torch.testing.assert_close(layer(saved["input"]), saved["outputs"][name])
     assert (whole.method, whole.ranks, whole.kept) == (method, fresh.ranks, fresh.kept)
     assert 0 < whole.error < 1
-
-
-def test_a_program_may_give_a_record_its_counts():
-    figures = Record.from_dict({"id": "", "machine": "", "joules": 1, "provenance": "measured"})
-    record = replace(figures, counts={"macs": 7})
-    assert (record.counts, record.value("macs"), record.to_dict()["macs"]) == ({"macs": 7}, 7, 7)
