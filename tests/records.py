@@ -11,6 +11,10 @@ from pytest_energy.sources.protocol import Reading
 
 REGRESSED = Check("regressed", 1.0, 2.0, 1.8, 2.2, 0.05)
 PASSED = Check("pass", 1.0, 1.0, 0.98, 1.02, 0.05)
+UNBUILT = Check(
+    "inconclusive", note="main did not build its extension", remedy="pass --energy-build",
+    blocks=True,
+)  # fmt: skip
 AWKWARD = [
     "a/b::c", "=1+1", "<b>", "a|b", "a\\|b", "`a``", "@user", "a\nb", "x" * 300, '"><script>',
     "</details>", "\x1b[2J\0", "\udc80",

@@ -1,14 +1,10 @@
 """What verdicts mean for a test, and for the exit code of pytest and of ``compare`` alike."""
 
-import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..results.record import Record
-from ..text.console import for_console
-from ..text.tables import printable
 from ..text.units import counted
-from .budgets import WARM_UP_HINT
 
 NO_GATED_TEST = (
     "nothing was judged: no gated test ran to its end. Give a test the `energy` fixture or marker"
@@ -29,22 +25,11 @@ class Policy:
             failing |= {"inconclusive"} | (set() if self.is_first_save(record.machine) else {"new"})
         return [name for name, check in record.checks.items() if check.verdict in failing]
 
-    def failure_lines(self, record: Record) -> list[str]:
-        """Why the result fails its test. Empty if it does not."""
-        lines, prefix = [], f"{record.figures.name}: " if record.figures.name else ""
-        for name in (failing := self.failing_checks(record)):
-            line = prefix + record.explain(name)
-            if record.source_changed:
-                line += " (the test's own source changed too)"
-            if record.checks[name].verdict != "regressed":
-                line += " (fails under --energy-strict)"
-            lines += [line, *(f"  {place}: {growth}" for place, growth in record.blame_of(name))]
-        if failing and all(record.metric_of(name).of_first_call for name in failing):
-            lines.append(f"later calls are no worse; {WARM_UP_HINT}")
-        if failing:
-            lines += [f"warning: {warning}" for warning in record.figures.warnings]
-        # pytest has taken over standard output for now.
-        return [for_console(printable(line), sys.__stdout__) for line in lines]
+    def blocking(self, record: Record) -> Record:
+        """The result, with every check marked that fails it without having regressed."""
+        unsure = [n for n in self.failing_checks(record) if not record.checks[n].fails]
+        marked = {name: replace(record.checks[name], blocks=True) for name in unsure}
+        return replace(record, checks={**record.checks, **marked})
 
     def nothing_judged(self, records: Sequence[Record]) -> str | None:
         """Why none of the checks that were asked for compared two figures, if that is so."""

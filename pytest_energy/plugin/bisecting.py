@@ -16,6 +16,7 @@ from ..refs.bisection import Culprit, State, forks, search
 from ..refs.git import answer
 from ..refs.history import commit_at
 from ..refs.ref import Ref, how_to_fetch, is_shallow, working_tree
+from ..reports.sentences import describe
 from ..results.checks import Check
 from ..results.commits import describe_commit
 from ..results.metrics import Metric
@@ -179,7 +180,8 @@ class Bisecting:
         metrics = declared_metrics()
         return [
             f"  {self._tests[key].id}{name and f' ({name})'}: "
-            + check.explain(metrics.get(metric) or Metric(metric, metric), is_budget=False)
+            + describe(check, metrics.get(metric) or Metric(metric, metric))
+            + (f"; {check.note}" if check.note else "")
             for (key, name, metric), check in checks.items()
         ]
 

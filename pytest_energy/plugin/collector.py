@@ -20,7 +20,6 @@ from ..results.record import Record
 from ..results.session import SessionCost
 from ..results.values import shorten
 from ..text.console import for_console
-from ..text.tables import printable
 from ..text.units import counted
 from .distributed import received_with
 from .judge import Judge
@@ -160,8 +159,8 @@ class Collector:
         shown = set()
         failed = {shorten(report.nodeid): report for report in terminal.stats.get("failed", ())}
         for record in self._results.records if terminal.config.option.tbstyle != "no" else ():
-            if record.id in failed and (names := self._judge.policy.failing_checks(record)):
-                shown |= {printable(f"{record.label}: {record.explain(name)}") for name in names}
+            if record.id in failed and record.fails:
+                shown.add(record.id)
                 if crash := getattr(failed[record.id].longrepr, "reprcrash", None):
                     crash.message = f"verdict: {record.verdict}"
         return shown

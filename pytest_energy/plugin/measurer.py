@@ -19,6 +19,7 @@ from ..probes.marker import group_of, is_benchmark, is_gated, read_marker, uses_
 from ..probes.options import Options
 from ..probes.parameters import parameters_of
 from ..probes.probe import MakeSchedule, Probe
+from ..reports.sentences import failure_lines
 from ..results import values
 from ..results.machine import Machine, describe, is_traced, key_of
 from ..results.measurement import Benchmark, Measurement
@@ -161,13 +162,12 @@ class Measurer:
                 records, machine = self._judge.measured_afresh(item, records, machine)
             records = [replace(record, extra=extra) for record in records]
             if self._judge:
-                records = self._judge.judge(item, records, machine, probe.marker)
+                judged = self._judge.judge(item, records, machine, probe.marker)
+                records = list(map(self._judge.policy.blocking, judged))
         except (EnergyError, ValueError) as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         item.stash[_RECORDS] = records, machine
-        if self._judge and (
-            lines := [x for r in records for x in self._judge.policy.failure_lines(r)]
-        ):
+        if self._judge and (lines := [x for r in records for x in failure_lines(r)]):
             pytest.fail("\n".join(lines), pytrace=False)
 
     @pytest.hookimpl(wrapper=True)

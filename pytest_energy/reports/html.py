@@ -18,6 +18,7 @@ from .added import Section as Section
 from .added import added_sections, answer_of
 from .columns import table
 from .domains import parts_of_total
+from .sentences import explain, statement
 from .templating import load_template as load_template
 from .totals import describe_session, describe_totals
 
@@ -75,8 +76,8 @@ def _is_worth_drawing(record: Record, name: str) -> bool:
 
 def _change_bytes(row: tuple[Record, str]) -> int:
     record, name = row
-    blame = sum(40 + _bytes(*each) for each in record.blame_of(name))
-    return 600 + _name_bytes(record) + _bytes(record.explain(name)) + blame
+    blame = sum(40 + _bytes(*each) for each in statement(record, [name]).blame)
+    return 600 + _name_bytes(record) + _bytes(explain(record, name)) + blame
 
 
 def _changes(records: Sequence[Record]) -> dict[str, Any]:
@@ -90,8 +91,8 @@ def _changes(records: Sequence[Record]) -> dict[str, Any]:
         check, metric = record.checks[name], record.metric_of(name)
         label = f"{metric.label} budget" if record.is_budget(name) else metric.label
         on_axis = not record.is_budget(name) and not check.is_noise(metric)
-        text = record.explain(name).replace(" -> ", " → ")
-        rows.append((record, check, label, text, record.blame_of(name), on_axis))
+        text = explain(record, name).replace(" -> ", " → ")
+        rows.append((record, check, label, text, statement(record, [name]).blame, on_axis))
     axis = _RatioAxis(check for _, check, *_, on_axis in rows if on_axis)
     urgent = sum(row[1].verdict in order for row in rows)
     return {"rows": rows, "left_out": fitted.left_out, "urgent": urgent, "axis": axis}

@@ -12,6 +12,7 @@ from ..text.units import counted
 from . import findings
 from .added import added_sections, answer_of
 from .columns import table
+from .sentences import explain, statement
 from .totals import describe_session, describe_totals
 
 LIMIT = 64_000
@@ -86,10 +87,10 @@ def _explained(title: str, records: Sequence[Record], verdict: Verdict) -> _Sect
         f"- {_code(record.label)}"
         + (f" on {_code(record.machine)}" if several_machines else "")
         + "".join(f" ({mark})" for mark in findings.marks(record))
-        + f": {as_text(record.explain(name).replace(' -> ', ' → '))}"
+        + f": {as_text(explain(record, name).replace(' -> ', ' → '))}"
         + "".join(
             f"\n  - {_code(place)}: {as_text(growth.replace(' -> ', ' → '))}"
-            for place, growth in record.blame_of(name)
+            for place, growth in statement(record, [name]).blame
         )
         for record, name in findings.explanations(records, verdict)
     ]

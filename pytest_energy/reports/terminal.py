@@ -8,6 +8,7 @@ from ..results.record import Record
 from ..text.tables import align, printable
 from .columns import table
 from .findings import EXPLAINED, caveats, explanations, hungriest_first, remarks, tally
+from .sentences import explain, statement
 from .totals import describe_session, describe_totals
 
 HUNGRIEST = 10
@@ -38,7 +39,7 @@ def _table(records: Sequence[Record]) -> Iterator[Line]:
 def summary(
     results: Results, *, grid_intensity: float | None = None, shown: Collection[str] = ()
 ) -> Iterator[Line]:
-    """`shown` has the lines that have been printed already, as tests' failures."""
+    """`shown` has the ids of the tests whose failure pytest has printed in full."""
     gated = [record for record in results.records if record.gated]
     others = [record for record in results.records if not record.gated]
     hungriest = hungriest_first(others)[:HUNGRIEST]
@@ -56,9 +57,9 @@ def summary(
         yield "", None
     for verdict in EXPLAINED:
         for record, name in explanations(gated, verdict):
-            if (line := printable(f"{record.label}: {record.explain(name)}")) not in shown:
-                yield line, _COLOURS[verdict]
-                for place, growth in record.blame_of(name):
+            if not (record.id in shown and record.checks[name].fails):
+                yield printable(f"{record.label}: {explain(record, name)}"), _COLOURS[verdict]
+                for place, growth in statement(record, [name]).blame:
                     yield printable(f"  {place}: {growth}"), None
     for remark in [*remarks(listed), *results.notes]:
         yield printable(f"note: {remark}"), "yellow"

@@ -73,28 +73,6 @@ class Check:
     def noting(self, more: str) -> "Check":
         return replace(self, note=f"{self.note}; {more}" if self.note else more)
 
-    def explain(self, metric: Metric, is_budget: bool) -> str:
-        """One sentence with the old figure, the new one and the interval."""
-        note = f"; {self.note}" if self.note else ""
-        if self.old is None or self.new is None:
-            return f"{metric.label}{' budget' if is_budget else ''} {self.verdict}{note}"
-        old, new = metric.format(self.old), metric.format(self.new)
-        change = ("+" if self.new >= self.old else "-") + metric.format(abs(self.new - self.old))
-        if not is_budget and self.is_noise(metric):
-            return f"{metric.label} {self.verdict}: {new}, within the noise of {old}{note}"
-        if self.ratio is not None:
-            change += f", {format_change(self.ratio)}"
-        if is_budget:
-            side = "over" if self.new > self.old else "within"
-            return (
-                f"{metric.label} {new} is {side} its budget {metric.budget}={old} ({change}){note}"
-            )
-        if self.low is not None and self.high is not None:
-            change += f"; interval {format_change(self.low)} to {format_change(self.high)}"
-        if self.tolerance is not None:
-            change += f"; tolerance {self.tolerance * 100:g}%"
-        return f"{metric.label} {self.verdict}: {old} -> {new} ({change}){note}"
-
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
     """`improved` counts where nothing is worse than `pass`: most changes move one metric only."""

@@ -40,6 +40,11 @@ class Results:
     problems: tuple[str, ...] = ()
     """Why the run fails as a whole, such as that it has no gated test. Each names its remedy."""
 
+    @property
+    def fails(self) -> bool:
+        """Whether the run fails its gate."""
+        return bool(self.missing or self.problems) or any(r.gated and r.fails for r in self.records)
+
     def to_json(self) -> str:
         added = {
             n: vars(m) for r in self.records for n, m in r.metrics.items() if n not in FORMAT_1

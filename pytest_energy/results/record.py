@@ -13,7 +13,7 @@ from .checks import BEST_TO_WORST, Check, Verdict, worst
 from .commits import Commit, read_commit
 from .fields import choice, number, numbers, objects, required, typed, whole
 from .measurement import MEASUREMENT_FIELDS, Measurement, Window, utc_text
-from .metrics import COUNTS, FORMAT_1, JOULES, Comparable, Metric, Noise
+from .metrics import COUNTS, FORMAT_1, Comparable, Metric, Noise
 from .profile import Profile
 from .rules import Rules
 
@@ -107,16 +107,6 @@ class Record:
             elif check.ratio and (now := self.value(name)):
                 aligned[name] = replace(check, old=now / check.ratio, new=now)
         return replace(self, figures=figures, checks=aligned)
-
-    def explain(self, check: str) -> str:
-        metric = self.metric_of(check)
-        source = f" [{self.figures.provenance}]" if metric.unit == JOULES.unit else ""
-        return self.checks[check].explain(metric, self.is_budget(check)) + source
-
-    def blame_of(self, check: str) -> list[tuple[str, str]]:
-        """Each place, and how its cost grew."""
-        metric = self.metric_of(check)
-        return [(row.place, row.growth(metric)) for row in self.blame if row.metric == check]
 
     def history_entry(self) -> dict[str, Any]:
         windows, names = self.figures.windows, ("seconds", *self.metrics, "pace")

@@ -5,7 +5,9 @@ import sys
 
 ERRORS = "pytest-energy"
 """For the `errors` of a stream."""
-_PLAIN = {"µ": "u", "μ": "u", "±": "+/-", "×": "x", "−": "-", "₂": "2", "²": "2", "…": "..."}
+_PLAIN = {
+    "µ": "u", "μ": "u", "±": "+/-", "×": "x", "−": "-", "₂": "2", "²": "2", "…": "...", "→": "->",
+}  # fmt: skip
 
 
 def _plainly(error: UnicodeError) -> tuple[str, int]:

@@ -90,9 +90,20 @@ def format_bytes(size: float | None) -> str:
 
 def format_change(ratio: float, decimals: int = 1) -> str:
     """1.05 as ``+5.0%``. Nobody can read hundreds of percent, so 237 is ``237×``."""
-    if ratio >= 2.95:
-        return f"{ratio:,.0f}×" if ratio >= 99.95 else f"{ratio:.1f}×"
-    return f"{ratio - 1:+.{decimals}%}"
+    return format_changes([ratio], decimals)[0]
+
+
+def format_changes(ratios: Sequence[float], decimals: int = 1) -> list[str]:
+    """Ratios that are read together: all as percentages, or all as factors."""
+    if max(ratios) < 2.95:
+        return [f"{ratio - 1:+.{decimals}%}" for ratio in ratios]
+    return [_factor(ratio) for ratio in ratios]
+
+
+def _factor(ratio: float) -> str:
+    if ratio >= 1e6:
+        return f"{ratio:.0e}×"
+    return f"{ratio:,.{0 if ratio >= 99.95 else 1 if ratio >= 2.95 else 2}f}×"
 
 
 def counted(number: int, noun: str) -> str:

@@ -123,7 +123,7 @@ def test_every_gate_takes_them_also_under_xdist(project):
     for gate in ([AGAINST, "-n1"], ["--energy-baseline=base.json", "-k", "slower"]):
         result = project.run(*gate, REPORT, plugins=["xdist", PEERS[0]])
         assert set(verdicts(project).values()) == {"regressed"}
-        result.stdout.fnmatch_lines(["energy regressed: 2.00 J -> 3.00 J*"])
+        result.stdout.fnmatch_lines(["Energy grew from 2.00 J to 3.00 J*"])
         assert ("over its budget" in result.stdout.str()) == (AGAINST in gate)
 
 

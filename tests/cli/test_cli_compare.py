@@ -35,7 +35,7 @@ COMPARE = "compare old.json new.json"
     [
         (2, "--strict", 0, "verdicts: 1 pass"),
         (0.2, "", 0, "verdicts: 1 improved"),
-        (20, "", 1, "energy regressed: 2.00 J -> 20.0 J"),
+        (20, "", 1, "Energy grew from 2.00 J to 20.0 J"),
         (20, "--tolerance 5000%", 0, "verdicts: 1"),
         (2, "--grid-intensity 360", 0, "200 µg CO2"),
     ],

@@ -27,7 +27,7 @@ def test_it_is_shown_with_its_size_and_fails_nothing(render):
     accepted = accept(record(check=REGRESSED), {"t": "--energy-accept"})
     assert Policy(strict=True).run_failure([accepted]) is None
     text = render(run(accepted))
-    assert all(part in text for part in ("energy accepted: 1.00 J", "+100.0%", "--energy-accept t"))
+    assert all(part in text for part in ("Energy grew from 1.00 J", "+100.0%", "--energy-accept t"))
     assert "no regressions" not in text
 
 

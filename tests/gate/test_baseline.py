@@ -54,8 +54,8 @@ def test_twice_the_work_fails_its_own_test_and_keeps_its_baseline(saved):
     for _ in range(2):
         result = saved.run(GATE, SAVE, "--junitxml=junit.xml")
         result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 2.00 J (+1.00 J, +100.0%; interval*"])
-    assert '<failure message="Failed: energy regressed' in (saved.path / "junit.xml").read_text()
+    result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J (+100.0%).", "Interval *"])
+    assert '<failure message="Failed: Energy grew' in (saved.path / "junit.xml").read_text()
     assert [len(record["history"]) for record in saved.results("base.json")] == [0, 2]
     assert saved.run(GATE, "--energy-tolerance=150%").ret == 0
 
@@ -67,7 +67,7 @@ def test_more_memory_fails_on_another_processor_too(saved):
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines([
         "*no entry for this machine (cpu Other CPU there*--energy-against*",
-        "peak memory regressed: * MiB -> 4* MiB (+3* MiB*",
+        "Peak memory grew from * MiB to 4* MiB (*",
     ])  # fmt: skip
     assert saved.results()[0]["checks"]["joules"]["verdict"] == "new"
 

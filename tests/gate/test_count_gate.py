@@ -68,7 +68,7 @@ def test_one_small_convolution_fails_against_any_machines_counts(counted):
     counted.write("model.py", LAYER.replace("EXTRA", EXTRA))
     result = counted.run("--energy-baseline=base.json")
     result.assert_outcomes(failed=3)
-    result.stdout.fnmatch_lines(["*MACs regressed: 590 k -> 590 k (+256, +0.0%)*"])
+    result.stdout.fnmatch_lines(["*MACs grew from 590 k to 590 k (+256)*"])
 
 
 def test_budgets_and_a_tests_own_baseline(counted):
@@ -82,7 +82,7 @@ def test_budgets_and_a_tests_own_baseline(counted):
     result = counted.run("--energy", "-k", "body or test_budget")
     result.assert_outcomes(failed=2)
     result.stdout.fnmatch_lines(
-        ["*MACs regressed*", "*MACs 590 k is over its budget max_macs=500 k*"]
+        ["*MACs grew*", "*MACs of 590 k is over its budget of 500 k (max_macs)*"]
     )
 
 
@@ -92,7 +92,7 @@ def test_against_a_git_ref(counted):
     counted.write("model.py", LAYER.replace("EXTRA", f"{EXTRA}, y.sort()"))
     result = counted.run("--energy-against=HEAD", "--energy-time-budget=0", "-k", "test_call")
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["*MACs regressed*", "*regressed*without a rule*"])
+    result.stdout.fnmatch_lines(["*MACs grew*", "*regressed*without a rule*"])
 
 
 def record(torch, count, **uncounted):

@@ -54,7 +54,7 @@ def test_a_first_call_that_got_much_worse_regresses(project, option):
     }  # fmt: skip
     assert project.results()[1]["first_call"]["joules"] == pytest.approx(20)
     result.stdout.fnmatch_lines(
-        ["first call's energy regressed: 1.00 J -> 20.0 J*", "*first_call=False*"]
+        ["First call's energy grew from 1.00 J to 20.0 J*", "*first_call=False*"]
     )
 
 
@@ -93,7 +93,7 @@ def test_a_budget_does_not_pass_over_a_hungry_first_call(project):
     """)
     result = project.run(REPORT, "--energy-strict")
     result.assert_outcomes(passed=1, failed=3)
-    result.stdout.fnmatch_lines(["peak memory*but the first call took 14? MiB*first_call=False*"])
+    result.stdout.fnmatch_lines(["*but the first call took 14? MiB*first_call=False*"])
     assert project.results()[-1]["first_call"]["peak_memory"] == pytest.approx(150e6, rel=0.05)
 
 

@@ -11,6 +11,7 @@ from pytest_energy import stats
 from pytest_energy.gate.evidence import Evidence
 from pytest_energy.gate.load import judge_stored
 from pytest_energy.gate.paired import NEW, OLD
+from pytest_energy.reports.sentences import explain
 from pytest_energy.results.metrics import JOULES
 
 
@@ -199,8 +200,8 @@ def test_threads_that_release_1_left_spinning_hide_no_regression(joules, verdict
 def test_a_corrected_verdict_shows_todays_own_figure():
     new = paced(3, interpreter=1.5, native=1.5)
     check, run = judge_energy(paced(1), [new], 0.05)
-    text = run.judged_by({"joules": check}).explain("joules")
-    assert "1.50 J -> 3.00 J" in text and "saved as 1.00 J, but the machine is slower" in text
+    text = explain(run.judged_by({"joules": check}), "joules")
+    assert "1.50 J to 3.00 J" in text and "saved as 1.00 J, but the machine is slower" in text
 
 
 def test_a_crowded_run_confirms_no_regression():

@@ -133,7 +133,7 @@ def test_the_steps_gate_a_pull_request_and_keep_text_as_text(project, runner):
     assert text == runner.read("summary") and text.startswith(
         "## ❌ Energy: 1 of 1 result regressed"
     )
-    assert "`test_it.py::test_it[@all <b> $(touch run)]`: energy regressed: 1.00 J → 2.00 J" in text
+    assert "`test_it.py::test_it[@all <b> $(touch run)]`: Energy grew from 1.00 J to 2.00 J" in text
     assert runner.outputs["verdict"] == "regressed"
     assert Path(runner.outputs["reports"], "energy.html").exists()
     assert not list(runner.folder.rglob("run")) and not git(runner.checkout, "status", "-s")

@@ -89,9 +89,9 @@ def test_both_are_gated_by_default(project):
     project.run("--energy-save=base.json").assert_outcomes(passed=2)
     project.tests(tests.format(size=300_000, leak="bytearray(5000)"))
     result = project.run("--energy-baseline=base.json", REPORT, "-k", "more")
-    result.stdout.fnmatch_lines(["peak allocated regressed: 19? KiB -> 29? KiB*"])
+    result.stdout.fnmatch_lines(["Peak allocated grew from 19? KiB to 29? KiB*"])
     project.run("--energy", "-k", "leak").stdout.fnmatch_lines(
-        ["leak * is over its budget max_leak*"]
+        ["Leak of * is over its budget of * (max_leak)."]
     )
 
 

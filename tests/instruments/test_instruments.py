@@ -71,21 +71,21 @@ def test_a_toy_instrument_is_measured_saved_gated_and_shown(project, noise, watc
     for gate, failed in ((stored, 1), (["--energy-against=main"], 3)):
         result = project.run(*gate, *reports, "--junitxml=out.xml")
         result.assert_outcomes(failed=failed)
-        result.stdout.fnmatch_lines(["SQL queries regressed: 3 -> 12 *", "test *SQL queries*"])
+        result.stdout.fnmatch_lines(["SQL queries grew from 3 to 12 *", "test *SQL queries*"])
     for kind in ("md", "html", "xml"):
-        assert "SQL queries regressed: 3" in (project.path / f"out.{kind}").read_text()
+        assert "SQL queries grew from 3" in (project.path / f"out.{kind}").read_text()
     with (project.path / "out.csv").open() as file:
         assert [float(row["queries"]) for row in csv.DictReader(file)] == [12, 12, 12]
 
     # The file declares the metric, so a command that never saw the instrument judges it too.
     command = [sys.executable, "-m", "pytest_energy", "compare", "base.json", "out.json"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 1 and "SQL queries regressed: 3 -> 12" in done.stdout
+    assert done.returncode == 1 and "SQL queries grew from 3 to 12" in done.stdout
 
     project.tests(TESTS + "\n    pytestmark = pytest.mark.energy(max_queries=5)")
     result = project.run("--energy")
     result.assert_outcomes(failed=3)
-    result.stdout.fnmatch_lines(["SQL queries 12 is over its budget max_queries=5 *"])
+    result.stdout.fnmatch_lines(["SQL queries of 12 is over its budget of 5 (max_queries)."])
 
 
 def test_a_new_metric_leaves_an_old_baseline_valid(project):

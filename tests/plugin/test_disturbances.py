@@ -153,7 +153,7 @@ def test_both_gates_work_among_fakes(project, fake):
     for option, message in ((GATE, "*from 2 processes*"), ("--energy-against=main", "*")):
         result = project.run(option, plugins=plugins)
         result.assert_outcomes(failed=1)
-        result.stdout.fnmatch_lines([f"energy regressed: 1.00 J -> 2.00 J{message}"])
+        result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J*", message])
 
 
 def test_fake_files_and_frameworks_fail_no_test(project):
@@ -240,7 +240,7 @@ def test_closing_the_sources_disarms_no_gate(project):
     """)
     result = project.run("--energy")
     result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(["energy 2.00 J is over its budget*"])
+    result.stdout.fnmatch_lines(["Energy of 2.00 J is over its budget*"])
 
 
 def test_another_thing_named_energy_gates_nothing(project):

@@ -43,7 +43,7 @@ def test_xdist_gates_and_gives_a_measured_test_the_machine(project):
     (project.path / "log").unlink()
     result = project.run("-n2", "--energy-baseline=base.json", REPORT, plugins=["xdist"])
     result.assert_outcomes(passed=27, failed=1)
-    result.stdout.fnmatch_lines(["energy regressed*from 2 processes*"])
+    result.stdout.fnmatch_lines(["Energy grew*", "*from 2 processes*"])
     assert joules(project)["measured[2]"] == pytest.approx(2)
     rows = [line.split() for line in (project.path / "log").read_text().splitlines()]
     overlaps = [
@@ -148,7 +148,7 @@ def test_unittest(project):
     """)
     result = project.run("--energy-save=base.json")
     result.assert_outcomes(passed=1, failed=2)
-    result.stdout.fnmatch_lines(["*over its budget max_memory*"])
+    result.stdout.fnmatch_lines(["*over its budget of * (max_memory)*"])
     assert [(r["id"][-4:], r["joules"]) for r in project.results("base.json")] == [("fine", 2)]
 
 

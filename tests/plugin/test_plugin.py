@@ -99,8 +99,8 @@ def test_budgets(project):
     result = project.run("--energy")
     result.assert_outcomes(passed=1, failed=2)
     result.stdout.fnmatch_lines([
-        "energy 100 mJ is over its budget max_joules=50.0 mJ (+50.0 mJ, +100.0%)*",
-        "peak memory 4* MiB is over its budget max_memory=19.1 MiB*",
+        "Energy of 100 mJ is over its budget of 50.0 mJ (max_joules).",
+        "Peak memory of 4* MiB is over its budget of 19.1 MiB (max_memory).",
     ])  # fmt: skip
 
 

@@ -75,7 +75,7 @@ def test_every_kind_of_test_against_a_ref(project, scratch):
     assert [r["id"] for r in project.results() if r["source_changed"]] == [
         "test_it.py::test_edited"
     ]
-    result.stdout.fnmatch_lines(["*pair 1,*", "energy regressed: 1.00 J -> 1.10 J*+10.0%*"])
+    result.stdout.fnmatch_lines(["*pair 1,*", "Energy grew from 1.00 J to 1.10 J*+10.0%*"])
     result.stdout.fnmatch_lines(["*broken on main: assert 1 > 1*"])
     result.stdout.fnmatch_lines(["*dependency files differ from main (requirements.txt)*"])
     result.stdout.fnmatch_lines(["*main lacks it, so today's test ran on both*test_new*"])
@@ -108,7 +108,7 @@ def test_an_editable_install_by_import_hook_under_xdist(project, tmp_path, monke
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     result = project.run(AGAINST, "-n1", plugins=["xdist"])
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 2.00 J*"])
+    result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J*"])
 
 
 @pytest.mark.parametrize(("folder", "installed_joules"), [("shop", 1), ("acme/shop", 2)])
@@ -130,7 +130,7 @@ def test_a_plain_install_works_and_hides_no_edit(project, site, folder, installe
     project.write(f"src/{folder}/__init__.py", "JOULES = 2")
     install(site, "shop", "1", {f"{folder}/__init__.py": f"JOULES = {installed_joules}"})
     result = project.run(AGAINST)
-    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 2.00 J*"])
+    result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J*"])
     assert ("installed copy of" in result.stdout.str()) == (installed_joules == 1)
 
 
@@ -184,7 +184,7 @@ def test_benchmarks_that_the_ref_lacks_run_on_its_code(project):
         ("it", None): "pass", ("it", "added"): "regressed", ("new", None): "regressed",
         ("of_new_code", None): "new", ("inline", None): "new",
     }  # fmt: skip
-    result.stdout.fnmatch_lines(["energy regressed: 3.00 J -> 6.00 J*"])
+    result.stdout.fnmatch_lines(["Energy grew from 3.00 J to 6.00 J*"])
     result.stdout.fnmatch_lines(["*broken on main: *No module named 'shop.added'*"])
 
 
@@ -195,7 +195,7 @@ def test_todays_tests_on_both_sides(project):
     package(project, 2, folder="shop")
     project.tests(SIMPLE.replace("shop.JOULES", "1 * shop.JOULES"))
     result = project.run(AGAINST, "--energy-tests=current")
-    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 2.00 J*"])
+    result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J*"])
     project.run(AGAINST, "--energy-tests=mine").stderr.fnmatch_lines(["*neither current nor ref*"])
 
 
@@ -206,7 +206,7 @@ def test_a_benchmark_outside_the_repository(project, tmp_path):
     project.tests(SIMPLE, tmp_path / "outside/test_it.py")
     path = os.path.relpath(tmp_path / "outside/test_it.py", project.path)
     result = project.run(AGAINST, f"--energy-source={project.powercap.source}", path)
-    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 2.00 J*"])
+    result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J*"])
 
 
 def test_only_whole_paths_are_moved(tmp_path):
@@ -239,15 +239,15 @@ def test_one_figure_everywhere_and_the_failure_once(project, monkeypatch):
     commit(project)
     package(project, 237, folder="shop")
     result = project.run(AGAINST, REPORT, "--energy-report=out.md", "--junitxml=out.xml")
-    failure = "energy regressed: 1.00 J -> 237 J (+236 J, 237×"
+    failure = "Energy grew from 1.00 J to 237 J (237×)"
     assert result.stdout.str().count(f"\n{failure}") == 1
-    assert result.stdout.str().count("energy regressed") == 2  # the first call's too
+    assert result.stdout.str().count("First call's energy grew with it") == 1
     result.stdout.fnmatch_lines(["  test_it  237 J *237× (237× to 237×)*"])
     (found,) = project.results()
     assert found["joules"] == found["checks"]["joules"]["new"] == pytest.approx(237)
     assert found["first_call"]["joules"] == found["checks"]["first_call.joules"]["new"]
-    assert "1.00 J → 237 J" in (project.path / "out.md").read_text(encoding="utf-8")
-    assert 'message="Failed: energy regressed' in (project.path / "out.xml").read_text("utf-8")
+    assert "1.00 J to 237 J" in (project.path / "out.md").read_text(encoding="utf-8")
+    assert 'message="Failed: Energy grew' in (project.path / "out.xml").read_text("utf-8")
 
 
 def test_the_merge_base_leaves_out_what_main_did_since(project):

@@ -105,7 +105,7 @@ def test_a_build_command(project):
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*--energy-build failed on main (exit code 3)*", "no compiler"])
     result = project.run(AGAINST, "--energy-build=python compile.py")
-    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 2.00 J*"])
+    result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J*"])
     result.stdout.fnmatch_lines([f"*main loaded {COMPILED.name} (compiled); today's code loaded*"])
 
     project.write("src/shop/cost.txt", "1")
@@ -120,7 +120,7 @@ def test_a_build_command(project):
 def test_an_install_builds_the_ref(project, backend):
     with_a_slower_extension(project, BACKENDS[backend])
     result = project.run(AGAINST, "--energy-install")
-    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 2.00 J*"])
+    result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J*"])
 
 
 def bump(project, site, tmp_path, declare, installed="2"):
@@ -163,7 +163,7 @@ def test_a_bump_that_one_side_did_not_get_is_not_green(project, site, tmp_path, 
 def test_an_install_catches_a_bump(project, site, tmp_path, declare):
     bump(project, site, tmp_path, declare)
     result = project.run(AGAINST, "--energy-install")
-    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 7.00 J*"])
+    result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 7.00 J*"])
     result.stdout.fnmatch_lines(["*main loaded parser 1; today's code loaded parser 2"])
 
 
@@ -191,7 +191,7 @@ def test_an_added_dependency_is_kept_from_the_ref(project, site):
     project.write("requirements.txt", "slow")
     project.run(AGAINST).stdout.fnmatch_lines(["*inconclusive*only today's code depends on*"])
     result = project.run(AGAINST, "--energy-install")
-    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 5.00 J*"])
+    result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 5.00 J*"])
 
 
 @pytest.mark.parametrize(

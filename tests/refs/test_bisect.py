@@ -98,7 +98,7 @@ def test_the_command_leaves_the_checkout_alone(project):
 
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith(f"the first commit that regressed: {commits[1]} state\n")
-    assert "test_it.py::test_it: energy regressed: 1.00 J -> 2.00 J" in done.stdout
+    assert "test_it.py::test_it: Energy grew from 1.00 J to 2.00 J" in done.stdout
     assert "skipped: " in done.stderr and "NameError" in done.stderr
     assert snapshot(project.path / ".git") == before[1] and git(project, "diff") == before[0]
 

@@ -103,15 +103,12 @@ def test_the_failure_and_every_report_name_functions_and_lines(project):
     project.write("shop.py", "\n" + source.format(more=6))
     result = project.run(AGAINST, REPORT, "--energy-report=out.md", "--energy-report=out.html")
     result.stdout.fnmatch_lines(
-        ["energy regressed: 2.00 J -> 7.00 J*", "  changed (shop.py:12): *J -> *J"]
+        ["Energy grew from 2.00 J to 7.00 J*", "  changed (shop.py:12): *J -> *J"]
     )
     result.stdout.fnmatch_lines(
-        ["peak allocated regressed*", "  allocate (shop.py:19): 9?.? KiB -> 586 KiB"],
-        consecutive=True,
+        ["Peak allocated grew*, in allocate (shop.py:19).", "  allocate*: 9?.? KiB -> 586 KiB"]
     )
-    result.stdout.fnmatch_lines(
-        ["leak regressed*", "  allocate (shop.py:20): 0 B -> 5.* KiB"], consecutive=True
-    )
+    result.stdout.fnmatch_lines(["Leak grew*", "  allocate (shop.py:20): 0 B -> 5.* KiB"])
     for kind in ("md", "html"):
         assert "changed (shop.py:12)" in (project.path / f"out.{kind}").read_text("utf-8")
     assert "red grew and blue shrank" in (project.path / "out.html").read_text("utf-8")

@@ -67,7 +67,7 @@ def test_a_changed_source_is_marked(render):
 
 @EVERY
 def test_a_metric_of_a_later_version_is_shown(render):
-    assert "flops" in render(run(record(checks={"flops": REGRESSED})))
+    assert "flops" in render(run(record(checks={"flops": REGRESSED}))).lower()
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -152,8 +152,8 @@ def test_markdown_puts_regressions_first_and_folds_the_rest():
     text = markdown.render(run(record("fine", check=PASSED), record("slow", check=REGRESSED)))
     shown, _, folded = text.partition("<details>")
     assert shown.startswith("## ❌ Energy: 1 of 2 results regressed")
-    assert "`slow`: energy regressed: 1.00 J → 2.00 J" in shown
-    assert "interval +80.0% to +120.0%" in shown
+    assert "`slow`: Energy grew from 1.00 J to 2.00 J" in shown
+    assert "Interval +80.0% to +120.0%" in shown
     assert "fine" not in shown
     assert "`fine`" in folded
 
@@ -162,7 +162,7 @@ def test_markdown_fits_a_comment_and_says_what_is_missing():
     records = [record(f"{i}{'😀' * 300}", check=REGRESSED, start=i) for i in range(400)]
     text = markdown.render(run(*records, notes=("a note", "y" * 100_000)))
     assert 50_000 < len(text.encode()) < 65_536
-    kept = text.count(": energy regressed")
+    kept = text.count(": Energy grew")
     assert f"_{400 - kept} of 400 left out" in text
     assert "- a note" in text
     assert text.count("<details>") == text.count("</details>") == 1

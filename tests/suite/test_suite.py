@@ -115,7 +115,7 @@ def test_the_shipped_counts_catch_one_more_convolution(pytester, monkeypatch):
     )
 
     result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(["*MACs regressed: 141 M -> 141 M (+16,*"])
+    result.stdout.fnmatch_lines(["*MACs grew from 141 M to 141 M (+16)*"])
 
 
 @needs_tensor

@@ -58,7 +58,7 @@ def test_the_sides_take_turns_with_a_fixture(project, tmp_path, holder, scope):
     package(project, 10, folder="shop")
     result = project.run(AGAINST, REPORT)
     assert verdicts(project) == {("slower", None): "regressed", ("same", None): "pass"}
-    result.stdout.fnmatch_lines(["energy regressed: 1.00 J -> 10.0 J*"])
+    result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 10.0 J*"])
     assert not (tmp_path / "shared clashed").exists()
 
 
