@@ -5,12 +5,16 @@ import io
 import pkgutil
 import re
 import sys
+import tempfile
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from ..errors import EnergyError, needs_extra
-from ..results.file import check_writable
+from ..results.outputs import beginning_of, check_replaceable, write_atomically
+
+_ARCHIVE = "pytest-energy"
+"""torch names the folder inside its archive after the file, and that marks a model as ours."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -74,17 +78,24 @@ def _batch(option: str, text: str) -> Any:
         raise EnergyError(f"{option} {text} is not a shape or a saved tensor: {error}") from error
 
 
+def _is_our_archive(path: Path) -> bool:
+    return f"{_ARCHIVE}/data.pkl".encode() in beginning_of(path, 100)
+
+
 def execute(options: argparse.Namespace) -> int:
     with needs_extra("tensor"):
         import torch
 
         from ..workloads.adviser import advise, save_model
+        from ..workloads.adviser._files import check_safetensors_path
 
-    if options.output:
-        check_writable(options.output)
+    pickled = options.output and options.output.suffix != ".safetensors"
+    if pickled:
+        check_replaceable(options.output, "model", _is_our_archive)
+    elif options.output:
+        check_safetensors_path(options.output)
     batch, model = _batch("--input", options.input), _named(options.model)
     more = options.data and _batch("--data", options.data)
-    pickled = options.output and options.output.suffix != ".safetensors"
     if callable(model) and not isinstance(model, torch.nn.Module):
         try:
             model = model()
@@ -112,8 +123,9 @@ def execute(options: argparse.Namespace) -> int:
         raise EnergyError(f"{options.model} on {tuple(batch.shape)}: {error}") from error
     print(advice)
     if pickled:
-        options.output.parent.mkdir(parents=True, exist_ok=True)
-        torch.save(advice.model, options.output)
+        with tempfile.TemporaryDirectory() as folder:
+            torch.save(advice.model, archive := Path(folder, f"{_ARCHIVE}.pt"))
+            write_atomically(options.output, archive.read_bytes())
     elif options.output:
         save_model(advice.model, options.output)
     return 0

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import EnergyError
 from ..measuring.calibration import fitted_domains, measure_loads
-from ..results.file import check_writable, write_atomically
+from ..results.outputs import check_writable, write_atomically
 from ..sources import terms
 from ..sources.estimate import Terms, twin_name
 from ..sources.settings import interval_seconds

@@ -7,9 +7,10 @@ from pathlib import Path
 from ..errors import EnergyError, needs_extra
 from ..figures import check_figure_path
 from ..models import ExtrapolationWarning, Fit, Model, Work, fit_models
+from ..models.model import check_model_path
 from ..models.observations import observe
 from ..models.terms import MODELS
-from ..results.file import check_writable, read_results
+from ..results.file import read_results
 from ..text.tables import align, printable
 from ..text.units import format_joules
 
@@ -59,9 +60,10 @@ def _show(fits: dict[str, Fit], chosen: Fit) -> None:
 def _fitted(options: argparse.Namespace) -> Model:
     inputs = {path.resolve(): path for path in options.results}
     for path in filter(None, [options.output, options.plot]):
-        check_writable(path)
         if path.resolve() in inputs:
             raise EnergyError(f"that would overwrite the input {path}")
+    if options.output:
+        check_model_path(options.output)
     if options.plot:
         check_figure_path(options.plot)
     runs = [

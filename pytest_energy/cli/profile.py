@@ -10,8 +10,7 @@ from pathlib import Path
 
 from ..errors import EnergyError
 from ..measuring.measure import measure
-from ..results.file import check_writable
-from ..results.profile import check_profile_path
+from ..reports.profiles import check_profile_path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +33,6 @@ def execute(options: argparse.Namespace) -> int:
     outputs = [path.resolve() for path in options.output]  # the script may change its folder
     for path in outputs:
         check_profile_path(path)
-        check_writable(path)
     sys.argv, process = command, os.getpid()
     sys.path[0] = (
         os.getcwd() if options.is_module else os.path.dirname(os.path.realpath(command[0]))

@@ -1,8 +1,10 @@
 """Measure any program, and pass its exit code on."""
 
 import argparse
-import shlex
+import os
+import re
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,10 +15,23 @@ from ..results.file import Results
 from ..results.machine import describe, key_of
 from ..results.record import Record
 from ..results.values import shorten
-from ..sources.passwords import without_passwords
 from ..sources.shared_state import this_process
 from ..text.tables import printable
 from .report import check_outputs, configure_outputs, write_outputs
+
+_OPTION = re.compile(r"(--[a-z][a-z-]*)(=.*)?|(-[a-zA-Z])", re.DOTALL)
+_HIDDEN = "***"
+
+
+def name_of(command: Sequence[str]) -> str:
+    """The program, its script and the names of its options. Any other word may be a secret."""
+    words = [command[0]]
+    for position, word in enumerate(command[1:]):
+        if option := _OPTION.fullmatch(word):
+            words.append(f"{option[1]}={_HIDDEN}" if option[2] else word)
+        else:
+            words.append(word if position == 0 and os.path.isfile(word) else _HIDDEN)
+    return " ".join(words)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", action="append", help="as in measure(); repeatable")
     parser.add_argument("--idle", action="store_true", help="also report the energy above idle")
     parser.add_argument("--settle", action="store_true", help="wait for a coarse sensor's steps")
-    parser.add_argument("--name", help="the result's id (default: the command)")
+    parser.add_argument("--name", help="the result's id (default: the command without its values)")
     configure_outputs(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
@@ -42,7 +57,7 @@ def execute(options: argparse.Namespace) -> int:
     except OSError as error:
         print(f"pytest-energy: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return 127 if isinstance(error, FileNotFoundError) else 126
-    name = shorten(options.name or shlex.join(map(without_passwords, command)))
+    name = shorten(options.name or name_of(command))
     print(f"{printable(name)}: {result}", file=sys.stderr)  # standard output is the command's
     machine = describe(sensors, traced=False)
     record = Record(name, key_of(machine), result, outcome="failed" if code else "passed")

@@ -59,7 +59,8 @@ def read_runs(path: Path, zone: tzinfo | None, renames: Sequence[tuple[str, str]
                     name = name.replace(old, new)
                 marks.append((number, match[1], bool(mark[1]), name or "run"))
             elif line:
-                unmatched[number] = f"neither a start nor an end: {line[:200]}"
+                # Not its text: these notes are saved, and a log may hold secrets.
+                unmatched[number] = "neither a start nor an end"
         if not marks:
             raise PowerLogError(
                 "it is neither a results file, nor a logging file with lines such as "

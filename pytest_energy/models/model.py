@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import EnergyError
 from ..results.fields import choice, number, required, typed
-from ..results.file import write_atomically
+from ..results.outputs import check_replaceable, write_atomically
 from ..text.units import format_count
 from .observations import Work
 from .terms import MODELS, quantities
@@ -87,6 +87,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `load`."""
+        check_model_path(Path(path))
         write_atomically(
             Path(path), json.dumps({"model_format": _FORMAT, **asdict(self)}, indent=1) + "\n"
         )
@@ -111,6 +112,19 @@ class Model:
             )
         except (OSError, ValueError, RecursionError) as error:
             raise EnergyError(f"{path} cannot be read as a model: {error}") from error
+
+
+def check_model_path(path: Path) -> None:
+    """Refuse a file that is there and is not a model."""
+    check_replaceable(path, "model", _is_model)
+
+
+def _is_model(path: Path) -> bool:
+    try:
+        Model.load(path)
+    except EnergyError:
+        return False
+    return True
 
 
 def _signed(value: float) -> str:

@@ -4,25 +4,36 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..results.file import Results, merge_into
+from ..results.keeper import Keeper
 from ..results.machine import Machine
 from ..results.record import Record
 
 
 class Saver:
-    """Takes the gated results of each test that passed, as soon as that test has ended."""
+    """Takes the gated results of each test that passed, as soon as that test has ended.
+
+    They reach the baseline even if the run crashes. Make it before any test runs.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._records: list[Record] = []
+        self._path, self._keeper, self._count = path, Keeper(path), 0
+        self._unwritten: list[Record] = []
         self._machines: dict[str, Machine] = {}
 
     def add(self, records: Sequence[Record], machine: Machine) -> None:
+        """It touches no file and no clock, which a fixture may still be faking."""
         # Counts hold whatever the sensor did.
-        self._records += [r for r in records if r.figures.joules is not None or r.counts]
-        self._machines |= {record.machine: machine for record in records}
+        known = tuple(r for r in records if r.figures.joules is not None or r.counts)
+        machines = {record.machine: machine for record in known}
+        self._count += len(known)
+        self._unwritten += known
+        self._machines |= machines
+        if known and self._keeper.keep(Results(machines, known)):
+            self._unwritten.clear()
 
     def finish(self) -> str:
         """Gives a line for the summary. Raises `EnergyError` if the file could not be written."""
-        if self._records:
-            merge_into(self._path, Results(self._machines, tuple(self._records)))
-        return f"saved {len(self._records)} gated results to {self._path}"
+        self._keeper.dismiss()
+        if self._unwritten:
+            merge_into(self._path, Results(self._machines, tuple(self._unwritten)))
+        return f"saved {self._count} gated results to {self._path}"

@@ -7,11 +7,13 @@ import pytest
 
 from ..errors import EnergyError
 from ..gate.stored import Baseline
+from ..probes import parameters
 from ..probes.names import BENCHMARKS, BISECT, MEASURER, WORKER
 from ..probes.options import Options, parse_options
 from ..reports.formats import check_report_path
-from ..results.file import Results, check_writable, read_results
+from ..results.file import Results, read_results
 from ..results.machine import describe, is_traced
+from ..results.outputs import check_writable
 from ..sources.sensors import Sensors
 from ..sources.shared_state import this_process
 from ..sources.sharing import Ticket, borrow, share
@@ -27,6 +29,7 @@ from .termination import Termination
 
 
 def start(config: pytest.Config) -> None:
+    config.pluginmanager.register(parameters)
     try:
         if worker := config.pluginmanager.get_plugin(WORKER):
             worker.attach(config)

@@ -10,10 +10,10 @@ import pytest
 
 from ..instruments.registry import declared_metrics
 from ..measuring.schedules import Plan
-from ..results.values import parameter
 from ..text.units import parse_tolerance
 from .names import BENCHMARKS
 from .options import parse_seconds
+from .parameters import siblings_parameters
 
 FIXTURES = ("energy", "benchmark", "codspeed_benchmark")
 BENCHMARK_MARKERS = ("benchmark", "codspeed_benchmark")
@@ -60,7 +60,7 @@ def group_of(item: pytest.Item) -> object:
 def _siblings_parameters(value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError(f"{value!r} is not a dict of parameters, such as {{'method': 'dense'}}")
-    return {str(key): parameter(item) for key, item in value.items()}
+    return {str(key): item for key, item in value.items()}
 
 
 def _flag(value: object) -> bool:
@@ -119,6 +119,8 @@ def read_marker(item: pytest.Item) -> Marker:
                 raise ValueError(f"pytest.mark.energy({name}=...): {error}") from None
     given = {name: value for name, value in values.items() if value is not None}
     budgets = {name: given.pop(name) for name in limits if name in given}
+    if "relative_to" in given:
+        given["relative_to"] = siblings_parameters(item, given["relative_to"])
     if "counts_from" in given:
         given["counts_from"] = (item.path.parent / given["counts_from"]).resolve()
     if "max_macs" in budgets or "counts_from" in given:

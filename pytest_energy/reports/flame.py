@@ -7,6 +7,8 @@ from importlib.resources import files
 from typing import Any
 from zlib import crc32
 
+from markupsafe import Markup
+
 from ..results.profile import Frame, Profile
 from ..text.units import format_joules
 from .templating import load_template
@@ -76,8 +78,6 @@ def graph(profile: Profile, before: Profile | None = None) -> dict[str, Any]:
 
 def script() -> dict[str, str]:
     """Its text, and the digest by which a page allows this one script and no other."""
-    from markupsafe import Markup
-
     text = files(__package__).joinpath("templates/flame.js").read_text(encoding="utf-8")
     return {"script": Markup(text), "digest": b64encode(sha256(text.encode()).digest()).decode()}
 

@@ -1,9 +1,15 @@
 """A profile in speedscope's file format."""
 
 import json
+from pathlib import Path
 
 from .. import __version__
+from ..results.outputs import beginning_of
 from ..results.profile import Profile
+
+
+def is_ours(path: Path) -> bool:
+    return b'-schema.json", "exporter": "pytest-energy@' in beginning_of(path, 200)
 
 
 def render(profile: Profile) -> str:

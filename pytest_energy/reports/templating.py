@@ -1,17 +1,27 @@
 """Jinja2, set up so that users' text stays text."""
 
-from typing import TYPE_CHECKING
+import re
+from pathlib import Path
 
+import jinja2
+
+from ..results.outputs import beginning_of
 from ..text.tables import printable
 
-if TYPE_CHECKING:
-    from jinja2 import Template
+_OUR_HEAD = re.compile(
+    rb"""\s*<!DOCTYPE html>.*content="default-src 'none'; style-src 'unsafe-inline'[^<]*"""
+    rb"<title>Energy(:| of) ",
+    re.DOTALL,
+)
 
 
-def load_template(package: str, name: str) -> "Template":
+def is_our_page(path: Path) -> bool:
+    """Whether the file begins as a report or a flame graph does."""
+    return bool(_OUR_HEAD.match(beginning_of(path)))
+
+
+def load_template(package: str, name: str) -> jinja2.Template:
     """A file in the package's `templates` folder. What it prints is escaped and printable."""
-    import jinja2
-
     return jinja2.Environment(
         loader=jinja2.PackageLoader(package),
         autoescape=True,

@@ -1,11 +1,8 @@
 """The JSON format of reports and baselines."""
 
-import contextlib
 import json
 import os
-import shutil
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +12,7 @@ from ..text.units import format_bytes
 from .fields import objects, required, typed
 from .machine import Machine
 from .metrics import FORMAT_1
+from .outputs import locked, write_atomically
 from .record import PROFILES, Record, metric_from_dict
 from .session import SessionCost
 
@@ -148,52 +146,17 @@ def parse_results(data: object, path: Path) -> Results:
     )
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """Readers see the old file or the new one, never a part."""
-    path = Path(os.path.realpath(path))
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+def is_results_file(path: Path) -> bool:
+    """Whether it is whole, and of a format that this version knows."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, temporary)
-        os.replace(temporary, path)
-    except OSError as error:
-        raise ResultsFileError(f"{path} cannot be written: {error.strerror}") from error
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
-
-
-def check_writable(path: Path) -> None:
-    """Fail before a long run, not after it."""
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.exists() and not path.is_file():
-        raise ResultsFileError(f"{path} cannot be written: it is not a plain file")
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise ResultsFileError(f"{path} cannot be written: {folder} is not a writable folder")
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Keep two runs that save at once from losing each other's results."""
-    with contextlib.ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            # Some network file systems cannot lock; the write is still atomic there.
-            with contextlib.suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
-                descriptor = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+        read_results(path)
+    except ResultsFileError:
+        return False
+    return True
 
 
 def merge_into(path: Path, results: Results) -> None:
-    with _locked(path.parent):
+    """Add results to a baseline. Runs that do so at once keep each other's."""
+    with locked(path):
         before = read_results(path) if path.exists() else Results()
         write_atomically(path, before.merged(results).to_json())

@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import EnergyError
 from ..text.console import for_console
 from ..text.tables import align
 from ..text.units import counted, format_joules
@@ -117,11 +116,9 @@ class Profile:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """``.html`` is a flame graph, and ``.json`` is for speedscope."""
-        from ..reports import flame, speedscope
-        from .file import write_atomically
+        from ..reports.profiles import write_profile
 
-        render = flame.page if check_profile_path(Path(path)) == ".html" else speedscope.render
-        write_atomically(Path(path), render(self))
+        write_profile(self, Path(path))
 
     def to_dict(self, most_stacks: int | None = None) -> dict[str, Any]:
         """To keep to `most_stacks`, the smallest are charged to their callers."""
@@ -159,12 +156,6 @@ def _without_calls_below(least: float, shares: Mapping[Stack, float]) -> dict[St
             stack = stack[:-1]
         kept[stack] = kept.get(stack, 0) + share
     return kept
-
-
-def check_profile_path(path: Path) -> str:
-    if (suffix := path.suffix.lower()) not in (".html", ".json"):
-        raise EnergyError(f"{path}: a profile's name must end in .html, or .json for speedscope")
-    return suffix
 
 
 def profile_of(result: Any, field: str = "profile") -> Profile | None:

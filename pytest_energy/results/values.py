@@ -46,6 +46,18 @@ def parameter(value: object, depth: int = 0) -> Any:
     return name if isinstance(name, str) else f"<{type(value).__name__}>"
 
 
+def texts_of(value: object, depth: int = 0) -> list[str]:
+    """What `parameter` would give away of a value, uncut."""
+    if value is None or isinstance(value, bool):
+        return []
+    if isinstance(value, str | numbers.Real) and not isinstance(value, enum.Enum):
+        return [str(value)]
+    plain = parameter(value, depth)
+    if isinstance(value, list | tuple) and isinstance(plain, list):
+        return [text for item in value for text in texts_of(item, depth + 1)]
+    return [] if plain == f"<{type(value).__name__}>" else [plain]
+
+
 def _plain(value: object) -> Any:
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}

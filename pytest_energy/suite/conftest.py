@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from pytest_energy.probes.parameters import PUBLIC
 from pytest_energy.suite._smoke import in_smoke_profile
 
 _SUITE = Path(__file__).resolve().parent
@@ -31,6 +32,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     path = item.path.resolve()
     if not path.is_relative_to(_SUITE):
         return
+    item.stash[PUBLIC] = True
     if in_smoke_profile(item):
         item.add_marker("smoke")
     file = f"pytest_energy/suite/{path.relative_to(_SUITE).as_posix()}"

@@ -71,3 +71,13 @@ def test_doctor_lists_each_source(capsys, gpu_sensors):
 def test_doctor_fails_on_a_named_source(capsys, powercap):
     assert main(["doctor", "--source", powercap.source]) == 1
     assert "sudo modprobe" in capsys.readouterr().out
+
+
+def test_run_names_a_command_without_its_values(tmp_path, capfd):
+    (script := tmp_path / "job.py").touch()
+    secrets = ["--password=X9", "--token", "X9", "-pX9", "-v", "PGPASSWORD=X9", "https://h/?t=X9"]
+    output = tmp_path / "run.json"
+    assert main(["run", "-o", str(output), "--", sys.executable, str(script), *secrets]) == 0
+    (record,) = json.loads(output.read_text())["results"]
+    assert record["id"] == f"{sys.executable} {script} --password=*** --token *** *** -v *** ***"
+    assert "X9" not in capfd.readouterr().err

@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from pytest_energy.errors import EnergyError
+from pytest_energy.results.outputs import check_replaceable, write_atomically
 from pytest_energy.workloads.adviser._lossless import FoldedNorm
 from pytest_energy.workloads.conv import ConvLayer
 from pytest_energy.workloads.conv._build import layer_like
@@ -95,15 +96,21 @@ def save_model(model: nn.Module, path: str | os.PathLike[str]) -> None:
         "kinds": {name: _kind(module) for name, module in modules.items() if _kind(module)},
         "channels_last": [name for name, module in modules.items() if _is_channels_last(module)],
     }
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f"{target.name}.{os.getpid()}.tmp")
+    check_safetensors_path(Path(path))
+    write_atomically(Path(path), save(tensors, {_KEY: json.dumps(description)}))
+
+
+def check_safetensors_path(path: Path) -> None:
+    """Refuse a file that is there and is not from `save_model`, such as the original weights."""
+    check_replaceable(path, "model", _is_from_save_model)
+
+
+def _is_from_save_model(path: Path) -> bool:
     try:
-        # Not save_file(), whose files only their owner can read.
-        partial.write_bytes(save(tensors, {_KEY: json.dumps(description)}))
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+        with safe_open(path, "pt") as file:
+            return _KEY in (file.metadata() or {})
+    except SafetensorError:
+        return False
 
 
 def _read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor]]:
