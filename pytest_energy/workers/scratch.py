@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from ..errors import EnergyError
 from ..runtime.system import os
 from . import watchdog
@@ -18,26 +20,25 @@ if sys.platform == "win32":
     import psutil
 
     from ..sources.windows import Job
-else:
-    import fcntl
 
-_PREFIX, _OWNER = "pytest-energy-", "owner"
+_PREFIX, _LOCK, _CLAIMED = "pytest-energy-", "lock", "claimed"
 _SHOWN_LINES = 25
 _CREATE_SUSPENDED = 0x4
 
 
 class Scratch:
-    """A `watchdog` cleans up after a signal. If that is killed too, the next run does."""
+    """A temporary folder, with the processes that were started for it.
+
+    A `watchdog` cleans up after a signal. If that is killed too, the next run does.
+    """
 
     def __init__(self) -> None:
         _remove_abandoned()
         self._endings: dict[int, Callable[[], None]] = {}
         self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
-        self._owner = os.open(self.path / _OWNER, os.O_CREAT | os.O_WRONLY)
-        if sys.platform != "win32":
-            with contextlib.suppress(OSError):  # some network file systems cannot lock
-                fcntl.flock(self._owner, fcntl.LOCK_EX)
-        os.write(self._owner, b"locked while in use")
+        self._lock = FileLock(self.path / _LOCK, thread_local=False)
+        self._lock.acquire()
+        (self.path / _CLAIMED).touch()  # until now, a free lock did not mean that it is abandoned
         its_input, self._to_watchdog = os.pipe()
         with open(its_input) as stdin:
             self._watchdog = subprocess.Popen(
@@ -101,20 +102,15 @@ class Scratch:
         return self
 
     def __exit__(self, *_: object) -> None:
-        os.close(self._owner)
+        self._lock.release()
         os.close(self._to_watchdog)
         self._watchdog.wait()
         shutil.rmtree(self.path, ignore_errors=True)
 
 
 def _remove_abandoned() -> None:
-    for owner in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_OWNER}"):
+    for claimed in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_CLAIMED}"):
         with contextlib.suppress(OSError):  # it is in use, or another user's
-            if not owner.stat().st_size:
-                continue  # its run is just starting
-            if sys.platform == "win32":
-                owner.unlink()
-            else:
-                with owner.open("r+") as file:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(owner.parent, ignore_errors=True)
+            with FileLock(claimed.with_name(_LOCK), timeout=0):
+                claimed.unlink()
+            shutil.rmtree(claimed.parent, ignore_errors=True)
