@@ -96,6 +96,20 @@ def test_profiles_that_overlap_give_the_switch_interval_back():
     assert sys.getswitchinterval() == pytest.approx(usual, rel=0.01)
 
 
+@pytest.mark.parametrize(("pause", "undone"), [(0, False), (0.02, False), (0.02, True)])
+def test_the_programs_own_switch_interval_stays(request, pause, undone):
+    usual = sys.getswitchinterval()
+    request.addfinalizer(lambda: sys.setswitchinterval(usual))
+    with measure(sources="estimate", profile=True):
+        saved = sys.getswitchinterval()
+        sys.setswitchinterval(0.02)
+        waits(pause)
+        assert sys.getswitchinterval() == pytest.approx(0.02)
+        if undone:
+            sys.setswitchinterval(saved)
+    assert sys.getswitchinterval() == pytest.approx(usual if undone else 0.02)
+
+
 def test_without_a_clock_for_each_thread(monkeypatch):
     monkeypatch.setattr(sampler, "HAS_THREAD_CLOCKS", False)
     monkeypatch.setattr("pytest_energy.instruments.frames.HAS_THREAD_CLOCKS", False)
@@ -115,6 +129,7 @@ def test_what_no_function_did_has_a_row_of_its_own(powercap):
     with measure(sources=powercap.source, profile=True) as result:
         waits(0.3)
     assert result.profile.functions[0].name == "(waiting)"
+    assert max(result.profile.shares, key=result.profile.shares.get)[-2].name == "waits"
 
     with_gpu = replace(result, joules=4.0, domains=readings({"cpu:0": 1.0, "gpu:0": 3.0}))
     assert (shares(with_gpu)["(GPU)"], sum(shares(with_gpu).values())) == pytest.approx((0.75, 1))

@@ -1,7 +1,7 @@
 """Which functions a window's or a call's energy goes to."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from ...results.profile import Frame, Profile, Stack
@@ -9,13 +9,15 @@ from ...runtime.system import time
 from ..protocol import Instrument, Observation, Occasion, Round, Setting, Stage, Turn
 from .sampler import OTHER_THREADS, Sampler
 from .stacks import is_setup, stack_of
+from .threads import Key
 
 _GENTLE_SECONDS, _FINE_SECONDS = 0.005, 0.001
 _KEPT_STACKS = 1000
+_WAITING = Frame("(waiting)")
 
 
 class WindowProfiler(Instrument):
-    """It shares the window with the other instruments, so it samples seldom."""
+    """The profile of one window. Other instruments watch that too, so it samples seldom."""
 
     watches: ClassVar[Sequence[Occasion]] = ("window",)
 
@@ -39,30 +41,43 @@ class WindowProfiler(Instrument):
         sampler, sensors = self._sampler, self.setting.sensors
         sampler.stop()
         seconds = time.perf_counter() - self._began
-        used: dict[Stack, float] = {}
-        for key, cpu_seconds in sampler.cpu_seconds.items():
-            if not is_setup(codes := sampler.codes[key]):
-                stack = (Frame("(other threads)"),) if key == OTHER_THREADS else stack_of(codes)
-                used[stack] = used.get(stack, 0) + cpu_seconds
+        used, idle = self._by_stack(sampler.cpu_seconds), self._by_stack(sampler.idle_seconds)
         if (children := sensors.cpu.children_seconds() - self._children) > 0:
             used[Frame("(child processes)"),] = children
         # A sensor goes on counting while the code waits. An estimate does not.
-        waiting = 0.0
-        if any(
+        waiting, idle_seconds = 0.0, sum(idle.values())
+        if idle_seconds and any(
             c.provenance == "measured" and not c.name.startswith("nvml") for c in sensors.channels
         ):
-            by_time = sampler.waiting_seconds / seconds
+            by_time = min(1.0, idle_seconds / seconds)
             waiting = sampler.waiting_joules / sampler.joules if sampler.joules else by_time
-            waiting *= max(0.0, 1 - children / (sampler.waiting_seconds or seconds))
-        total = sum(used.values())
-        shares = {stack: (1 - waiting) * each / total for stack, each in used.items()}
-        if waiting or not shares:
-            shares[Frame("(waiting)"),] = waiting if shares else 1.0
-        return Observation({"profile": Profile(shares, sampler.samples).to_dict(most_stacks)})
+            waiting *= max(0.0, 1 - children / idle_seconds)
+        shares = _scaled(used, 1 - waiting)
+        for stack, share in _scaled(idle, waiting if used else 1.0).items():
+            shares[(*stack, _WAITING)] = share
+        profile = Profile(shares or {(_WAITING,): 1.0}, sampler.samples).to_dict(most_stacks)
+        if self.setting.profile and self.setting.profile_windows:  # it is for blame, and not kept
+            wall = _scaled(self._by_stack(sampler.wall_seconds), 1.0)
+            profile["wall"] = Profile(wall, sampler.samples).to_dict(most_stacks)
+        return Observation({"profile": profile})
+
+    def _by_stack(self, seconds: Mapping[Key, float]) -> dict[Stack, float]:
+        found: dict[Stack, float] = {}
+        for key, each in seconds.items():
+            if each and not is_setup(codes := self._sampler.codes[key]):
+                stack = (Frame("(other threads)"),) if key == OTHER_THREADS else stack_of(codes)
+                found[stack] = found.get(stack, 0) + each
+        return found
+
+
+def _scaled(amounts: Mapping[Stack, float], total: float) -> dict[Stack, float]:
+    """The same proportions, adding up to `total`."""
+    before = sum(amounts.values())
+    return {stack: total * each / before for stack, each in amounts.items() if total}
 
 
 class PassProfiler(WindowProfiler):
-    """For a gated result, whose own figures must not be slowed: further calls, sampled finely."""
+    """The profile of a gated result, from further calls: its own figures must not be slowed."""
 
     watches = ("own pass",)
     chooses_calls = True

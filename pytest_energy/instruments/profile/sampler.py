@@ -3,7 +3,6 @@
 A thread that waits uses no CPU time, so it is charged none.
 """
 
-import sys
 from collections import defaultdict
 from random import Random
 from types import CodeType, FrameType
@@ -12,29 +11,32 @@ from ...runtime.system import thread, time
 from ...sources.sensors import Sensors
 from ..frames import HAS_THREAD_CLOCKS, frames_and_clocks
 from .stacks import codes_of, is_background, user_frame
+from .switching import SHORT_MICROSECONDS, switch_interval
 from .threads import Habit, Key, Place, Watched
 
 OTHER_THREADS: Key = ()
 
 _FINEST_SECONDS, _FINE_SAMPLES = 0.001, 50
-_SWITCH_SECONDS = 0.0004
-"""How long we wait for the GIL. With Python's 5 ms we would get in where code next lets it go, and
-charge that place with the work before it."""
+_SWITCH_SECONDS = SHORT_MICROSECONDS / 1e6
 _LONG_WAIT_SECONDS = 0.03
 _MOST_STACKS, _SAMPLES_TO_SETTLE = 20_000, 30
 
 
-_running: list["Sampler"] = []
-
-
 class Sampler:
-    """It runs from when it is made, every `seconds` on average, and more often at first."""
+    """A background task that notes where each thread is, and what CPU time it has used.
+
+    It runs from when it is made, every `seconds` on average, and more often at first.
+    """
 
     def __init__(self, sensors: Sensors, seconds: float) -> None:
         self.cpu_seconds: dict[Key, float] = {}
+        self.wall_seconds: dict[Key, float] = defaultdict(float)
+        """Where the thread that made the sampler was, at work or not."""
+        self.idle_seconds: dict[Key, float] = defaultdict(float)
+        """The part of those in which no thread worked."""
         self.codes: dict[Key, list[CodeType]] = {OTHER_THREADS: []}
         self.samples = 0
-        self.waiting_seconds = self.waiting_joules = self.joules = 0.0
+        self.waiting_joules = self.joules = 0.0
         """The joules are those of the sensors that are quick enough to be read at each sample."""
         self._sensors, self._seconds, self._random = sensors, seconds, Random()
         self._channels = [each for each in sensors.fine if each.provenance == "measured"]
@@ -47,12 +49,9 @@ class Sampler:
         self._threads = {ident: Watched(self._cpu_seconds(ident, 0)) for ident in frames}
         self._unexplained, self._process_seconds = 0.0, time.process_time()
         self._mark = sensors.start(self._channels)
-        others = _running[:1]  # one that overlaps with us has already shortened the interval
-        self._usual_switch: float = others[0]._usual_switch if others else sys.getswitchinterval()
-        _running.append(self)
         self._looked = time.perf_counter()
         self._due = self._looked + _FINEST_SECONDS
-        sys.setswitchinterval(min(self._usual_switch, _SWITCH_SECONDS))
+        switch_interval.take()
         self._lock = thread.allocate_lock()
         # After a long native call, a sample that comes second would find the code further on.
         sensors.clock.on_waking += (self._look_if_due,)
@@ -63,8 +62,7 @@ class Sampler:
         clock = self._sensors.clock
         clock.on_waking = tuple(task for task in clock.on_waking if task != self._look_if_due)
         self._lock.acquire(timeout=1)  # for good
-        sys.setswitchinterval(self._usual_switch)
-        _running.remove(self)
+        switch_interval.restore()
         main = self._threads[self._main]
         if HAS_THREAD_CLOCKS and thread.get_ident() == self._main:
             main.cpu_seconds += self._cpu_seconds(self._main, main.clock) - main.clock
@@ -120,15 +118,19 @@ class Sampler:
             watched.samples += 1
             watched.seen[self._key(codes), watched.place] += weight
             self._learn(ident, watched, used > 0.95 * seconds, gil_was_free)
-            busy += [watched] * (used > 0.1 * seconds or not HAS_THREAD_CLOCKS)
+            if used > 0.1 * seconds or not HAS_THREAD_CLOCKS:
+                busy.append(watched)
         before, self._process_seconds = self._process_seconds, time.process_time()
         self._share_out(self._process_seconds - before - explained, ended or busy)
         for each in (*ended, *(each for each in busy if each.samples >= _SAMPLES_TO_SETTLE)):
             self._settle(each)
-        self._note_waiting(seconds, self._process_seconds - before - ours)
+        idle = max(0.0, 1 - (self._process_seconds - before - ours) / seconds)
+        self._note_waiting(self._key(codes_of(frames.get(self._main), self._outer)), weight, idle)
         # Busy threads would also hand the GIL to each other at the short interval, and be slowed.
-        is_shared = sum(self._habits[each.place].needs_the_gil for each in busy) > 1
-        sys.setswitchinterval(min(self._usual_switch, 1 if is_shared else _SWITCH_SECONDS))
+        if sum(self._habits[each.place].needs_the_gil for each in busy) > 1:
+            switch_interval.restore()
+        else:
+            switch_interval.shorten()
         self.samples += 1
 
     def _advance(self, now: float) -> float:
@@ -178,9 +180,9 @@ class Sampler:
                 each.cpu_seconds += self._unexplained / (len(among) or 1)
             self._unexplained = 0.0
 
-    def _note_waiting(self, seconds: float, cpu_seconds: float) -> None:
-        idle = max(0.0, 1 - cpu_seconds / seconds)
-        self.waiting_seconds += idle * seconds
+    def _note_waiting(self, caller: Key, seconds: float, idle: float) -> None:
+        self.wall_seconds[caller] += seconds
+        self.idle_seconds[caller] += idle * seconds
         if self._channels:
             sensors = self._sensors
             start, self._mark = self._mark, sensors.start(self._channels)

@@ -32,7 +32,7 @@ class Habit:
 
 @dataclass
 class Watched:
-    """A thread since its account was last settled."""
+    """What was seen of one thread since its account was last settled."""
 
     clock: float
     place: Place = (0, 0)
