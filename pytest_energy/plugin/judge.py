@@ -164,7 +164,7 @@ def _with_finding(record: Record, finding: Finding) -> Record:
     if (first := checks.get("joules")) and first.new and (now := judged.checks["joules"].new):
         scale = now / first.new
         blame = [
-            replace(row, old=row.old * scale, new=row.new * scale)
+            replace(row, old=row.old and row.old * scale, new=row.new * scale)
             if row.metric == "joules"
             else row
             for row in blame

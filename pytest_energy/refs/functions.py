@@ -10,6 +10,7 @@ from ..results.profile import short_path
 from ..workers.side import Side
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_ASSIGNMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign)
 
 Key = tuple[str, str]
 """A file, or nothing if only one side has the function there, and a qualified name."""
@@ -27,14 +28,23 @@ class Source:
     """Whether it is the project's, and no library's."""
     has_changed: bool
 
+    @property
+    def was_edited(self) -> bool:
+        """Whether it has changed, and both sides have it."""
+        return self.has_changed and bool(self.key[0])
+
 
 class _File:
+    """The functions of one source file, by their qualified names."""
+
     def __init__(self, path: Path) -> None:
         self.nodes: dict[str, list[ast.FunctionDef | ast.AsyncFunctionDef]] = {}
         self.lines: list[bytes] = []
+        self._assignments: list[ast.stmt] = []
         with contextlib.suppress(OSError, ValueError, SyntaxError, RecursionError):
             self.lines = (text := path.read_bytes()).splitlines()
-            self._add(ast.parse(text), "")
+            self._add(module := ast.parse(text), "")
+            self._assignments = [s for s in module.body if isinstance(s, _ASSIGNMENTS)]
 
     def _add(self, parent: ast.AST, prefix: str) -> None:
         for node in ast.iter_child_nodes(parent):
@@ -64,8 +74,22 @@ class _File:
             for part in (node.args, *node.body[bool(ast.get_docstring(node)) :])
         ]
 
+    def surroundings_of(self, name: str) -> list[str]:
+        """Its decorators, and the file's constants that it uses."""
+        nodes = self.nodes.get(name, ())
+        used = {each for node in nodes for each in _names(node, ast.Load)}
+        constants = [s for s in self._assignments if not used.isdisjoint(_names(s, ast.Store))]
+        decorators = [each for node in nodes for each in node.decorator_list]
+        return [ast.dump(part) for part in (*decorators, *constants)]
+
+
+def _names(code: ast.AST, use: type[ast.expr_context]) -> list[str]:
+    return [n.id for n in ast.walk(code) if isinstance(n, ast.Name) and isinstance(n.ctx, use)]
+
 
 class Functions:
+    """The functions of the two sides, looked up by where a profile saw them."""
+
     def __init__(self, old: Side, new: Side) -> None:
         self._sides = old, new
         self._files: dict[Path, _File] = {}
@@ -101,6 +125,8 @@ class Functions:
         here, there = self._file(path), self._file(other.tree / relative)
         name, line = ("<module>", 1) if name == "<module>" else here.function_at(line)
         on_both = name in there.nodes or (name == "<module>" and bool(there.lines))
-        changed = here.code_of(name) != there.code_of(name)
+        code, other_code = (
+            each.code_of(name) + each.surroundings_of(name) for each in (here, there)
+        )
         key = relative.as_posix() if on_both else "", name
-        return Source(key, name, relative.as_posix(), line, True, changed)
+        return Source(key, name, relative.as_posix(), line, True, code != other_code)

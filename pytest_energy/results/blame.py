@@ -10,13 +10,14 @@ from .metrics import Metric
 
 @dataclass(frozen=True)
 class Blame:
-    """A function whose energy grew, or a line that allocates more. Figures are for one call."""
+    """A function that takes more energy or time, or a line that allocates more, in one call."""
 
     metric: str
     function: str
     file: str
     line: int
-    old: float
+    old: float | None
+    """None if it was not seen on the old side, where it may have cost something all the same."""
     new: float
     inside: str | None = None
     """Where most of the growth lies, if that is in something that it calls."""
@@ -35,6 +36,6 @@ class Blame:
             raise ValueError(f"'blame' should hold objects, not {data!r:.40}")
         row: Mapping[str, Any] = data
         metric, function, file = (required(row, key, str) for key in ("metric", "function", "file"))
-        old, new = number(row, "old") or 0, number(row, "new") or 0
+        old, new = number(row, "old"), number(row, "new") or 0
         line = whole(row, "line") or 0
         return cls(metric, function, file, line, old, new, typed(row, "inside", str))

@@ -31,11 +31,17 @@ class WindowProfiler(Instrument):
     def stop(self) -> Observation:
         return self._end(_KEPT_STACKS if self.setting.profile else None)
 
+    @property
+    def _is_for_blame(self) -> bool:
+        """Only the search for a regression profiles both the first call and further ones."""
+        return bool(self.setting.profile and self.setting.profile_windows)
+
     def _begin(self) -> None:
         sensors = self.setting.sensors
         self._children, self._began = sensors.cpu.children_seconds(), time.perf_counter()
         # Where a profile is all that is wanted of the run, its cost does not matter.
-        self._sampler = Sampler(sensors, _FINE_SECONDS if self.setting.profile else _GENTLE_SECONDS)
+        seconds = _FINE_SECONDS if self.setting.profile else _GENTLE_SECONDS
+        self._sampler = Sampler(sensors, seconds, follows_tasks=self._is_for_blame)
 
     def _end(self, most_stacks: int | None) -> Observation:
         sampler, sensors = self._sampler, self.setting.sensors
@@ -56,7 +62,7 @@ class WindowProfiler(Instrument):
         for stack, share in _scaled(idle, waiting if used else 1.0).items():
             shares[(*stack, _WAITING)] = share
         profile = Profile(shares or {(_WAITING,): 1.0}, sampler.samples).to_dict(most_stacks)
-        if self.setting.profile and self.setting.profile_windows:  # it is for blame, and not kept
+        if self._is_for_blame:
             wall = _scaled(self._by_stack(sampler.wall_seconds), 1.0)
             profile["wall"] = Profile(wall, sampler.samples).to_dict(most_stacks)
         return Observation({"profile": profile})

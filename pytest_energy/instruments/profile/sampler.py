@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 from ...runtime.system import thread, time
 from ...sources.sensors import Sensors
 from ..frames import HAS_THREAD_CLOCKS, frames_and_clocks
-from .stacks import codes_of, is_background, user_frame
+from .stacks import codes_of, is_background, user_frame, waiting_tasks
 from .switching import SHORT_MICROSECONDS, switch_interval
 from .threads import Habit, Key, Place, Watched
 
@@ -25,10 +25,11 @@ _MOST_STACKS, _SAMPLES_TO_SETTLE = 20_000, 30
 class Sampler:
     """A background task that notes where each thread is, and what CPU time it has used.
 
-    It runs from when it is made, every `seconds` on average, and more often at first.
+    It runs from when it is made, every `seconds` on average, and more often at first. If it
+    `follows_tasks`, an idle asyncio loop's time goes to its tasks, which costs a look at each.
     """
 
-    def __init__(self, sensors: Sensors, seconds: float) -> None:
+    def __init__(self, sensors: Sensors, seconds: float, follows_tasks: bool) -> None:
         self.cpu_seconds: dict[Key, float] = {}
         self.wall_seconds: dict[Key, float] = defaultdict(float)
         """Where the thread that made the sampler was, at work or not."""
@@ -39,6 +40,7 @@ class Sampler:
         self.waiting_joules = self.joules = 0.0
         """The joules are those of the sensors that are quick enough to be read at each sample."""
         self._sensors, self._seconds, self._random = sensors, seconds, Random()
+        self._follows_tasks = follows_tasks
         self._channels = [each for each in sensors.fine if each.provenance == "measured"]
         root, self._main = user_frame(), thread.get_ident()
         self._outer = root and root.f_back
@@ -125,7 +127,7 @@ class Sampler:
         for each in (*ended, *(each for each in busy if each.samples >= _SAMPLES_TO_SETTLE)):
             self._settle(each)
         idle = max(0.0, 1 - (self._process_seconds - before - ours) / seconds)
-        self._note_waiting(self._key(codes_of(frames.get(self._main), self._outer)), weight, idle)
+        self._note_waiting(frames.get(self._main), weight, idle)
         # Busy threads would also hand the GIL to each other at the short interval, and be slowed.
         if sum(self._habits[each.place].needs_the_gil for each in busy) > 1:
             switch_interval.restore()
@@ -180,9 +182,12 @@ class Sampler:
                 each.cpu_seconds += self._unexplained / (len(among) or 1)
             self._unexplained = 0.0
 
-    def _note_waiting(self, caller: Key, seconds: float, idle: float) -> None:
-        self.wall_seconds[caller] += seconds
-        self.idle_seconds[caller] += idle * seconds
+    def _note_waiting(self, caller: FrameType | None, seconds: float, idle: float) -> None:
+        codes = codes_of(caller, self._outer)
+        tasks = waiting_tasks(caller) if self._follows_tasks else []
+        for stack in (stacks := [task + codes for task in tasks] or [codes]):
+            self.wall_seconds[key := self._key(stack)] += seconds / len(stacks)
+            self.idle_seconds[key] += idle * seconds / len(stacks)
         if self._channels:
             sensors = self._sensors
             start, self._mark = self._mark, sensors.start(self._channels)

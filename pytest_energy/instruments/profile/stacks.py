@@ -3,7 +3,7 @@
 import opcode
 import os
 import sys
-from types import CodeType, FrameType
+from types import CodeType, CoroutineType, FrameType
 
 from ...results.profile import Frame, Stack
 
@@ -53,6 +53,21 @@ def codes_of(frame: FrameType | None, outer: FrameType | None) -> list[CodeType]
         codes.append(frame.f_code)
         frame = frame.f_back
     return codes if len(codes) <= _DEEPEST else codes[: _DEEPEST - 20] + codes[-20:]
+
+
+def waiting_tasks(frame: FrameType | None) -> list[list[CodeType]]:
+    """If this is an asyncio loop with nothing to do: each task's coroutines, innermost first."""
+    step = frame.f_back if frame and frame.f_code.co_name == "select" else None
+    if not (step and step.f_globals.get("__name__") == "asyncio.base_events"):
+        return []
+    found = []
+    for task in sys.modules["asyncio"].all_tasks(step.f_locals["self"]):
+        codes, awaited = list[CodeType](), task.get_coro()
+        while isinstance(awaited, CoroutineType):
+            codes.insert(0, awaited.cr_code)
+            awaited = awaited.cr_await
+        found.append(codes)
+    return found
 
 
 def is_setup(codes: list[CodeType]) -> bool:
