@@ -40,7 +40,7 @@ class Probe:
 
     Args:
         has_examples: Hypothesis calls the test many times, and gives each call a deadline.
-        known: By name, the results that have been measured beside a git ref already.
+        known: By name, the results that have been measured in worker processes already.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class Probe:
         marker: Marker,
         schedule: MakeSchedule,
         has_examples: bool,
-        known: Mapping[str, Benchmark[None]],
+        known: Mapping[str, Measurement],
     ) -> None:
         self.known, self._timed_here = known, set[str | None]()
         self._setting, self._plan, self.marker = setting, plan, marker
@@ -60,6 +60,8 @@ class Probe:
         self.is_stand_in = False
         """For another plugin's fixture, which awaits nothing and sets no limit to `extra`."""
         self.first_candidates: dict[str | None, str] = {}
+        self.first_calls: dict[str | None, dict[str, Any]] = {}
+        """By name, the figures of the first call in this process of each benchmark in `known`."""
         self._runs: dict[str | None, list[Measurement]] = {}
         self._blocks: set[str | None] = set()
         self._latest: Measurement | None = None
@@ -108,7 +110,7 @@ class Probe:
         setting = replace(setting, awaits=not self.is_stand_in)
         # Candidates are compared with each other, so they must take their turns here.
         known = self.known.get(next(iter(candidates)) or "") if len(candidates) == 1 else None
-        if isenabled() and not once and not known:
+        if isenabled() and not once:
             collect()  # or a garbage collection that earlier tests made due may hit the first call
         drivers = [Driver(fn, setup, setting, n, once, True) for n, fn in candidates.items()]
 
@@ -118,7 +120,7 @@ class Probe:
             schedule = [(d, OWN_PASSES) for d in drivers] if once else self._schedule(drivers, plan)
             try:
                 if known:
-                    results = [replace(known, value=drivers[0].result().value)]
+                    results = [self._from_workers(known, drivers[0])]
                 else:
                     self._timed_here.update(candidates)
                     results = await run(drivers, schedule)
@@ -132,6 +134,18 @@ class Probe:
 
         self._work.append(coroutine := work())
         return finish(coroutine, any(driver.awaits for driver in drivers))
+
+    def _from_workers(self, known: Measurement, driver: Driver) -> Benchmark[Any]:
+        result = Benchmark(
+            **vars(known.figures()),
+            rounds=len(known.windows),
+            calls=sum(window.calls for window in known.windows),
+            value=driver.result().value,
+        )
+        if self._setting.first_call:
+            here = with_first_call(result, driver.windows[0], self._setting)
+            self.first_calls[driver.name] = here.others["first_call"]
+        return result
 
     def call_exactly(
         self,
@@ -151,6 +165,8 @@ class Probe:
         unseen = result.unseen | {n: room for n, room in first.unseen.items() if n != "joules"}
         peaks = {"peak_memory": first.peak_memory, "peak_gpu_memory": first.peak_gpu_memory}
         self._keep(kept := replace(result, unseen=unseen, **peaks))
+        if known := self.known.get(""):
+            self._from_workers(known, driver)
         return cast("Benchmark[Any]", kept)
 
     def compare(self, candidates: Mapping[str, Any], setup: Any, options: Mapping[str, Any]) -> Any:
