@@ -88,12 +88,15 @@ def pytest_load_initial_conftests(
     asked = options.energy_benchmarks or early_config.getini("energy_benchmarks")
     if not (asked and _is_on(early_config, options)):
         return (yield)
-    from . import benchmarks
+    from ..adapters.options import accept_options
+    from ..adapters.plugins import replace_plugins, supply_modules
+    from .benchmarks import Benchmarks
 
-    benchmarks.supply_modules(early_config)
+    supply_modules(early_config)
     yield
-    benchmarks.replace_plugins(early_config, parser, args)
-    early_config.pluginmanager.register(benchmarks.Benchmarks(), BENCHMARKS)
+    replace_plugins(early_config)
+    accept_options(early_config, parser, args)
+    early_config.pluginmanager.register(Benchmarks(), BENCHMARKS)
 
 
 def pytest_configure(config: pytest.Config) -> None:
