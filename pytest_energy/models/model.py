@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import EnergyError
-from ..results.fields import choice, number, required, typed
+from ..results.codec import Amount, Signed, convert
 from ..results.outputs import check_replaceable, write_atomically
 from ..text.units import format_count
 from .observations import Work
@@ -35,9 +35,9 @@ class Model:
     kind: str
     predicts_saving: bool
     """Beside a reference. Otherwise it predicts the energy spent."""
-    coefficients: dict[str, float]
+    coefficients: dict[str, Signed]
     """Joules for one of each term."""
-    rmse: float
+    rmse: Amount
     """Joules, on what was held out."""
     machine: str
     provenance: str
@@ -100,16 +100,14 @@ class Model:
                 data = json.loads(file.read(_LARGEST_BYTES))
             if not isinstance(data, dict) or data.get("model_format") != _FORMAT:
                 raise ValueError(f"its model_format is not {_FORMAT}")
-            given = required(data, "coefficients", dict)
-            return cls(
-                choice(data, "kind", tuple(MODELS)),
-                required(data, "predicts_saving", bool),
-                {name: number(given, name, signed=True) or 0.0 for name in given},
-                number(data, "rmse") or 0.0,
-                required(data, "machine", str),
-                required(data, "provenance", str),
-                _read_ranges(data),
-            )
+            for name, ends in convert(data.get("ranges") or {}, dict[str, Any], "ranges").items():
+                low, high = convert(ends, tuple[Signed, Signed], f"the range of {name!r}")
+                if low > high:
+                    raise ValueError(f"the range of {name!r} should be its least and its most")
+            model = convert(data, cls)
+            if model.kind not in MODELS:
+                raise ValueError(f"its kind should be one of {', '.join(MODELS)}")
+            return model
         except (OSError, ValueError, RecursionError) as error:
             raise EnergyError(f"{path} cannot be read as a model: {error}") from error
 
@@ -129,16 +127,3 @@ def _is_model(path: Path) -> bool:
 
 def _signed(value: float) -> str:
     return "-" * (value < 0) + format_count(abs(value)).strip()
-
-
-def _read_ranges(data: dict[str, Any]) -> dict[str, tuple[float, float]] | None:
-    if (given := typed(data, "ranges", dict)) is None:
-        return None
-    ranges = {}
-    for name in given:
-        ends = [number({name: end}, name, signed=True) for end in required(given, name, list)]
-        low, high = ends if len(ends) == 2 else (None, None)
-        if low is None or high is None or low > high:
-            raise ValueError(f"the range of {name!r} should be its least and its most")
-        ranges[name] = low, high
-    return ranges

@@ -1,10 +1,8 @@
 """What a regression is laid to."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from .fields import number, required, typed, whole
+from .codec import Amount
 from .metrics import Metric
 
 
@@ -16,9 +14,9 @@ class Blame:
     function: str
     file: str
     line: int
-    old: float | None
+    old: Amount | None
     """None if it was not seen on the old side, where it may have cost something all the same."""
-    new: float
+    new: Amount
     inside: str | None = None
     """Where most of the growth lies, if that is in something that it calls."""
 
@@ -29,13 +27,3 @@ class Blame:
     def growth(self, metric: Metric) -> str:
         text = f"{metric.format(self.old)} -> {metric.format(self.new)}"
         return f"{text}, mostly in {self.inside}" if self.inside else text
-
-    @classmethod
-    def from_dict(cls, data: object) -> "Blame":
-        if not isinstance(data, Mapping):
-            raise ValueError(f"'blame' should hold objects, not {data!r:.40}")
-        row: Mapping[str, Any] = data
-        metric, function, file = (required(row, key, str) for key in ("metric", "function", "file"))
-        old, new = number(row, "old"), number(row, "new") or 0
-        line = whole(row, "line") or 0
-        return cls(metric, function, file, line, old, new, typed(row, "inside", str))

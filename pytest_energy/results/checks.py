@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..text.units import format_change
+from .codec import Amount
 from .metrics import Metric
 
 Verdict = Literal["pass", "improved", "regressed", "inconclusive", "new", "accepted"]
@@ -33,11 +34,11 @@ class Check:
     """
 
     verdict: Verdict
-    old: float | None = None
-    new: float | None = None
-    low: float | None = None
-    high: float | None = None
-    tolerance: float | None = None
+    old: Amount | None = None
+    new: Amount | None = None
+    low: Amount | None = None
+    high: Amount | None = None
+    tolerance: Amount | None = None
     note: str | None = None
     """For a check that has a `remedy`, the cause. Results that share a cause have the same text."""
     remedy: str | None = None

@@ -3,21 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from .fields import number, required, typed
-
 T = TypeVar("T")
 
 Commit = Mapping[str, Any]
 """Its `id`, `subject` and `time`, its `depth` in commits, and whether the tree was `dirty`."""
-
-
-def read_commit(data: Mapping[str, Any]) -> Commit | None:
-    if commit := typed(data, "commit", dict):
-        required(commit, "id", str)
-        typed(commit, "subject", str)
-        typed(commit, "time", str)
-        number(commit, "depth")
-    return commit or None
 
 
 def describe_commit(commit: Commit) -> str:

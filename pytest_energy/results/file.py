@@ -3,13 +3,13 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import ResultsFileError
 from ..text.units import format_bytes
-from .fields import objects, required, typed
+from .codec import convert, given, plain
 from .machine import Machine
 from .metrics import FORMAT_1
 from .outputs import locked, write_atomically
@@ -44,21 +44,18 @@ class Results:
         return bool(self.missing or self.problems) or any(r.gated and r.fails for r in self.records)
 
     def to_json(self) -> str:
-        added = {
-            n: vars(m) for r in self.records for n, m in r.metrics.items() if n not in FORMAT_1
-        }
+        """The text of a results file."""
+        added = {n: m for r in self.records for n, m in r.metrics.items() if n not in FORMAT_1}
+        own = {name: getattr(self, name) for name in _OWN_FIELDS} | {"metrics": added}
         data = {
             "format": FORMAT,
-            "machines": dict(sorted(self.machines.items())),
-            **({"metrics": added} if added else {}),
-            "notes": list(self.notes),
-            **({"session": vars(self.session)} if self.session else {}),
-            **({"compared_with": self.compared_with} if self.compared_with else {}),
-            **({"missing": dict(self.missing)} if self.missing else {}),
-            **({"problems": list(self.problems)} if self.problems else {}),
+            "machines": dict(sorted(own.pop("machines").items())),
+            "notes": own.pop("notes"),
+            **plain({name: value for name, value in own.items() if value}),
             "results": [r.to_dict() for r in sorted(self.records, key=lambda r: r.key)],
             **self.unknown,
         }
+        # msgspec's own JSON refuses the lone surrogates that a file's name can bring into an id.
         return json.dumps(data, indent=1) + "\n"
 
     def merged(self, newer: "Results") -> "Results":
@@ -81,6 +78,17 @@ class Results:
         used = {record.machine for record in newer.records}
         machines = {**self.machines, **{k: m for k, m in newer.machines.items() if k in used}}
         return replace(self, machines=machines, records=tuple(records.values()), session=None)
+
+
+_OWN_FIELDS = tuple(f.name for f in fields(Results) if f.name not in ("records", "unknown"))
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """What the `records` are read from."""
+
+    results: list[dict[str, Any]]
+    metrics: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def read_results(path: str | os.PathLike[str]) -> Results:
@@ -112,37 +120,19 @@ def parse_results(data: object, path: Path) -> Results:
             f"{path} has format {data['format']}, which is newer than this pytest-energy reads "
             f"({FORMAT}). It was left as it is: upgrade pytest-energy"
         )
-    declared = objects(data, "metrics").items()
-    metrics = FORMAT_1 | {name: metric_from_dict(name, fields) for name, fields in declared}
+    parts = convert(given(data), _Parts)
+    metrics = FORMAT_1 | {name: metric_from_dict(name, m) for name, m in parts.metrics.items()}
     records = []
-    for index, entry in enumerate(required(data, "results", list), 1):
+    for index, entry in enumerate(parts.results, 1):
         try:
-            if not isinstance(entry, dict):
-                raise ValueError("it is not an object")
             records.append(Record.from_dict(entry, metrics))
         except (ValueError, OverflowError) as error:
             raise ValueError(f"result {index}: {error}") from error
-    known = (
-        "format",
-        "machines",
-        "metrics",
-        "notes",
-        "session",
-        "results",
-        "compared_with",
-        "missing",
-        "problems",
-    )
-    session = typed(data, "session", dict)
-    return Results(
-        objects(data, "machines"),
-        tuple(records),
-        tuple(map(str, typed(data, "notes", list) or ())),
-        {key: value for key, value in data.items() if key not in known},
-        SessionCost.from_dict(session) if session else None,
-        typed(data, "compared_with", str),
-        typed(data, "missing", dict) or {},
-        tuple(typed(data, "problems", list) or ()),
+    known = ("format", "metrics", "results", *_OWN_FIELDS)
+    return replace(
+        convert(given({name: data.get(name) for name in _OWN_FIELDS}), Results),
+        records=tuple(records),
+        unknown={name: value for name, value in data.items() if name not in known},
     )
 
 

@@ -1,25 +1,20 @@
 """One result, as it stands in a results file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from datetime import datetime, timezone
-from itertools import chain, repeat
-from typing import Any, get_args
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
-from ..sources.protocol import Provenance, Reading
-from ..warning import CodedWarning
 from .blame import Blame
-from .checks import BEST_TO_WORST, Check, Verdict, worst
-from .commits import Commit, read_commit
-from .fields import choice, number, numbers, objects, required, typed, whole
-from .measurement import MEASUREMENT_FIELDS, Measurement, Window, utc_text
-from .metrics import COUNTS, FORMAT_1, Comparable, Metric, Noise
-from .profile import Profile
+from .checks import Check, Verdict, worst
+from .codec import Amount, Count, convert, given, plain
+from .commits import Commit
+from .measurement import Measurement, utc_text
+from .metrics import COUNTS, FORMAT_1, Metric
 from .rules import Rules
+from .stored import OTHERS, read_figures
+from .stored import PROFILES as PROFILES
 
 _COUNT_FIELDS = (*(metric.name for metric in COUNTS), "kernels", "uncounted", "torch")
-
-PROFILES = ("profile", "ref_profile")
 
 Key = tuple[str, str, str]
 
@@ -34,8 +29,8 @@ class Record:
     gated: bool = True
     """False for an ordinary test that was only measured along the way."""
     outcome: str | None = None
-    rounds: int | None = None
-    spread: float | None = None
+    rounds: Count | None = None
+    spread: Amount | None = None
     """How much the rounds' energy varied, as a share of it."""
     ran_after: Mapping[str, Any] = field(default_factory=dict)
     """The tests that had warmed its process: their `count`, and checksums of the `latest` ids."""
@@ -117,6 +112,7 @@ class Record:
         }
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as it stands in a results file."""
         return {
             "id": self.id,
             "name": self.figures.name,
@@ -124,22 +120,8 @@ class Record:
             **self.figures.to_dict(),
             "first_call": self.figures.figure("first_call"),
             "pace": self.figures.figure("pace"),
-            "rounds": self.rounds,
-            "spread": self.spread,
-            "ran_after": dict(self.ran_after),
-            "source_changed": self.source_changed,
-            "gated": self.gated,
-            "outcome": self.outcome,
-            "group": self.group,
-            "commit": self.commit and dict(self.commit),
-            "params": dict(self.params),
-            "relative_to": dict(self.relative_to),
-            "extra": dict(self.extra),
-            "history": [dict(entry) for entry in self.history],
-            "rules": self.rules and dict(vars(self.rules)),
             "verdict": self.verdict,
-            "blame": [dict(vars(row)) for row in self.blame],
-            "checks": {name: dict(vars(check)) for name, check in self.checks.items()},
+            **plain({name: getattr(self, name) for name in _OWN_FIELDS}),
             **self.unknown,
         }
 
@@ -147,144 +129,46 @@ class Record:
     def from_dict(
         cls, data: Mapping[str, Any], metrics: Mapping[str, Metric] = FORMAT_1
     ) -> "Record":
-        """Raises ValueError for a field that is missing or of the wrong kind."""
-        figures = _figures(data, metrics)
-        ran_after = typed(data, "ran_after", dict) or {}
-        number(ran_after, "count")
-        typed(ran_after, "latest", str)
-        return cls(
-            id=required(data, "id", str),
-            machine=required(data, "machine", str),
-            figures=figures,
-            gated=typed(data, "gated", bool) is not False,
-            outcome=typed(data, "outcome", str),
-            rounds=whole(data, "rounds"),
-            spread=number(data, "spread"),
-            ran_after=ran_after,
-            source_changed=bool(typed(data, "source_changed", bool)),
-            params=typed(data, "params", dict) or {},
-            relative_to=typed(data, "relative_to", dict) or {},
-            extra=typed(data, "extra", dict) or {},
-            history=tuple(_history_entry(e, metrics) for e in typed(data, "history", list) or ()),
-            checks={
-                name: _check({"new": data.get(name), **check})
-                for name, check in objects(data, "checks").items()
-            },
+        """Raises a ValueError that names a field that is missing or of the wrong kind."""
+        figures = read_figures(data, metrics)
+        own = {name: value for name in _OWN_FIELDS if (value := data.get(name)) is not None}
+        record = convert({**own, "figures": figures}, cls)
+        # A check may leave out a figure that the result has.
+        checks = {
+            name: check
+            if "new" in own["checks"][name]
+            else replace(check, new=figures.figure(name))
+            for name, check in record.checks.items()
+        }
+        return replace(
+            record,
+            checks=checks,
             metrics=metrics,
-            group=typed(data, "group", str),
-            commit=read_commit(data),
-            rules=Rules(**data["rules"]) if data.get("rules") else None,
-            blame=tuple(map(Blame.from_dict, typed(data, "blame", list) or ())),
+            rules=record.rules or (_rules_shown_by(checks, metrics) if record.gated else None),
             unknown={k: v for k, v in data.items() if k not in FIELDS and k not in figures.others},
         )
 
 
+def _rules_shown_by(checks: Mapping[str, Check], metrics: Mapping[str, Metric]) -> Rules | None:
+    """A file without rules still has each budget, as the `old` figure of its check."""
+    names = {metric.budget for metric in metrics.values()}
+    budgets = {name: c.old for name, c in checks.items() if name in names and c.old is not None}
+    return Rules(budgets=budgets) if budgets else None
+
+
 def metric_from_dict(name: str, data: Mapping[str, Any]) -> Metric:
+    """An added metric's declaration. Raises a ValueError for one that cannot be used."""
     if name in FIELDS or not name.isidentifier():
         raise ValueError(f"{name!r} cannot be the name of an added metric")
-    return Metric(
-        name,
-        required(data, "label", str),
-        required(data, "unit", str),
-        choice(data, "noise", get_args(Noise)),
-        choice(data, "comparable", get_args(Comparable)),
-        typed(data, "budget", str),
-        number(data, "least_step") or 0.0,
-        number(data, "least_tolerance") or 0.0,
-    )
+    metric = convert({**given(data), "name": name}, Metric, f"the metric {name!r}")
+    for least in ("least_step", "least_tolerance"):
+        convert([getattr(metric, least)], list[Amount], f"the {least} of {name!r}")
+    return metric
 
 
-def _check(data: Mapping[str, Any]) -> Check:
-    old, new, low, high, tolerance = (
-        number(data, key) for key in ("old", "new", "low", "high", "tolerance")
-    )
-    verdict = choice(data, "verdict", BEST_TO_WORST)
-    words = typed(data, "note", str), typed(data, "remedy", str)
-    return Check(verdict, old, new, low, high, tolerance, *words, bool(data.get("blocks")))
-
-
-def _check_values(data: Mapping[str, Any], metrics: Mapping[str, Metric]) -> None:
-    for name in ("seconds", *metrics):
-        number(data, name)
-    if pace := typed(data, "pace", dict):
-        required(pace, "seconds", dict)
-        numbers(pace, "seconds")
-        number(pace, "native_share")
-        number(pace, "scatter")
-        number(pace, "crowding")
-
-
-def _history_entry(entry: object, metrics: Mapping[str, Metric]) -> Mapping[str, Any]:
-    if not isinstance(entry, dict):
-        raise ValueError(f"'history' should hold objects, not {entry!r:.40}")
-    _check_values(entry, metrics)
-    typed(entry, "time", str)
-    read_commit(entry)
-    return entry
-
-
-def _epoch(text: str) -> float:
-    moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
-    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
-
-
-def _window(entry: object) -> Window:
-    match entry:
-        case [str(start), str(end), int(calls)] if calls > 0:
-            return Window(_epoch(start), _epoch(end), calls)
-    raise ValueError(f"a window should be [start, end, calls], not {entry!r:.80}")
-
-
-def _figures(data: Mapping[str, Any], metrics: Mapping[str, Metric]) -> Measurement:
-    if "joules" not in data:
-        raise ValueError("'joules' is missing")
-    _check_values(data, metrics)
-    for name in ("kernels", "uncounted", "first_call"):
-        numbers(data, name)
-    typed(data, "torch", str)
-    numbers(data, "recorded")
-    for name in PROFILES:
-        if profile := typed(data, name, dict):
-            Profile.from_dict(profile)
-    others = {
-        *metrics,
-        *_COUNT_FIELDS,
-        *PROFILES,
-        "recorded",
-        "first_call",
-        "pace",
-        "queued_seconds",
-    } - MEASUREMENT_FIELDS
-    codes = chain(typed(data, "warning_codes", list) or (), repeat(""))
-    return Measurement(
-        name=typed(data, "name", str),
-        seconds=number(data, "seconds") or 0.0,
-        cpu_seconds=number(data, "cpu_seconds"),
-        joules=number(data, "joules"),
-        uncertainty=number(data, "uncertainty"),
-        provenance=choice(data, "provenance", get_args(Provenance)),
-        domains={
-            name: Reading(
-                number(reading, "joules"),
-                number(reading, "uncertainty"),
-                choice(reading, "provenance", get_args(Provenance)),
-                required(reading, "source", str),
-            )
-            for name, reading in objects(data, "domains").items()
-        },
-        net_joules=number(data, "net_joules", signed=True),
-        own_joules=number(data, "own_joules"),
-        peak_memory=whole(data, "peak_memory"),
-        peak_gpu_memory=whole(data, "peak_gpu_memory"),
-        warnings=list(map(CodedWarning, typed(data, "warnings", list) or (), codes)),
-        windows=[_window(entry) for entry in typed(data, "windows", list) or ()],
-        unseen=numbers(data, "unseen"),
-        others={name: v for name, v in data.items() if name in others and v is not None},
-    )
-
-
-_EMPTY = Record("", "", _figures({"joules": None, "provenance": "measured"}, {}))
-FIELDS = frozenset(
-    [*_EMPTY.to_dict(), *_COUNT_FIELDS, *PROFILES, *FORMAT_1, "recorded", "queued_seconds"]
+_OWN_FIELDS = tuple(
+    f.name for f in fields(Record) if f.name not in ("figures", "metrics", "unknown")
 )
+_EMPTY = Record("", "", read_figures({"joules": None, "provenance": "measured"}, ()))
+FIELDS = frozenset([*_EMPTY.to_dict(), *OTHERS, *FORMAT_1])
 """The fields of a result that this version knows, whichever instruments there are."""

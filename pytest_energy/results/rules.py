@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .codec import Amount
+
 DEFAULT_TOLERANCE = 0.05
 
 
@@ -14,11 +16,11 @@ class Rules:
     those later holds them to the same rules.
     """
 
-    tolerance: float = DEFAULT_TOLERANCE
+    tolerance: Amount = DEFAULT_TOLERANCE
     """The growth that is allowed, as a share."""
     tolerance_is_own: bool = False
     """Whether the test's marker set it, so that no option replaces it."""
-    budgets: Mapping[str, float] = field(default_factory=dict)
+    budgets: Mapping[str, Amount] = field(default_factory=dict)
     """By the marker's keyword, such as ``max_joules``."""
     first_call: bool = True
     """Whether a benchmark's first call is judged too."""

@@ -34,9 +34,11 @@ def lost(old, new, path="file"):
 
 
 @pytest.mark.parametrize("name", ["results.json", "baseline.json"])
-def test_every_field_survives_a_read_and_a_write(name, tmp_path):
-    write_report(read_results(RELEASE / name), tmp_path / name)
-    assert lost(stored(name), json.loads((tmp_path / name).read_text())) == []
+@pytest.mark.parametrize("release", ["release-1", "release-2"])
+def test_every_field_survives_a_read_and_a_write(release, name, tmp_path):
+    path = RELEASE.with_name(release) / name
+    write_report(read_results(path), tmp_path / name)
+    assert lost(json.loads(path.read_text()), json.loads((tmp_path / name).read_text())) == []
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".md", ".html"])

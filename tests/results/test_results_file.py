@@ -1,13 +1,23 @@
 import json
 import os
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from records import record, run
 
 from pytest_energy import ResultsFileError
 from pytest_energy.results import file as results_file
+from pytest_energy.results.blame import Blame
+from pytest_energy.results.checks import Check
 from pytest_energy.results.file import merge_into, read_results
+from pytest_energy.results.metrics import FORMAT_1, Metric
+from pytest_energy.results.record import FIELDS
+from pytest_energy.results.rules import Rules
+from pytest_energy.results.session import SessionCost
+from pytest_energy.warning import CodedWarning
 
 RECORD = {
     "id": "tests/test_x.py::test_layer[cp]", "name": None, "machine": "m", "joules": 0.0123,
@@ -64,7 +74,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
         ("[]", "no format number"),
         ("[" * 100_000, "damaged"),
         ('{"format": 2}', "upgrade"),
-        ('{"format": 1}', "'results' is missing"),
+        ('{"format": 1}', "missing required field `results`"),
         ('{\n<<<<<<< HEAD\n"format": 1}', "merge conflict"),
     ],
     ids=range(6),
@@ -89,10 +99,61 @@ JSON = st.recursive(
 )
 
 
-@given(st.sampled_from(sorted(RECORD)), JSON)
+@given(st.sampled_from(sorted(FIELDS)), JSON)
 def test_any_damage_to_a_field_reads_or_is_explained(tmp_path_factory, key, value):
     path = write(tmp_path_factory.mktemp("fuzz") / "a.json", {**RECORD, key: value})
     try:
         assert json.loads(read_results(path).to_json())["results"]
     except ResultsFileError as error:
         assert "result 1" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("damage", "field"),
+    [
+        ({"joules": -1}, "joules"),
+        ({"macs": "many"}, "macs"),
+        ({"checks": {"joules": {"verdict": "pass", "old": float("nan")}}}, "checks.*old"),
+        ({"rules": {"tolerance": "5%"}}, "rules.tolerance"),
+        ({"history": [{"first_call.joules": True}]}, "history.*first_call.joules"),
+        ({"commit": {"id": "a1", "code": 3}}, "commit.code"),
+        ({"windows": [["noon", "later", 1]]}, "windows"),
+    ],
+    ids=range(7),
+)
+def test_the_error_names_the_result_and_the_field(damage, field, tmp_path):
+    with pytest.raises(ResultsFileError, match=f"result 2: .*{field}"):
+        read_results(write(tmp_path / "a.json", RECORD, RECORD | damage))
+
+
+def test_every_kind_of_record_is_read_as_it_was_written(tmp_path):
+    rules = Rules(0.1, True, {"max_queries": 3}, accepted="--energy-accept t")
+    note = CodedWarning("a subclass of str", "code")
+    full = record(
+        "t\udc80",
+        others={"queries": 2, "queued_seconds": 0.25},
+        metrics=FORMAT_1 | {"queries": Metric("queries", "SQL queries", budget="max_queries")},
+        checks={"queries": Check("new", None, 2, note=note, remedy="save again", blocks=True)},
+        blame=(Blame("joules", "parse", "shop.py", 3, None, 1.5),),
+        commit={"id": "a1", "code": "b2", "later": True},
+        rules=rules,
+    )
+    results = replace(
+        run(full, notes=("a note",)),
+        session=SessionCost(3.0, "measured", 2.0, {"tests": 3.0}, {}),
+        compared_with="main",
+        missing={"u": "it crashed"},
+        problems=("nothing was judged",),
+    )
+    (path := tmp_path / "a.json").write_text(results.to_json())
+    assert read_results(path) == results
+
+
+def test_a_file_without_rules_gives_the_budgets_of_its_checks():
+    *gated, ungated = read_results(
+        Path(__file__).parents[1] / "data/release-2/results.json"
+    ).records
+    assert [each.rules for each in gated] == [
+        Rules(budgets={"max_joules": 1e3, "max_memory": 1e9})
+    ] * 2
+    assert ungated.rules is None
