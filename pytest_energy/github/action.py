@@ -51,7 +51,7 @@ def run_action(inputs: Inputs) -> int:
         code, problem = 2, str(error)
     text = _summary(event, inputs.name, folder / "energy.md", problem)
     _append("GITHUB_STEP_SUMMARY", text)
-    verdict = "error" if problem else headline(results.records)[0] or "measured"
+    verdict = "error" if problem else headline(results)[0] or "measured"
     outputs = {"verdict": verdict, "name": name, "reports": folder if results.records else ""}
     _append("GITHUB_OUTPUT", "".join(f"{key}={value}\n" for key, value in outputs.items()))
     if problem:

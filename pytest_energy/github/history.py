@@ -66,7 +66,7 @@ def _commit(work: Path, parent: str | None, name: str, results: Results) -> str:
                 before = read_results(stored)
                 # A test that is gone must not keep its last verdict in the headline.
                 unjudged = (replace(r, checks={}, outcome=None) for r in before.records)
-                runs.insert(0, replace(before, records=tuple(unjudged)))
+                runs.insert(0, replace(before, records=tuple(unjudged), missing={}, problems=()))
         merged = merge_runs(runs)
         records = tuple(replace(r, history=r.history[-_KEPT_RUNS:]) for r in merged.records)
         files = {_MARKER: git(work, "hash-object", "-w", "--stdin")}

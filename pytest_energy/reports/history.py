@@ -26,6 +26,16 @@ def with_history(record: Record, earlier: Iterable[Record]) -> Record:
     return replace(record, history=tuple(oldest_first(list(unique.values()), dict)))
 
 
+def _still_missing(runs: Sequence[Results]) -> dict[str, str]:
+    """The tests that no later run has measured. A run without results may be the latest."""
+    missing: dict[str, str] = {}
+    for run in sorted(runs, key=lambda run: not run.records):
+        for record in run.records:
+            missing.pop(record.id, None)
+        missing |= run.missing
+    return missing
+
+
 def merge_runs(runs: Sequence[Results]) -> Results:
     """Each result's latest figures, by commit and then by time, whatever the order of `runs`."""
     if len(runs) == 1:
@@ -48,4 +58,7 @@ def merge_runs(runs: Sequence[Results]) -> Results:
         tuple(records),
         tuple(dict.fromkeys(note for run in shown for note in run.notes)),
         session=shown[0].session if len(shown) == 1 else None,
+        compared_with=shown[0].compared_with if len(shown) == 1 else None,
+        missing=_still_missing(runs),
+        problems=tuple(dict.fromkeys(problem for run in shown for problem in run.problems)),
     )

@@ -16,9 +16,9 @@ from ..text.units import format_change, format_joules
 from . import findings, flame
 from .added import Section as Section
 from .added import added_sections, answer_of
-from .columns import table
+from .columns import table, verdict_cell
 from .domains import parts_of_total
-from .sentences import explain, statement
+from .sentences import change_and_interval, of_change, problems_of, was_compared
 from .templating import load_template as load_template
 from .totals import describe_session, describe_totals
 
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _CHARTED_UNGATED, _MOST_DOTS = 10, 100
 _SECTION_BYTES = 1_000_000
-"""There are nine sections, so a page stays under 10 MB however many results there are."""
+"""So that a page stays around 10 MB at most, however many results there are."""
 _NARROWEST_RATIO, _WIDEST_RATIO = 1.1, 2  # one wild change must not squeeze the others into dots
 _COLOURED_DOMAINS = ("cpu", "dram", "gpu", "wall", "platform")
 
@@ -69,39 +69,53 @@ class _RatioAxis:
 def _is_worth_drawing(record: Record, name: str) -> bool:
     """An unchanged count has nothing to draw, and noise would fill the scale."""
     check, metric = record.checks[name], record.metric_of(name)
+    if not (check.judged or was_compared(check)):
+        return False
     if check.verdict != "pass" or record.is_budget(name):
         return True
     return not (metric.noise == "exact" or metric.of_first_call or check.is_noise(metric))
 
 
-def _change_bytes(row: tuple[Record, str]) -> int:
-    record, name = row
-    blame = sum(40 + _bytes(*each) for each in statement(record, [name]).blame)
-    return 600 + _name_bytes(record) + _bytes(explain(record, name)) + blame
+def _change_bytes(row: tuple[Record, Sequence[str]]) -> int:
+    lines = of_change(*row).lines
+    return 600 + _name_bytes(row[0]) + sum(40 + _bytes(line) for line in lines)
 
 
 def _changes(records: Sequence[Record]) -> dict[str, Any]:
-    drawn = [(r, name) for r in records for name in r.checks if _is_worth_drawing(r, name)]
+    drawn = [
+        (record, names)
+        for record in records
+        for names in problems_of(record, (n for n in record.checks if _is_worth_drawing(record, n)))
+    ]
+
+    def rank(row: tuple[Record, list[str]]) -> tuple[bool, int]:
+        check = row[0].checks[row[1][0]]
+        return not check.fails, findings.URGENCY.index(check.verdict)
+
     # A result's passing metrics must not push another's regression out of sight.
-    order = {verdict: index for index, verdict in enumerate(findings.EXPLAINED)}
-    drawn.sort(key=lambda row: order.get(row[0].checks[row[1]].verdict, len(order)))
-    fitted = _Fitted(drawn, _change_bytes)
+    fitted = _Fitted(sorted(drawn, key=rank), _change_bytes)
     rows = []
-    for record, name in fitted.rows:
-        check, metric = record.checks[name], record.metric_of(name)
-        label = f"{metric.label} budget" if record.is_budget(name) else metric.label
-        on_axis = not record.is_budget(name) and not check.is_noise(metric)
-        text = explain(record, name).replace(" -> ", " → ")
-        rows.append((record, check, label, text, statement(record, [name]).blame, on_axis))
+    for record, names in fitted.rows:
+        check, metric = record.checks[names[0]], record.metric_of(names[0])
+        is_budget = record.is_budget(names[0])
+        label = f"{metric.label} budget" if is_budget else metric.label
+        on_axis = not is_budget and not check.is_noise(metric)
+        rows.append((record, check, label, of_change(record, names), on_axis))
     axis = _RatioAxis(check for _, check, *_, on_axis in rows if on_axis)
-    urgent = sum(row[1].verdict in order for row in rows)
+    urgent = sum(check.fails or check.verdict == "accepted" for _, check, *_ in rows)
     return {"rows": rows, "left_out": fitted.left_out, "urgent": urgent, "axis": axis}
+
+
+def _finding_bytes(finding: findings.Finding) -> int:
+    lines = [line for statement in finding.statements for line in statement.lines]
+    return 200 + _bytes(findings.some_of(finding.labels), *lines)
 
 
 def _figures(records: Sequence[Record]) -> dict[str, Any]:
     fitted = _Fitted(records, lambda record: 200 + _name_bytes(record))
     header, *cells = table(fitted.rows)
-    rows = list(zip((record.verdict for record in fitted.rows), cells, strict=True))
+    tones = ("regressed" if record.fails else record.verdict for record in fitted.rows)
+    rows = list(zip(tones, cells, strict=True))
     return {"header": header, "rows": rows, "left_out": fitted.left_out}
 
 
@@ -187,14 +201,22 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
     others = findings.hungriest_first(record for record in records if not record.gated)
     charted = [*gated, *others[:_CHARTED_UNGATED]]
     added = list(added_sections(results))
-    verdict, headline = findings.headline(records, answer_of(added))
+    verdict, headline = findings.headline(results, answer_of(added))
     totals = describe_totals(records, grid_intensity)
     totals += describe_session(results.session, grid_intensity)
+    totals += findings.caveats(results)
+    found = findings.findings_of(results)
+    worst = found.pop(0) if results.fails else None
+    is_gate = findings.has_verdicts(results)
+    uncharted = [finding for finding in found if finding.kind not in ("failed", "accepted")]
     with_domains = [record for record in charted if record.figures.domains]
     return load_template("pytest_energy.reports", "page.html").render(
         verdict=verdict,
         headline=headline,
-        overview=[findings.tally(records), *totals, *findings.caveats(records)],
+        worst=worst,
+        overview=findings.overview(results) if is_gate else totals,
+        totals=_Fitted(totals if is_gate else [], _bytes),
+        uncharted=_Fitted(uncharted, _finding_bytes),
         notes=_Fitted(results.notes, lambda note: 10 + _bytes(note)),
         changes=_changes(gated),
         flames=_charts(
@@ -209,5 +231,8 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
         remarks=_Fitted(findings.remarks([*gated, *others]), lambda remark: 10 + _bytes(remark)),
         machines=_machines(results),
         marks=findings.marks,
+        some_of=findings.some_of,
+        verdict_cell=verdict_cell,
         format_change=format_change,
+        change_and_interval=change_and_interval,
     )

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ..results.checks import Verdict
 from ..results.file import Results
 from ..results.record import Record
 from ..text.tables import printable
@@ -12,21 +11,23 @@ from ..text.units import counted
 from . import findings
 from .added import added_sections, answer_of
 from .columns import table
-from .sentences import explain, statement
+from .sentences import Statement
 from .totals import describe_session, describe_totals
 
 LIMIT = 64_000
 """GitHub refuses a comment of over 65,536 characters; the rest is for a workflow's own words."""
 HUNGRIEST = 10
 _LONGEST_TEXT = 2000
+_MOST_ROWS = LIMIT // 32
 _FRAME = 300
 """Enough for a section's title, its tags and the line on what was left out."""
-_ICONS = {"regressed": "❌", "accepted": "☑️", "inconclusive": "⚠️", "pass": "✅", "improved": "✅"}
+_ICONS = {"accepted": "☑️", "inconclusive": "⚠️", "pass": "✅", "improved": "✅"}
 
 # GitHub finds mentions, issue numbers, links, emoji and formulas after it has undone
-# backslashes, so only a code span keeps them text.
-_NEEDS_CODE = re.compile(r"[@#$`]|:\S|www\.|GH-\d|^(\d+[.)]|[-+]+)$", re.IGNORECASE)
-_MARKUP = re.compile(r"[\\*_\[\]<>&~|]")
+# backslashes, so only a code span keeps them text. A file's line number is none of those.
+_NEEDS_CODE = re.compile(r"[@#$`]|:(?!\d+[).,]*$)\S|www\.|GH-\d|^(\d+[.)]|[-+]+)$", re.IGNORECASE)
+# An underscore inside a word starts no emphasis.
+_MARKUP = re.compile(r"[\\*\[\]<>&~|]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
 
 
 def _clip(text: str) -> str:
@@ -61,47 +62,69 @@ class _Section:
     items: Sequence[str]
     header: Sequence[str] = ()
     collapsed: bool = True
+    unwritten: int = 0
+    """How many further items were not worth writing, since they could never fit."""
 
     @property
     def size(self) -> int:
         return _FRAME + _size([*self.header, *self.items])
 
     def lines(self, room: int) -> list[str]:
-        room -= _FRAME + _size(self.header)
-        kept = [item for item in self.items if (room := room - _size([item])) >= 0]
-        body = [*self.header, *kept] if kept else []
-        if left_out := len(self.items) - len(kept):
-            body += [
-                "",
-                f"_{left_out:,} of {len(self.items):,} left out to fit GitHub's size limit; "
-                "the JSON report has everything._",
-            ]
+        body = self.body(room)
         if self.collapsed:
             return [f"<details><summary>{self.title}</summary>", "", *body, "", "</details>", ""]
         return [f"### {self.title}", "", *body, ""]
 
+    def body(self, room: int) -> list[str]:
+        room -= _FRAME + _size(self.header)
+        kept = [item for item in self.items if (room := room - _size([item])) >= 0]
+        body = [*self.header, *kept] if kept else []
+        total = len(self.items) + self.unwritten
+        if left_out := total - len(kept):
+            body += [
+                "",
+                f"_{left_out:,} of {total:,} left out to fit GitHub's size limit; "
+                "the JSON report has everything._",
+            ]
+        return body
 
-def _explained(title: str, records: Sequence[Record], verdict: Verdict) -> _Section:
-    several_machines = len({record.machine for record in records}) > 1
-    items = [
-        f"- {_code(record.label)}"
-        + (f" on {_code(record.machine)}" if several_machines else "")
-        + "".join(f" ({mark})" for mark in findings.marks(record))
-        + f": {as_text(explain(record, name).replace(' -> ', ' → '))}"
-        + "".join(
-            f"\n  - {_code(place)}: {as_text(growth.replace(' -> ', ' → '))}"
-            for place, growth in statement(record, [name]).blame
-        )
-        for record, name in findings.explanations(records, verdict)
+
+def _prose(statement: Statement) -> list[str]:
+    return [as_text(text) for text in (statement.sentence, *statement.details)]
+
+
+def _blame(statement: Statement) -> list[str]:
+    return [
+        f"- {_code(place)}: {as_text(growth.replace(' -> ', ' → '))}"
+        for place, growth in statement.blame
     ]
-    return _Section(title, items, collapsed=False)
+
+
+def _item(finding: findings.Finding) -> str:
+    """Blame follows all the sentences, since a list cannot stand in the middle of a paragraph."""
+    subject = f"{findings.some_of(finding.labels, _code)}: " if finding.labels else ""
+    text = "<br>".join(line for each in finding.statements for line in _prose(each))
+    blame = [line for each in finding.statements for line in _blame(each)]
+    return "\n  ".join([f"- {subject}{text}", *blame])
+
+
+def _opening(results: Results, worst: findings.Finding | None) -> list[str]:
+    """The worst failure in full, or else the verdict."""
+    overview = ["<br>".join(map(as_text, findings.overview(results))), ""]
+    if not worst:
+        verdict, text = findings.headline(results)
+        if verdict is None:
+            return [f"## Energy: {as_text(answer_of(added_sections(results))) or text}", ""]
+        return [f"## {_ICONS[verdict]} Energy: {text}", "", *overview]
+    sentence, *rest = (line for each in worst.statements for line in _prose(each))
+    subject = [findings.some_of(worst.labels, _code)] if worst.labels else []
+    blame = [line for each in worst.statements for line in _blame(each)]
+    body = _Section("", ["<br>".join([*subject, *rest]), *blame]).body(LIMIT // 4)
+    return [f"## ❌ {sentence}", "", *body, "", *overview]
 
 
 def _table(title: str, records: Sequence[Record]) -> _Section:
-    header, *rows = table(records)
-    notes = ["; ".join(findings.check_notes(record)) for record in records]
-    if any(notes):
-        header, rows = [*header, "note"], [[*r, n] for r, n in zip(rows, notes, strict=True)]
+    header, *rows = table(records[:_MOST_ROWS])
 
     def line(first: str, cells: Sequence[str]) -> str:
         return f"| {' | '.join([first, *(as_text(cell, in_table=True) for cell in cells)])} |"
@@ -110,18 +133,18 @@ def _table(title: str, records: Sequence[Record]) -> _Section:
         title,
         [line(_code(row[0], in_table=True), row[1:]) for row in rows],
         [line(header[0], header[1:]), "| --- " * len(header) + "|"],
+        unwritten=len(records) - len(rows),
     )
 
 
-def _sections(results: Results) -> list[_Section]:
+def _sections(results: Results, found: Sequence[findings.Finding]) -> list[_Section]:
     gated = findings.urgent_first(record for record in results.records if record.gated)
     others = findings.hungriest_first(record for record in results.records if not record.gated)
     hungriest = others[:HUNGRIEST]
     notes = [*results.notes, *findings.remarks([*gated, *hungriest])]
     sections = [
-        _explained("Regressed", gated, "regressed"),
-        _explained("Accepted", gated, "accepted"),
-        _explained("Inconclusive", gated, "inconclusive"),
+        _Section("Other failures", [_item(f) for f in found if f.fails], collapsed=False),
+        _Section("Let through", [_item(f) for f in found if not f.fails], collapsed=False),
         _Section("Notes", [f"- {as_text(note)}" for note in notes], collapsed=False),
         _table(f"{counted(len(gated), 'gated result')}, per call", gated),
         _table(f"The {len(hungriest)} hungriest of {len(others):,} tests not gated", hungriest),
@@ -130,19 +153,15 @@ def _sections(results: Results) -> list[_Section]:
 
 
 def render(results: Results, *, grid_intensity: float | None = None) -> str:
-    verdict, headline = findings.headline(results.records)
-    if verdict is None:
-        headline = as_text(answer_of(added_sections(results))) or headline
-    lines = [" ".join(filter(None, ["##", _ICONS.get(verdict or ""), "Energy:", headline])), ""]
-    if counts := findings.tally(results.records):
-        lines += [counts, ""]
+    found = findings.findings_of(results)
+    lines = _opening(results, found.pop(0) if results.fails else None)
     ending = [
         *describe_totals(results.records, grid_intensity),
         *describe_session(results.session, grid_intensity),
-        *findings.caveats(results.records),
+        *findings.caveats(results),
     ]
     footer = ["<br>\n".join(f"<sub>{as_text(line)}</sub>" for line in ending)]
-    sections = _sections(results)
+    sections = _sections(results, found)
     for index, section in enumerate(sections, 1):
         # Earlier sections matter more, but none may crowd the later ones out altogether.
         reserved = sum(min(later.size, LIMIT // 16) for later in sections[index:])

@@ -13,9 +13,10 @@ from ..text.console import for_console
 from ..text.tables import printable
 from ..text.units import format_changes
 
+_GROWN = ("regressed", "accepted")
 _ALIKE = 1.5
 """Two metrics grew alike if neither's logarithm grew by this many times the other's."""
-_ACCEPT_HINT = "To let it through instead, name the test in --energy-accept."
+_ACCEPT_HINT = "Or let a test through by naming it in --energy-accept."
 _STRICT_HINT = "This fails under --energy-strict."
 _WARM_UP_HINT = (
     "Later calls are no worse. If the first is mere warm-up, say so with first_call=False on the "
@@ -28,7 +29,7 @@ class Statement:
     """One thing that happened to a result: a plain `sentence`, and the `details` behind it."""
 
     sentence: str
-    details: Sequence[str]
+    details: Sequence[str] = ()
     blame: Sequence[tuple[str, str]] = ()
     """Each place in the code, and how its cost grew."""
 
@@ -64,13 +65,18 @@ def change_and_interval(check: Check) -> tuple[str, str]:
     return change, f"{low} to {high}"
 
 
+def change_of(check: Check, metric: Metric) -> str:
+    """A count can grow by less than the digits shown, and then only the difference tells."""
+    if check.old is not None and check.new is not None and metric.noise == "exact":
+        difference = check.new - check.old
+        if difference and metric.format(check.old) == metric.format(check.new):
+            return ("+" if difference > 0 else "-") + metric.format(abs(difference))
+    return change_and_interval(check)[0]
+
+
 def _from_to(check: Check, metric: Metric) -> str:
-    assert check.old is not None and check.new is not None
-    old, new, change = metric.format(check.old), metric.format(check.new), ""
-    if old == new and check.new != check.old:  # a count may grow by less than the digits shown
-        change = ("+" if check.new > check.old else "-") + metric.format(abs(check.new - check.old))
-    change = change or change_and_interval(check)[0]
-    return f"from {old} to {new} ({change})" if change else f"from {old} to {new}"
+    text = f"from {metric.format(check.old)} to {metric.format(check.new)}"
+    return f"{text} ({change})" if (change := change_of(check, metric)) else text
 
 
 def _capital(text: str) -> str:
@@ -90,7 +96,7 @@ def describe(check: Check, metric: Metric) -> str:
     label = _capital(metric.label)
     if check.old is None or check.new is None:
         return f"{label} is {check.verdict}" if check.verdict != "regressed" else f"{label} grew"
-    if check.verdict in ("regressed", "accepted") and not check.remedy:
+    if check.verdict in _GROWN and not check.remedy:
         if check.new > check.old:
             return f"{label} grew {_from_to(check, metric)}"
         return f"{label} regressed, {_from_to(check, metric)}"
@@ -139,8 +145,8 @@ def _accepted_by(records: Iterable[Record]) -> list[str]:
     return [f"Accepted by {_listed(list(found))}."] if found else []
 
 
-def _of_change(record: Record, names: Sequence[str]) -> Statement:
-    """The first check, with the others that only grew along with it."""
+def of_change(record: Record, names: Sequence[str]) -> Statement:
+    """The figures of the first check, and of the others, which only moved along with it."""
     name, *others = names
     check, sentence = record.checks[name], _figures(record, name)
     blamed = next((n for n in names if any(row.metric == n for row in record.blame)), None)
@@ -151,14 +157,18 @@ def _of_change(record: Record, names: Sequence[str]) -> Statement:
     ]
     details = _evidence(record, name)
     for other in others:
-        metric = record.metric_of(other)
-        grown = _from_to(record.checks[other], metric)
-        details.append(f"{_capital(metric.label)} grew with it, {grown}.")
-    notes = dict.fromkeys(record.checks[each].note for each in names)
+        told = describe(record.checks[other], record.metric_of(other))
+        if check.verdict in _GROWN:
+            metric = record.metric_of(other)
+            told = (
+                f"{_capital(metric.label)} grew with it, {_from_to(record.checks[other], metric)}"
+            )
+        details.append(f"{told}.")
+    notes = dict.fromkeys(c.note for n in names if was_compared(c := record.checks[n]))
     details += [f"Note: {note}" for note in notes if note]
     if check.verdict == "accepted":
         details += _accepted_by([record])
-    if check.blocks and check.verdict != "regressed":
+    if check.blocks and check.verdict != "regressed" and was_compared(check):
         details.append(f"That is inconclusive. {_STRICT_HINT}")
     return Statement(f"{sentence}, in {blame[0][0]}." if blame else f"{sentence}.", details, blame)
 
@@ -191,19 +201,22 @@ def _of_cause(record: Record, names: Sequence[str]) -> Statement:
 def _goes_with(record: Record, name: str, lead: str) -> bool:
     """Whether it is the same problem again, as when more work takes more energy and more time."""
     check, other = record.checks[name], record.checks[lead]
-    if check.verdict != other.verdict or check.verdict not in ("regressed", "accepted"):
+    metric, leading = record.metric_of(name), record.metric_of(lead)
+    if (check.verdict, check.fails) != (other.verdict, other.fails):
         return False
-    ratios = sorted([check.ratio or 0, other.ratio or 0])
-    if record.is_budget(name) or record.is_budget(lead) or ratios[0] <= 1:
+    if name == metric.budget or lead == leading.budget:
         return False
-    if record.metric_of(name).of_first_call:
-        return name.partition(".")[2] == lead
-    is_paired = record.metric_of(name).noise == record.metric_of(lead).noise == "paired"
-    return is_paired and math.log(ratios[1]) < _ALIKE * math.log(ratios[0])
+    is_paired = metric.noise == leading.noise == "paired"
+    if check.verdict not in _GROWN:
+        return is_paired
+    less, more = sorted([check.ratio or 0, other.ratio or 0])
+    if metric.of_first_call:
+        return less > 1 and name.partition(".")[2] == lead
+    return is_paired and less > 1 and math.log(more) < _ALIKE * math.log(less)
 
 
 def problems_of(record: Record, names: Iterable[str]) -> list[list[str]]:
-    """Checks that were compared, those of one problem together, and the gravest problem first."""
+    """The checks, with those of one problem together, and the gravest problem first."""
     groups: list[list[str]] = []
     for name in sorted(names, key=lambda n: (n != JOULES.name, record.metric_of(n).of_first_call)):
         if group := next((each for each in groups if _goes_with(record, name, each[0])), None):
@@ -228,22 +241,17 @@ def problems_of(record: Record, names: Iterable[str]) -> list[list[str]]:
 def changes(record: Record, wanted: Callable[[Check], bool]) -> list[Statement]:
     """What the wanted checks found, as far as they were compared. The gravest comes first."""
     names = [n for n, check in record.checks.items() if wanted(check) and was_compared(check)]
-    return [_of_change(record, group) for group in problems_of(record, names)]
-
-
-def statement(record: Record, names: Sequence[str]) -> Statement:
-    """For one check, or for the checks of one problem."""
-    compared = was_compared(record.checks[names[0]])
-    return _of_change(record, names) if compared else _of_cause(record, names)
+    return [of_change(record, group) for group in problems_of(record, names)]
 
 
 def explain(record: Record, check_name: str) -> str:
     """One check on one line: its sentence and its details."""
-    found = statement(record, [check_name])
+    compared = was_compared(record.checks[check_name])
+    found = (of_change if compared else _of_cause)(record, [check_name])
     return " ".join([found.sentence, *found.details])
 
 
-def failures(record: Record) -> list[Statement]:
+def _failures(record: Record) -> list[Statement]:
     """Why a result fails its test, the gravest reason first."""
     causes: dict[tuple[str | None, str | None], list[str]] = {}
     for name, check in record.checks.items():
@@ -269,7 +277,7 @@ def failure_lines(record: Record) -> list[str]:
     """Why a result fails its test, ready for the console. Empty if it does not."""
     if not record.fails:
         return []
-    lines = [line for found in failures(record) for line in found.lines] + hints(record)
+    lines = [line for found in _failures(record) for line in found.lines] + hints(record)
     lines += [f"Warning: {warning}" for warning in record.figures.warnings]
     if record.figures.name:
         lines[0] = f"{record.figures.name}: {lines[0]}"
@@ -279,17 +287,19 @@ def failure_lines(record: Record) -> list[str]:
 
 def shared_causes(records: Iterable[Record]) -> list[Cause]:
     """Each reason for not comparing, once. Those that fail most results come first."""
-    found: dict[tuple[str | None, str | None], list[tuple[Record, Check]]] = {}
+    found: dict[tuple[str | None, str | None], list[tuple[Record, str]]] = {}
     for record in records:
-        for check in record.checks.values():
+        for name, check in record.checks.items():
             if not was_compared(check):
-                found.setdefault((check.note, check.remedy), []).append((record, check))
+                found.setdefault((check.note, check.remedy), []).append((record, name))
     causes = []
     for hits in found.values():
-        hits.sort(key=lambda hit: not hit[1].fails)
-        checks = [check for _, check in hits]
-        accepted = _accepted_by(record for record, check in hits if check.verdict == "accepted")
+        hits.sort(key=lambda hit: not hit[0].checks[hit[1]].fails)
+        checks = [record.checks[name] for record, name in hits]
         concerned = list({id(record): record for record, _ in hits}.values())
-        details = _ways_out(checks) + accepted
-        causes.append(Cause(_not_compared(checks[0]), details, concerned, checks[0].fails))
+        accepted = _accepted_by(r for r, name in hits if r.checks[name].verdict == "accepted")
+        said = Statement(_not_compared(checks[0]), _ways_out(checks) + accepted)
+        if len(concerned) == 1:
+            said = _of_cause(concerned[0], [name for _, name in hits])
+        causes.append(Cause(said.sentence, said.details, concerned, checks[0].fails))
     return sorted(causes, key=lambda cause: (not cause.fails, -len(cause.records)))

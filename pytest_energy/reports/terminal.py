@@ -1,73 +1,70 @@
-"""The summary at the end of a run."""
+"""The summary at the end of a run. A terminal shows its end, so the verdict comes last."""
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ..results.file import Results
 from ..results.record import Record
-from ..text.tables import align, printable
-from .columns import table
-from .findings import EXPLAINED, caveats, explanations, hungriest_first, remarks, tally
-from .sentences import explain, statement
+from ..text.tables import wrapped
+from . import findings
+from .terminal_table import Line, table
 from .totals import describe_session, describe_totals
 
 HUNGRIEST = 10
-_COLOURS = {
-    "regressed": "red", "accepted": "cyan", "inconclusive": "yellow", "new": "yellow",
-    "improved": "green",
-}  # fmt: skip
-
-Line = tuple[str, str | None]
-"""Text, and the pytest markup to show it in."""
 
 
-def _table(records: Sequence[Record]) -> Iterator[Line]:
-    """Rows go under the name of their file, which keeps them narrow."""
-    rows = table(records)
-    files = [record.id.partition("::")[0] if "::" in record.id else "" for record in records]
-    for row, file in zip(rows[1:], files, strict=True):
-        row[0] = f"  {row[0][len(file) + 2 :]}" if file else row[0]
-    header, *lines = align(rows)
-    yield header, "bold"
-    for file, group in groupby(zip(files, lines, records, strict=True), key=lambda row: row[0]):
-        if file:
-            yield printable(file), None
-        for _, line, record in group:
-            yield line, _COLOURS.get(record.verdict or "")
+def _prose(texts: Iterable[str], markup: str | None = None, indent: str = "") -> list[Line]:
+    return [(line, markup) for text in texts for line in wrapped(indent + text)]
+
+
+def _table(caption: str, records: Sequence[Record]) -> list[Line]:
+    if not records:
+        return []
+    provenances = {record.figures.provenance for record in records}
+    caption += f" ({provenances.pop()}):" if len(provenances) == 1 else ":"
+    return [*_prose([caption]), *table(records)]
+
+
+def _finding(finding: findings.Finding) -> list[Line]:
+    colour = "red" if finding.fails else "cyan" if finding.kind == "accepted" else "yellow"
+    lines = _prose([findings.some_of(finding.labels)], "bold")
+    indent = "  " if finding.labels else ""
+    for statement in finding.statements:
+        sentence, *details = statement.lines
+        lines += _prose([sentence], colour, indent) + _prose(details, None, indent)
+    return lines
+
+
+def _totals(results: Results, grid_intensity: float | None) -> list[str]:
+    """Beside verdicts, one line is enough, unless the user asked for the run's CO₂."""
+    totals = describe_totals(results.records, grid_intensity)
+    session = describe_session(results.session, grid_intensity)
+    if findings.has_verdicts(results) and grid_intensity is None:
+        return session[:1] or totals
+    return totals + session
 
 
 def summary(
     results: Results, *, grid_intensity: float | None = None, shown: Collection[str] = ()
 ) -> Iterator[Line]:
-    """`shown` has the ids of the tests whose failure pytest has printed in full."""
+    """`shown` has the ids of the tests whose failure pytest has already printed in full."""
     gated = [record for record in results.records if record.gated]
     others = [record for record in results.records if not record.gated]
-    hungriest = hungriest_first(others)[:HUNGRIEST]
-    if gated:
-        yield from _table(gated)
-    if hungriest:
-        if gated:
-            yield "", None
-        yield f"the {len(hungriest)} hungriest of {len(others)} tests that are not gated:", "bold"
-        header, *rows = align(table(hungriest))
-        yield header, "bold"
-        yield from ((row, None) for row in rows)
-    listed = [*gated, *hungriest]
-    if listed:
-        yield "", None
-    for verdict in EXPLAINED:
-        for record, name in explanations(gated, verdict):
-            if not (record.id in shown and record.checks[name].fails):
-                yield printable(f"{record.label}: {explain(record, name)}"), _COLOURS[verdict]
-                for place, growth in statement(record, [name]).blame:
-                    yield printable(f"  {place}: {growth}"), None
-    for remark in [*remarks(listed), *results.notes]:
-        yield printable(f"note: {remark}"), "yellow"
-    for line in [
-        *describe_totals(results.records, grid_intensity),
-        *describe_session(results.session, grid_intensity),
-        *caveats(results.records),
-    ]:
-        yield line, None
-    if counts := tally(gated):
-        yield f"verdicts: {counts}", "bold"
+    hungriest = findings.hungriest_first(others)[:HUNGRIEST]
+    notes = [*findings.remarks([*gated, *hungriest]), *results.notes]
+    # That many tests share a cause is news, though each of their failures has been printed.
+    untold = [
+        finding
+        for finding in findings.findings_of(results)
+        if not (finding.fails and len(finding.ids) == 1 and all(i in shown for i in finding.ids))
+    ]
+    against = f", against {results.compared_with}" if results.compared_with else ""
+    paragraphs = [
+        _table(f"energy of one call{against}", gated),
+        _table(f"the {len(hungriest)} hungriest of {len(others):,} tests not gated", hungriest),
+        _prose((f"note: {note}" for note in notes), "yellow")
+        + _prose([*_totals(results, grid_intensity), *findings.caveats(results)]),
+        *map(_finding, sorted(untold, key=lambda finding: finding.fails)),
+        _prose(findings.closing(results), "red" if results.fails else "bold"),
+    ]
+    for index, paragraph in enumerate(filter(None, paragraphs)):
+        yield from [("", None), *paragraph] if index else paragraph

@@ -92,7 +92,7 @@ def test_against_a_git_ref(counted):
     counted.write("model.py", LAYER.replace("EXTRA", f"{EXTRA}, y.sort()"))
     result = counted.run("--energy-against=HEAD", "--energy-time-budget=0", "-k", "test_call")
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["*MACs grew*", "*regressed*without a rule*"])
+    result.stdout.fnmatch_lines(["*MACs grew*", "Operations grew*", "*without a rule*"])
 
 
 def record(torch, count, **uncounted):

@@ -70,7 +70,7 @@ def test_a_librarys_set_up_that_moves_to_another_test_is_not_red(project):
     assert project.run(GATE, "--energy-strict").ret == 0
     result = project.run(GATE, REPORT, "test_it.py::test_it[b]")
     assert (result.ret, project.results()[0]["verdict"]) == (0, "inconclusive")
-    result.stdout.fnmatch_lines(["*other tests had run before it then*"])
+    result.stdout.fnmatch_lines(["*other tests had run before*"])
 
 
 def test_a_budget_does_not_pass_over_a_hungry_first_call(project):

@@ -131,9 +131,9 @@ def test_the_steps_gate_a_pull_request_and_keep_text_as_text(project, runner):
     marker, _, text = comment.partition("\n")
     assert re.fullmatch(r"<!-- pytest-energy: a-b-\w{6} -->", marker)
     assert text == runner.read("summary") and text.startswith(
-        "## ❌ Energy: 1 of 1 result regressed"
+        "## ❌ Energy grew from 1.00 J to 2.00 J"
     )
-    assert "`test_it.py::test_it[@all <b> $(touch run)]`: Energy grew from 1.00 J to 2.00 J" in text
+    assert "`test_it.py::test_it[@all <b> $(touch run)]`<br>Interval" in text
     assert runner.outputs["verdict"] == "regressed"
     assert Path(runner.outputs["reports"], "energy.html").exists()
     assert not list(runner.folder.rglob("run")) and not git(runner.checkout, "status", "-s")

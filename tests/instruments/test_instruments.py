@@ -71,7 +71,7 @@ def test_a_toy_instrument_is_measured_saved_gated_and_shown(project, noise, watc
     for gate, failed in ((stored, 1), (["--energy-against=main"], 3)):
         result = project.run(*gate, *reports, "--junitxml=out.xml")
         result.assert_outcomes(failed=failed)
-        result.stdout.fnmatch_lines(["SQL queries grew from 3 to 12 *", "test *SQL queries*"])
+        result.stdout.fnmatch_lines(["SQL queries grew from 3 to 12 *", "    SQL queries *3 *12 *"])
     for kind in ("md", "html", "xml"):
         assert "SQL queries grew from 3" in (project.path / f"out.{kind}").read_text()
     with (project.path / "out.csv").open() as file:

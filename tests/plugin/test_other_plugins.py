@@ -9,6 +9,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+from records import unwrapped
 
 REPORT = "--energy-report=out.json"
 
@@ -185,7 +186,7 @@ def test_coverage_is_flagged_and_not_compared(project):
     project.tests("def test_it(energy): energy(spend, 1)")
     project.run("--energy-save=base.json")
     result = project.run("--energy-baseline=base.json", "--cov=.", REPORT, plugins=["pytest_cov"])
-    result.stdout.fnmatch_lines(["*traced False there, True here*", "*was tracing*"])
+    unwrapped(result).fnmatch_lines(["*traced False there, True here*was tracing*"])
     assert project.results()[0]["verdict"] == "new"
 
 

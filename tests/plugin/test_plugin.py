@@ -80,7 +80,9 @@ def test_everything_that_a_test_can_measure(project):
     call = records["call[2]", None]
     assert (call["params"], call["extra"]) == ({"size": 2}, {"kept": 0.5})
     assert [key for key, record in records.items() if not record["gated"]] == [("ordinary", None)]
-    result.stdout.fnmatch_lines(["*test_call*2.00 J*measured*", "*hungriest*", "*ordinary*12.0 J*"])
+    result.stdout.fnmatch_lines(
+        ["*(measured):", "*test_call*2.00 J*", "*hungriest*", "*ordinary*12.0 J*"]
+    )
 
 
 def test_budgets(project):
@@ -169,7 +171,7 @@ def test_ratios_to_a_sibling_and_the_estimates_label(project):
         ["*vs dense*", "*tt-1]*0.250×*", "*tt-10]*0.250×*"]
     )
     result = project.run("--energy", "--energy-source=estimate")
-    result.stdout.fnmatch_lines(["*tt-1]* estimated *", "*not a meter reading*"])
+    result.stdout.fnmatch_lines(["*(estimated):", "*tt-1]*", "*not a meter reading*"])
 
 
 def test_a_large_parameter_leaves_a_small_file(project):

@@ -52,7 +52,7 @@ def test_each_joule_is_in_one_part(project):
         *((project.path / f"out.{k}").read_text("utf-8") for k in ("md", "html")),
     ):
         assert "hungriest fixtures: database 30.0 J, rows 6.00 J" in text
-        assert "whole session (measured)" in text and "are extrapolated" in text
+        assert "whole session (measured)" in text and "extrapolated" in text
 
 
 def test_the_workers_of_xdist_are_included(project):

@@ -185,7 +185,7 @@ def test_benchmarks_that_the_ref_lacks_run_on_its_code(project):
         ("of_new_code", None): "new", ("inline", None): "new",
     }  # fmt: skip
     result.stdout.fnmatch_lines(["Energy grew from 3.00 J to 6.00 J*"])
-    result.stdout.fnmatch_lines(["*broken on main: *No module named 'shop.added'*"])
+    result.stdout.fnmatch_lines(["*broken on main: *", "*'shop.added'*"])
 
 
 def test_todays_tests_on_both_sides(project):
@@ -242,7 +242,7 @@ def test_one_figure_everywhere_and_the_failure_once(project, monkeypatch):
     failure = "Energy grew from 1.00 J to 237 J (237×)"
     assert result.stdout.str().count(f"\n{failure}") == 1
     assert result.stdout.str().count("First call's energy grew with it") == 1
-    result.stdout.fnmatch_lines(["  test_it  237 J *237× (237× to 237×)*"])
+    result.stdout.fnmatch_lines(["  test_it  1.00 J  237 J  237× *"])
     (found,) = project.results()
     assert found["joules"] == found["checks"]["joules"]["new"] == pytest.approx(237)
     assert found["first_call"]["joules"] == found["checks"]["first_call.joules"]["new"]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from records import unwrapped
 from repositories import AGAINST, REPORT, commit, install, verdicts, wheel
 from uv import find_uv_bin
 
@@ -94,7 +95,9 @@ def test_a_ref_that_falls_back_to_python_is_not_beaten(project):
     with_a_slower_extension(project)
     result = project.run(AGAINST, REPORT)
     assert verdicts(project) == {("it", None): "inconclusive", ("other", None): "pass"}
-    result.stdout.fnmatch_lines([f"*extension {COMPILED.name} and main did not*--energy-build*"])
+    unwrapped(result).fnmatch_lines(
+        [f"*extension {COMPILED.name} and main did not*--energy-build*"]
+    )
     assert "improved" not in result.stdout.str()
 
 
@@ -112,7 +115,7 @@ def test_a_build_command(project):
     os.utime(project.path / f"src/shop/{COMPILED.name}.so", (1, 1))
     result = project.run(AGAINST, REPORT, "--energy-build=python compile.py")
     assert verdicts(project) == {("it", None): "inconclusive"}
-    result.stdout.fnmatch_lines(["*fast.c is newer than today's *: build it again*"])
+    unwrapped(result).fnmatch_lines(["*fast.c is newer than today's *: build it again*"])
 
 
 @needs_a_shared_library
@@ -156,7 +159,7 @@ def test_a_bump_that_one_side_did_not_get_is_not_green(project, site, tmp_path, 
     bump(project, site, tmp_path, requirements, installed)
     result = project.run(AGAINST, REPORT)
     assert verdicts(project) == {("it", None): "inconclusive", ("other", None): "pass"}
-    result.stdout.fnmatch_lines([f"*{advice} with parser {installed}, but *--energy-install*"])
+    unwrapped(result).fnmatch_lines([f"*{advice} with parser {installed}, but *--energy-install*"])
 
 
 @pytest.mark.parametrize("declare", [requirements, pyproject, lock])
@@ -189,7 +192,7 @@ def test_an_added_dependency_is_kept_from_the_ref(project, site):
     project.tests("import shop\ndef test_it(energy): energy(spend, shop.JOULES)")
     commit(project)
     project.write("requirements.txt", "slow")
-    project.run(AGAINST).stdout.fnmatch_lines(["*inconclusive*only today's code depends on*"])
+    unwrapped(project.run(AGAINST)).fnmatch_lines(["*inconclusive*only today's code depends on*"])
     result = project.run(AGAINST, "--energy-install")
     result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 5.00 J*"])
 

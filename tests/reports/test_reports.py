@@ -7,14 +7,28 @@ from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
-from records import AWKWARD, FOR_PEOPLE, PASSED, REGRESSED, as_terminal, readings, record, run
+from records import (
+    AWKWARD,
+    FOR_PEOPLE,
+    PASSED,
+    REGRESSED,
+    TIMED,
+    UNBUILT,
+    as_terminal,
+    readings,
+    record,
+    run,
+)
 
 from pytest_energy.reports import csv as csv_report
 from pytest_energy.reports import html, markdown, terminal
 from pytest_energy.reports.domains import parts_of_total
 from pytest_energy.reports.findings import headline
 from pytest_energy.reports.formats import SUFFIXES, write_report
+from pytest_energy.reports.history import merge_runs
+from pytest_energy.reports.sentences import failure_lines
 from pytest_energy.reports.totals import describe_totals, totals
+from pytest_energy.results.blame import Blame
 from pytest_energy.results.checks import Check
 from pytest_energy.results.file import Results
 from pytest_energy.results.measurement import Window
@@ -46,10 +60,13 @@ EVERY = pytest.mark.parametrize(
 def everywhere(text):
     """A run with `text` in each place that a user's text can reach."""
     entry = record(
-        text, check=replace(REGRESSED, note=text), warnings=[text], params={text: text},
+        text, blame=(Blame("joules", text, text, 1, 1.0, 2.0, text),),
+        check=replace(REGRESSED, note=text), warnings=[text], params={text: text},
         domains=readings({text: 2.0}), history=({"time": text, "joules": 1.0},), machine=text,
     )  # fmt: skip
-    return Results({text: {text: text}}, (entry, record("other", start=5)), (text,))
+    other = record("other", start=5, check=replace(UNBUILT, note=text, remedy=text))
+    gaps = {"compared_with": text, "missing": {f"{text}!": text}, "problems": (text,)}
+    return Results({text: {text: text}}, (entry, other), (text,), **gaps)
 
 
 @EVERY
@@ -90,16 +107,90 @@ def test_every_format_is_written_as_utf8(tmp_path, suffix, results):
             "inconclusive",
             "no regression found, but 1 inconclusive",
         ),
+        ([PASSED, UNBUILT], "inconclusive", "1 result could not be compared"),
+        ([PASSED, Check("new")], "pass", "no regressions, 1 not compared"),
+        ([Check("accepted", remedy="build it")], "accepted", "1 result accepted"),
         ([None], None, "1 result, nothing compared"),
     ],
 )
 def test_headline(checks, verdict, text):
-    assert headline([record(check=check) for check in checks]) == (verdict, text)
+    assert headline(run(*(record(check=check) for check in checks))) == (verdict, text)
 
 
 def test_a_failed_test_keeps_the_headline_from_green():
-    found = headline([record(check=PASSED), record("u", outcome="failed")])
+    found = headline(run(record(check=PASSED), record("u", outcome="failed")))
     assert found == ("inconclusive", "no regressions; 1 test failed")
+
+
+@pytest.mark.parametrize("render", [markdown.render, html.render])
+@pytest.mark.parametrize(
+    "worst",
+    [
+        record("w", check=REGRESSED, blame=(Blame("joules", "find_all", "shop.py", 1, 0.5, 1.5),)),
+        record("w", checks={"max_memory": Check("regressed", 500, 1000)}),
+        record("w", check=UNBUILT),
+    ],
+    ids=["regression", "budget", "cause"],
+)
+def test_a_page_opens_with_the_sentence_of_the_worst_failure(render, worst):
+    lesser = record("lesser", check=replace(UNBUILT, note="another cause"), start=2)
+    text = render(run(record(check=PASSED, start=4), worst, lesser))
+    assert re.search("(?:## ❌ |<h1>)([^<\n]*)", text)[1] == failure_lines(worst)[0]
+    assert text.index("kWh") > text.index("another cause")
+
+
+@EVERY
+@pytest.mark.parametrize(
+    ("gap", "words"),
+    [
+        ({"missing": {"test_lost": "it was cut short"}}, ["test_lost", "it was cut short"]),
+        ({"problems": ("no test is gated",)}, ["no test is gated"]),
+        ({"records": (record(check=UNBUILT),)}, [UNBUILT.note, UNBUILT.remedy]),
+    ],
+    ids=["missing", "problem", "cause"],
+)
+@pytest.mark.parametrize("passed", [[], [record(check=PASSED)]], ids=["alone", "beside a pass"])
+def test_a_failing_run_is_not_green_and_says_what_is_missing(render, gap, words, passed):
+    results = replace(run(*passed), **gap)
+    text = render(results)
+    assert results.fails and all(word in text for word in words)
+    assert not re.search('no regression|✅|<header class="(pass|improved)', text)
+    if render is csv_report.render:
+        assert "true" in [row["fails"] for row in as_rows(results)]
+    else:
+        assert "the gate fails" in text
+
+
+@FOR_PEOPLE
+@pytest.mark.parametrize("others", [[], [record("slow", check=REGRESSED)]], ids=["first", "later"])
+def test_a_cause_of_200_failures_is_told_once(render, others):
+    checks = {"joules": UNBUILT, "peak_memory": UNBUILT}
+    results = run(*(record(f"u{i}", checks=checks, start=i) for i in range(200)), *others)
+    missing = {f"lost{i}": "cut short by SIGTERM" for i in range(50)}
+    text = render(replace(results, missing=missing)).replace("`", "")
+    assert [text.count(words) for words in (UNBUILT.note, UNBUILT.remedy, "SIGTERM")] == [1, 1, 1]
+    assert "200 results: u0, u1, u2 and 197 more" in text
+
+
+@FOR_PEOPLE
+def test_time_that_grew_with_energy_is_no_second_failure(render):
+    entry = record(checks={"joules": REGRESSED, "seconds": REGRESSED}, metrics=TIMED)
+    text = render(run(entry))
+    assert "Time grew with it" in text and "Time grew from" not in text
+    assert not re.search(r"(?m)^ +time .*regressed|</b> time", text)
+
+
+@EVERY
+def test_time_has_one_column_whether_or_not_it_is_declared(render):
+    assert render(run(record(metrics=TIMED))) == render(run(record()))
+
+
+def test_merged_runs_keep_what_no_later_run_has_made_good():
+    first = replace(run(record("a")), missing={"b": "crashed", "c": "crashed"}, problems=("p",))
+    second = run(record("a", start=9), record("b", start=9))
+    merged = merge_runs([second, first])
+    assert (merged.missing, merged.problems) == ({"c": "crashed"}, ())
+    assert merge_runs([replace(run(), missing={"a": "cut short"}), second]).fails
 
 
 @FOR_PEOPLE
@@ -151,9 +242,9 @@ def test_only_domains_that_add_up_are_stacked(domains, total, parts):
 def test_markdown_puts_regressions_first_and_folds_the_rest():
     text = markdown.render(run(record("fine", check=PASSED), record("slow", check=REGRESSED)))
     shown, _, folded = text.partition("<details>")
-    assert shown.startswith("## ❌ Energy: 1 of 2 results regressed")
-    assert "`slow`: Energy grew from 1.00 J to 2.00 J" in shown
+    assert shown.startswith("## ❌ Energy grew from 1.00 J to 2.00 J (+100.0%).\n\n`slow`")
     assert "Interval +80.0% to +120.0%" in shown
+    assert "1 of 2 results regressed" in shown
     assert "fine" not in shown
     assert "`fine`" in folded
 
@@ -163,9 +254,14 @@ def test_markdown_fits_a_comment_and_says_what_is_missing():
     text = markdown.render(run(*records, notes=("a note", "y" * 100_000)))
     assert 50_000 < len(text.encode()) < 65_536
     kept = text.count(": Energy grew")
-    assert f"_{400 - kept} of 400 left out" in text
+    assert f"_{399 - kept} of 399 left out" in text
     assert "- a note" in text
     assert text.count("<details>") == text.count("</details>") == 1
+
+
+def test_markdown_counts_the_rows_that_it_never_wrote():
+    text = markdown.render(run(*(record(f"t{i}", check=PASSED) for i in range(2500))))
+    assert f"_{2500 - text.count('| pass |'):,} of 2,500 left out" in text
 
 
 @pytest.mark.parametrize("awkward", AWKWARD, ids=lambda text: ascii(text)[:20])
@@ -257,7 +353,7 @@ def test_another_package_adds_a_section(add_sections):
     )
     text = html.render(run(record("<a>\n", check=PASSED)))
     assert "<em>&lt;a&gt;\\n</em>" in text
-    assert re.findall("<h2>(.*?)</h2>", text) == ["Changes", "Water", "Results", "Machines"]
+    assert re.findall("<h2>(.*?)</h2>", text)[:3] == ["Changes", "Water", "Results"]
 
 
 def test_plain_strings_in_an_added_section_stay_text(add_sections):
@@ -291,13 +387,25 @@ def test_csv_has_plain_numbers_and_a_column_for_everything():
     assert other["joules"] == other["total_kwh"] == other["params.n"] == ""
 
 
-@pytest.mark.parametrize("formula", ["=1+1", "+1", "-1", "@user", "\t=1", " =1"])
+@pytest.mark.parametrize("formula", ["=1+1", "+1", "-1", "@user", " =1"])
 def test_csv_disarms_formulas(formula):
     (row,) = as_rows(run(record(formula, params={"p": formula})))
     assert row["id"] == row["params.p"] == f"'{formula}"
 
 
-@pytest.mark.parametrize("text", ["a\nb", "a\rb", 'a,"b"', "x" * 300], ids=ascii)
+@pytest.mark.parametrize("separator", [";", ",", "\t", "\n", "\r"], ids=ascii)
+def test_csv_has_no_formula_wherever_a_spreadsheet_splits_it(separator):
+    formulas = ["=1+1", "+1+1", "-1+1", "@SUM(1)", " =1", '"=1"', f"{separator}=1"]
+    texts = [f"{start}{separator}{formula}" for formula in formulas for start in ("x", "")]
+    results = run(*(record(text, params={text: [text]}, warnings=[text]) for text in texts))
+    report = csv_report.render(replace(results, problems=tuple(texts)))
+    cells = [cell.lstrip(' "') for cell in re.split(r"[;,\t\r\n]", report)]
+    assert [cell for cell in cells if cell.startswith(("=", "+", "-", "@"))] == []
+
+
+@pytest.mark.parametrize(
+    "text", ["a\nb", "a\rb", "a;b", "t[1,-2.5e-3]", "[-1, -2]", 'a,"b"', "x" * 300], ids=ascii
+)
 def test_csv_gives_other_text_back_unchanged(text):
     assert [row["id"] for row in as_rows(run(record(text)))] == [text]
 

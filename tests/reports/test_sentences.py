@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from records import PASSED, REGRESSED, UNBUILT, record
+from records import PASSED, REGRESSED, TIMED, UNBUILT, record
 
 from pytest_energy.reports.sentences import (
     change_and_interval,
@@ -11,10 +11,7 @@ from pytest_energy.reports.sentences import (
 )
 from pytest_energy.results.blame import Blame
 from pytest_energy.results.checks import Check
-from pytest_energy.results.metrics import FORMAT_1, SECONDS
 from pytest_energy.results.rules import Rules
-
-TIMED = FORMAT_1 | {"seconds": SECONDS}
 
 
 @pytest.fixture(autouse=True)
@@ -87,7 +84,7 @@ def test_a_cause_is_told_once_for_all_checks_that_share_it():
     assert failure_lines(record(checks={"joules": UNBUILT, "peak_memory": UNBUILT})) == [
         "Not compared: main did not build its extension.",
         "Remedy: pass --energy-build",
-        "To let it through instead, name the test in --energy-accept.",
+        "Or let a test through by naming it in --energy-accept.",
     ]
 
 

@@ -255,4 +255,4 @@ def test_the_gate_reads_a_meter_that_one_process_owns(plug, project):
     meter.draw(200.0)
     result = project.run(f"--energy-source={source}", "--energy-baseline=base.json")
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["*energy regressed*from 2 processes*measured*"])
+    result.stdout.fnmatch_lines(["Energy grew*", "*measured*", "*from 2 processes*"])

@@ -206,7 +206,7 @@ def test_the_answer_credits_neither_noise_nor_ranks_that_keep_less_than_asked():
 def test_the_answer_hides_no_regression_and_no_failure():
     first, *rest = study()
     regressed = replace(first, checks={"joules": Check("regressed", 1.0, 2.0)})
-    assert heading([regressed, *rest]) == "1 of 1 result regressed"
+    assert "<h1>Energy grew from 1.00 J" in render(Results({}, (regressed, *rest)))
     assert heading([replace(first, outcome="failed"), *rest]).endswith("; 1 test failed")
 
 
