@@ -7,7 +7,7 @@ import pytest
 
 from ..errors import EnergyError
 from ..gate.stored import Baseline
-from ..probes import parameters
+from ..probes import memray, parameters
 from ..probes.names import BENCHMARKS, BISECT, MEASURER, WORKER
 from ..probes.options import Options, parse_options
 from ..reports.formats import check_report_path
@@ -29,6 +29,7 @@ from .termination import Termination
 
 
 def start(config: pytest.Config) -> None:
+    config.pluginmanager.register(memray)
     config.pluginmanager.register(parameters)
     try:
         if worker := config.pluginmanager.get_plugin(WORKER):

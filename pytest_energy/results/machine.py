@@ -15,10 +15,13 @@ from ..sources.sensors import Sensors
 
 Machine = Mapping[str, Any]
 
+expected_tracers: set[str] = set()
+"""Those that another plugin will start inside the measured code, where they cannot be seen yet."""
+
 
 def is_traced() -> bool:
     """Whether coverage, a debugger, a profiler or tracemalloc is slowing the code down."""
-    if sys.gettrace() or sys.getprofile() or tracemalloc.is_tracing():
+    if expected_tracers or sys.gettrace() or sys.getprofile() or tracemalloc.is_tracing():
         return True
     if sys.version_info >= (3, 12):
         debugger_coverage_profiler = (0, 1, 2)
