@@ -1,7 +1,10 @@
 """The ``benchmark`` fixture, as tests for pytest-benchmark and pytest-codspeed expect it."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import signature
 from typing import Any, NoReturn, TypeVar, cast
@@ -9,22 +12,30 @@ from typing import Any, NoReturn, TypeVar, cast
 import pytest
 
 from ..errors import EnergyError
+from ..measuring.awaiting import finish, in_event_loop
+from ..measuring.driver import Driver
+from ..measuring.laps import Laps
 from ..probes.probe import Probe
+from ..results.measurement import Benchmark
+from .options import timing_options
+from .timings import Timings
 
 T = TypeVar("T")
 
 
 class BenchmarkFixture:
-    """``benchmark(fn, *args)`` is ``energy(fn, *args)``, except that nothing is awaited."""
+    """The stand-in for both plugins' fixture: ``benchmark(fn, *args)`` is ``energy(fn, *args)``."""
 
-    enabled, disabled = True, False
+    enabled, disabled, skipped, has_error = True, False, False, False
 
     def __init__(self, probe: Probe, item: pytest.Item) -> None:
         self._probe, self.name, self.fullname = probe, item.name, item.nodeid
         case = getattr(item, "callspec", None)
         self.param: str | None = case.id if case else None
         self.params: Mapping[str, Any] | None = case.params if case else None
-        self.stats: Timing | None = None
+        self._options = timing_options(item)
+        self._stats: Timings | None = None
+        self._untimed: tuple[Driver, Benchmark[Any]] | None = None
         probe.is_stand_in = True
 
     @property
@@ -44,11 +55,42 @@ class BenchmarkFixture:
     def group(self, name: object) -> None:
         self._probe.group = name
 
+    @property
+    def stats(self) -> Timings | None:
+        """The times of single calls, which a gated round does not show. They take further calls."""
+        if self._untimed:
+            driver, result = self._untimed
+            if driver.awaits and in_event_loop():
+                raise EnergyError(
+                    "benchmark.stats cannot await further calls here: read it in the function "
+                    "that awaits benchmark(...)"
+                )
+            finish(self._time(driver, result), driver.awaits)
+        return self._stats
+
     def __call__(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         call = functools.partial(function, *args, **kwargs) if args or kwargs else function
-        result = self._probe.benchmark({None: call}, None, {}, lambda found: found[None])
-        self.stats = Timing(result.seconds, result.rounds)
-        return cast(T, result.value)
+        # By the time that it reads them, the test may have closed a file or lifted a patch.
+        will_read_stats = "stats" in sys._getframe(1).f_code.co_names
+
+        async def afterwards(driver: Driver, result: Benchmark[Any]) -> None:
+            self._untimed = driver, result
+            if will_read_stats:
+                with contextlib.suppress(Exception):  # it is raised again if they are read
+                    await self._time(driver, result)
+
+        return cast(T, self._probe.call(call, afterwards))
+
+    async def _time(self, driver: Driver, result: Benchmark[Any]) -> None:
+        options = self._options
+        iterations = math.ceil(options["min_time"] / result.seconds) if result.seconds else 1
+        laps = await driver.time_laps(iterations or 1, options["min_rounds"], options["max_time"])
+        self._keep_times(laps.seconds, laps.size)
+
+    def _keep_times(self, laps: Iterable[float], iterations: int) -> None:
+        names = ("name", "fullname", "group", "param", "params", "extra_info")
+        details = {name: getattr(self, name) for name in names} | {"options": self._options}
+        self._stats, self._untimed = Timings(laps, iterations, details), None
 
     def pedantic(
         self,
@@ -61,19 +103,31 @@ class BenchmarkFixture:
         warmup_rounds: int = 0,
         iterations: int = 1,
     ) -> T:
-        """Make exactly these calls. `setup` and `teardown` surround each, unmeasured."""
-        if min(rounds, iterations) < 1 or warmup_rounds < 0:
-            raise ValueError("pedantic() needs at least one round of one iteration")
-        calls = _Calls(target, args, kwargs or {}, setup, teardown)
-        call: Callable[[], Any] = functools.partial(target, *args, **(kwargs or {}))
-        call, prepare = (calls.call, calls.prepare) if setup or teardown else (call, None)
+        """Make exactly these calls. `setup` and `teardown` surround each round, unmeasured."""
+        counts = {
+            "rounds": (rounds, 1),
+            "iterations": (iterations, 1),
+            "warmup_rounds": (warmup_rounds, 0),
+        }
+        for name, (count, least) in counts.items():
+            if not isinstance(count, int) or count < least:
+                raise ValueError(f"{name} must be a whole number of {least} or more, not {count!r}")
+        if setup and iterations > 1:
+            raise ValueError("pedantic() takes no setup with several iterations: use more rounds")
+        each, laps = _Rounds(target, args, kwargs or {}, setup, teardown), Laps(iterations)
+        call = each.call if setup else functools.partial(target, *args, **(kwargs or {}))
+        prepare = each.prepare if setup or teardown else None
+
+        async def afterwards(driver: Driver, result: Benchmark[Any]) -> None:
+            each.clean_up()
+            self._keep_times(laps.seconds[warmup_rounds : warmup_rounds + rounds], iterations)
+
         try:
-            counts = warmup_rounds * iterations, rounds * iterations
-            result = self._probe.call_exactly(call, prepare, *counts)
-        finally:
-            calls.clean_up()
-        self.stats = Timing(result.seconds, rounds)
-        return cast(T, result.value)
+            value = self._probe.call_exactly(call, prepare, laps, warmup_rounds, rounds, afterwards)
+        except BaseException:
+            each.clean_up()
+            raise
+        return cast(T, value)
 
     def weave(self, *_: object, **__: object) -> NoReturn:
         raise EnergyError("--energy-benchmarks has no benchmark.weave: call benchmark(function)")
@@ -82,8 +136,8 @@ class BenchmarkFixture:
 
 
 @dataclass
-class _Calls:
-    """A call's teardown runs with the next one's setup, since both lie outside the measuring."""
+class _Rounds:
+    """A round's teardown runs with the next one's setup, since both lie outside the measuring."""
 
     target: Callable[..., Any]
     args: Sequence[Any]
@@ -118,12 +172,3 @@ class _Calls:
         ended, self._current = self._current, None
         if ended and self.teardown:
             self.teardown(*ended[0], **ended[1])
-
-
-class Timing(dict[str, Any]):
-    """pytest-benchmark's `stats`, by key or attribute. The mean stands for all averages."""
-
-    def __init__(self, mean: float, rounds: int) -> None:
-        super().__init__(dict.fromkeys(("mean", "median", "min", "max", "q1", "q3"), mean))
-        self.update(stddev=0.0, iqr=0.0, ops=1 / mean, rounds=rounds, total=mean * rounds)
-        vars(self).update(self, stats=self)

@@ -3,6 +3,7 @@
 import os
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from typing import Any
 
 import pytest
 
@@ -32,6 +33,7 @@ _REPLACED_BY = {
     "--benchmark-autosave": "--energy-save",
     "--benchmark-compare": "--energy-baseline",
 }
+_TIMING_DEFAULTS = {"min_time": 5e-6, "max_time": 1.0, "min_rounds": 5}
 _TYPICAL_TIMES = ("min", "mean", "median")
 _GIVEN, _LIMITS = pytest.StashKey[set[str]](), pytest.StashKey[list[str]]()
 
@@ -50,6 +52,16 @@ def accept_options(config: pytest.Config, parser: pytest.Parser, args: Sequence[
 
 def _names(args: Sequence[str]) -> set[str]:
     return {word.partition("=")[0] for word in args}
+
+
+def timing_options(item: pytest.Item) -> dict[str, Any]:
+    """How long and how finely ``benchmark.stats`` is timed: by the marker, or else the options."""
+    marker = item.get_closest_marker("benchmark")
+    options = {}
+    for name, default in _TIMING_DEFAULTS.items():
+        given = item.config.getoption(f"benchmark_{name}", None) or default
+        options[name] = type(default)(marker.kwargs.get(name, given) if marker else given)
+    return options
 
 
 def tolerance_asked(config: pytest.Config) -> float | None:

@@ -30,8 +30,6 @@ class Setting:
     allocations: bool = True
     ops: bool = False
     first_call: bool = True
-    awaits: bool = True
-    """Whether a call that gives something to await is awaited, and so runs to its end."""
     paced: bool = False
     """Whether it may be compared with another day's, so that the machine's speed matters."""
     on_tick: bool = False

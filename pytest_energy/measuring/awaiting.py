@@ -1,8 +1,8 @@
 """Running a benchmark's coroutine from plain code, or handing it to the caller's event loop."""
 
 import sys
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Generator
+from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
 
@@ -35,3 +35,29 @@ def finish(work: Coroutine[Any, Any, T], awaits: bool) -> Any:
     finally:
         loop.run_until_complete(loop.shutdown_asyncgens())
         loop.close()
+
+
+async def stream_of(work: Awaitable[AsyncIterator[T]]) -> AsyncIterator[T]:
+    """For a caller who writes ``async for``, and no ``await``."""
+    async for item in await work:
+        yield item
+
+
+class Ready(Coroutine[Any, Any, T]):
+    """A coroutine that has its result already. Unlike Python's own, it need not be awaited."""
+
+    def __init__(self, result: T) -> None:
+        self._result = result
+
+    def send(self, value: object) -> NoReturn:
+        raise StopIteration(self._result)
+
+    def throw(self, error: Any, *details: Any) -> NoReturn:
+        raise error
+
+    def close(self) -> None:
+        pass
+
+    def __await__(self) -> Generator[Any, None, T]:
+        yield from ()
+        return self._result

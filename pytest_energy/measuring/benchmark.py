@@ -32,7 +32,8 @@ def benchmark(
     >>> result = benchmark(list.sort, setup=lambda: [3, 1, 2])
     >>> result.joules, result.first_call.joules
 
-    An async `fn` is awaited. Inside a running event loop, await this function's result too.
+    An async `fn` is awaited. Inside a running event loop, await this function's result too. A
+    generator or another lazy iterator that `fn` returns is run to its end in each call.
 
     Args:
         setup: Runs before each call, unmeasured. What it returns, unless None, is `fn`'s argument.

@@ -5,40 +5,47 @@ function they never suspend, and `awaiting.finish` runs them without an event lo
 """
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from ..errors import EnergyError
 from ..instruments.accelerators import wait_for_queued_work
 from ..instruments.energy import one_call_uncertainty
 from ..instruments.memory import heap
-from ..instruments.protocol import Observation, Round, Setting, Turn
+from ..instruments.protocol import Instrument, Observation, Round, Setting, Turn
 from ..instruments.registry import wanted
 from ..results.average import average
 from ..results.measurement import Benchmark, Measurement, Window
 from ..runtime.system import epoch
 from ..sources.ticks import tick_seconds
 from ..warning import CodedWarning
+from .laps import Laps
 from .panel import Panel
+from .unfinished import Finisher, is_iterator, is_stream, is_unfinished
 from .window import OpenWindow, fields_of
 
 M = TypeVar("M", bound=Measurement)
 Schedule = Iterable[tuple["Driver", Turn]]
 
-_GENERATOR = "the function returns a generator, whose items are not in the figure"
-_UNAWAITED = (
-    "the function returns a coroutine, whose work is not in the figure: use `await energy(fn)`"
+_ITERATOR = "the function returns an iterator with other uses, whose items are not in the figure"
+_UNFINISHED_LATER = (
+    "a later call returned something to iterate or await, though the first did not. Benchmark a "
+    "function that runs it to its end"
 )
-_NOT_SEEN = {"joules": None}
 _ONE_ROUND = "one round cannot show the spread between rounds"
 
 
 class Driver:
-    """Making it makes the first call: only that tells whether a lambda gives something to await.
+    """Calls one function in the turns that it is given, and runs each call's value to its end.
+
+    Making it makes the first call: only that tells whether a lambda gives something to await.
 
     Args:
         only_windows: There will be no timed rounds, so the windows get all that `setting` asks.
         keep_first: `value` is what the first call returned, not the last.
+        laps: Times the calls in groups. `setup` then runs before each group, and not each call.
     """
 
     def __init__(
@@ -49,6 +56,7 @@ class Driver:
         name: str | None = None,
         only_windows: bool = False,
         keep_first: bool = False,
+        laps: Laps | None = None,
     ) -> None:
         if not callable(function):
             raise TypeError(
@@ -72,54 +80,88 @@ class Driver:
         self._seen = Observation({})
         self._first: Any = None
         self._last: Any = None
+        self._laps, self._finisher = laps, Finisher(self._now)
+        self._has_repeated = False
+        self._failure: Exception | None = None
         if not only_windows:
             heap.steady()
-        self.awaits = inspect.iscoroutinefunction(setup)
+        self.awaits, self.streams = inspect.iscoroutinefunction(setup), False
+        """Whether it needs an event loop, and whether the function gives an async iterator."""
         if not self.awaits:
             argument = setup() if setup else None
             window = OpenWindow(self._window_setting, name)
             try:
                 self._first = function() if argument is None else function(argument)
+                self._finisher.first(self._first)
             finally:
                 self.windows.append(window.close())
-            self.awaits = setting.awaits and inspect.isawaitable(self._first)
+            self.streams = is_stream(self._first)
+            self.awaits = self.streams or inspect.isawaitable(self._first)
 
     async def finish_first_call(self) -> None:
         """Await it if need be. This comes before any turn."""
-        if not self.windows:
-            await self._window()
-            self._first = self._last
-        elif self.awaits:
+        if self.awaits:
+            arguments = () if self.windows else await self._prepare()
             window = OpenWindow(self._window_setting, self.name)
             try:
-                self._first = await self._first
+                value = self._first if self.windows else self._function(*arguments)
+                self._first = await value if inspect.isawaitable(value) else value
+                await self._finisher.first_async(self._first)
             finally:
-                self.windows[0] = window.close()
-        if inspect.isgenerator(self._first) or inspect.isasyncgen(self._first):
-            self._seen.warnings.append(CodedWarning(_GENERATOR, "generator"))
-        if inspect.iscoroutine(self._first) and not self.setting.awaits:
-            self._seen.merge(Observation({}, [CodedWarning(_UNAWAITED, "coroutine")], _NOT_SEEN))
+                rest = window.close()
+            self.windows = [_in_sequence(self.windows[0], rest) if self.windows else rest]
+        if self._laps:
+            self._laps.begin_with(self.windows[0].seconds)
+        is_left = is_iterator(self._first) and not self._finisher.iterates
+        if is_left and not isinstance(self._first, io.IOBase):
+            self._seen.warnings.append(CodedWarning(_ITERATOR, "generator"))
         if not self._keep_first:
             self._first, self._last = None, self._first
 
     async def _prepare(self) -> tuple[Any, ...]:
+        was_left = hasattr(type(self._last), "__await__") and not self.awaits
+        if was_left or (not self._finisher.has_work and is_unfinished(self._last)):
+            raise EnergyError(_UNFINISHED_LATER)
         self._last = None  # freeing the last result is no part of the next call
-        argument: Any = self._setup() if self._setup else None
-        if self.awaits and inspect.iscoroutinefunction(self._setup):
-            argument = await argument
+        argument = None
+        if self._setup and not (self._laps and self._laps.left):
+            try:
+                argument = self._setup()
+                if inspect.iscoroutinefunction(self._setup):
+                    argument = await argument
+            except Exception as error:
+                self._failure = error
+                raise
         wait_for_queued_work()
         return () if argument is None else (argument,)
 
     async def _call(self, arguments: tuple[Any, ...], calls: int) -> None:
-        function, value = self._function, None
-        if self.awaits:
-            for _ in range(calls):
-                value = function(*arguments)
-                value = await value if inspect.isawaitable(value) else value
-        else:
-            for _ in range(calls):
-                value = function(*arguments)
-        self._last = value
+        function, finisher, value = self._function, self._finisher, None
+        each = self._laps.each(calls, self._now) if self._laps else range(calls)
+        try:
+            if self.awaits:
+                for _ in each:
+                    value = function(*arguments)
+                    value = await value if inspect.isawaitable(value) else value
+                    if finisher.has_work:
+                        await finisher.later_async(value)
+            elif finisher.has_work:
+                for _ in each:
+                    finisher.later(value := function(*arguments))
+            else:
+                for _ in each:
+                    value = function(*arguments)
+        except Exception as error:
+            self._failure = error
+            raise
+        self._last, self._has_repeated = value, True
+
+    def _batches(self, calls: int) -> Iterator[int]:
+        """The calls, cut wherever a setup must come between them."""
+        while calls:
+            until_setup = self._laps.left or self._laps.size if self._laps else 1
+            yield (batch := min(calls, until_setup) if self._setup else calls)
+            calls -= batch
 
     async def _window(self) -> None:
         arguments = await self._prepare()
@@ -144,9 +186,9 @@ class Driver:
         return seen, seconds
 
     async def _round(self, calls: int, done: Round | None = None) -> Round:
-        """Start a round, or add to one. With a setup, each call is watched alone."""
+        """Start a round, or add to one."""
         done = done or Round(len(self.turns))
-        for batch in [1] * calls if self._setup else [calls]:
+        for batch in self._batches(calls):
             seen, seconds = await self._watched(self.panel, batch)
             done.calls, done.seconds = done.calls + batch, done.seconds + seconds
             for name, more in seen.values.items():
@@ -196,7 +238,7 @@ class Driver:
             if kind.chooses_calls:
                 names = {metric.name for metric in kind.metrics}
                 if self.turns and not (names and names <= turn.settled):
-                    await self._chosen_pass(Panel(self.setting, "own pass", [kind]), turn)
+                    await self._chosen_pass(kind, turn)
             elif self.turns or "window" not in kind.watches:
                 count = min(kind.passes, turn.calls) if self.call_seconds < 1 else 1
                 panels = [Panel(self.setting, "own pass", [kind]) for _ in range(count)]
@@ -204,18 +246,21 @@ class Driver:
                 found.sort(key=lambda seen: next(iter(seen.values.values()), 0) or 0)
                 self._seen.merge(found[count // 2])
 
-    async def _chosen_pass(self, panel: Panel, turn: Turn) -> None:
-        last = self._last
+    async def _chosen_pass(self, kind: type[Instrument], turn: Turn) -> None:
+        last, panel = self._last, Panel(self.setting, "own pass", [kind])
         try:
             with panel.during("own pass", replace(turn, seconds=self.call_seconds)):
                 while calls := panel.next_calls():
-                    for batch in [1] * calls if self._setup else [calls]:
+                    for batch in self._batches(calls):
                         await self._watched(panel, batch)
                     self._last = None
             self._seen.merge(panel.summarize([]))
         except Exception as error:  # the rounds went well, and their figures stand
+            if not self.raised(error):
+                raise
             text = f"a pass for further figures was given up, since a call raised {error!r:.100}"
-            self._seen.warnings.append(CodedWarning(text, "failed"))
+            unknown = dict.fromkeys(metric.name for metric in kind.metrics)
+            self._seen.merge(Observation(unknown, [CodedWarning(text, "failed")], unknown))
         self._last = last
 
     async def take(self, turn: Turn) -> None:
@@ -232,19 +277,47 @@ class Driver:
             case "own passes":
                 await self._own_passes(turn)
 
+    def raised(self, error: Exception) -> bool:
+        """Whether the error came from a later call of the function or its setup, not from us."""
+        # A StopIteration leaves a coroutine as the cause of a RuntimeError.
+        return self._failure is not None and self._failure in (error, error.__cause__)
+
     def calls_in(self, seconds: float) -> int:
         return max(1, round(seconds / self.call_seconds))
 
-    def first_call_alone(self, error: Exception) -> Benchmark[Any]:
+    async def time_laps(self, size: int, fewest: int, seconds: float) -> Laps:
+        """Make further calls that no instrument watches, and that are in no result."""
+        self._laps, began = Laps(size), self._now()
+        while len(self._laps.seconds) < max(1, fewest) or self._now() - began < seconds:
+            await self._call(await self._prepare(), size)
+        return self._laps
+
+    async def first_call_alone(self, error: Exception) -> Benchmark[Any]:
         """The result of a function that turned out not to be repeatable."""
         text = f"only the first call was measured, since a later one raised {error!r:.100}"
         self._seen.warnings.append(CodedWarning(f"{text}; setup= gives fresh input", "called-once"))
         self.turns.clear()
-        return self.result()
+        return with_first_call(await self.result(), self.windows[0], self.setting)
 
-    def result(self) -> Benchmark[Any]:
+    async def value(self) -> Any:
+        """What the function returned. In place of a drained iterator, one that has its items."""
+        if not self._finisher.iterates:
+            return self._first if self._keep_first else self._last
+        if (replay := self._finisher.replay()) is not None:
+            return replay
+        if not self._setup and (self._failure or not self._has_repeated):
+            await self._call((), 1)  # which raises if the first call used up the input
+        arguments = await self._prepare()
+        try:
+            value = self._function(*arguments)
+            return await value if inspect.isawaitable(value) else value
+        except Exception as error:
+            self._failure = error
+            raise
+
+    async def result(self) -> Benchmark[Any]:
         """Figures for one call: from the timed rounds or, if there were none, from the windows."""
-        value = self._first if self._keep_first else self._last
+        value = await self.value()
         if not self.turns:
             return with_observation(replace(average(self.windows), value=value), self._seen)
         rounds = [done for _, turn in self.turns for done in turn]
@@ -274,7 +347,26 @@ async def run(drivers: Sequence[Driver], schedule: Schedule) -> list[Benchmark[A
             await driver.take(turn)
     finally:
         sensors.release()
-    return [driver.result() for driver in drivers]
+    return [await driver.result() for driver in drivers]
+
+
+def _in_sequence(made: Measurement, awaited: Measurement) -> Measurement:
+    """One call from its two windows: a plain function may work before it returns a coroutine."""
+
+    def total(first: Any, second: Any) -> Any:
+        return None if second is None else (first or 0) + second
+
+    sums = ("seconds", "cpu_seconds", "joules", "net_joules", "uncertainty")
+    figures = {name: total(made.figure(name), awaited.figure(name)) for name in sums}
+    for name in ("peak_memory", "peak_gpu_memory"):
+        if awaited.figure(name) is not None:
+            figures[name] = max(made.figure(name) or 0, awaited.figure(name))
+    figures["domains"] = {
+        name: replace(reading, joules=total(made.domains[name].joules, reading.joules))
+        for name, reading in awaited.domains.items()
+        if name in made.domains
+    }
+    return replace(awaited, **figures)
 
 
 def with_observation(result: M, seen: Observation) -> M:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
-from .unmeasured import Unmeasured, call_each
+from .unmeasured import Unmeasured, call_each, call_once
 
 if TYPE_CHECKING:
     from ..measuring.compare import Comparison
@@ -26,7 +26,8 @@ class EnergyFixture:
     ...     assert energy(sorted, [2, 1]) == [1, 2]
 
     Without ``--energy`` each function is simply called once. In an async test, await the call
-    when the function is async.
+    when the function is async. A generator or another lazy iterator is measured to its end, and
+    the test still gets its items.
     """
 
     def __init__(self, probe: Probe | None) -> None:
@@ -38,7 +39,7 @@ class EnergyFixture:
     def __call__(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Benchmark ``fn(*args, **kwargs)``, and return what its first call returned."""
         call = functools.partial(fn, *args, **kwargs) if args or kwargs else fn
-        return cast(T, self._benchmark({None: call}, None, {}, lambda found: found[None].value))
+        return cast(T, self._probe.call(call) if self._probe else call_once(call))
 
     def benchmark(
         self,
@@ -49,18 +50,11 @@ class EnergyFixture:
         **options: Any,
     ) -> Benchmark[T]:
         """As `benchmark()`, but without `sources`, and the result's `value` is the first call's."""
-        return cast("Benchmark[T]", self._benchmark({name: fn}, setup, options, itemgetter(name)))
-
-    def _benchmark(
-        self,
-        candidates: Mapping[Any, Callable[..., Any]],
-        setup: Callable[[], Any] | None,
-        options: Mapping[str, Any],
-        give: Callable[[Any], Any],
-    ) -> Any:
         if self._probe:
-            return self._probe.benchmark(candidates, setup, options, give)
-        return call_each(candidates, setup, give)
+            result = self._probe.benchmark({name: fn}, setup, options, itemgetter(name))
+        else:
+            result = call_each({name: fn}, setup, itemgetter(name))
+        return cast("Benchmark[T]", result)
 
     def compare(
         self,

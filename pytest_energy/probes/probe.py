@@ -2,10 +2,10 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from gc import collect, isenabled
-from typing import Any, cast
+from typing import Any
 
 import pytest
 
@@ -13,20 +13,26 @@ from ..errors import EnergyError
 from ..instruments.profile import PassProfiler
 from ..instruments.protocol import Instrument, Setting, Turn
 from ..instruments.registry import wanted
-from ..measuring.awaiting import finish
+from ..measuring.awaiting import Ready, finish, in_event_loop, stream_of
 from ..measuring.compare import Comparison, checked
 from ..measuring.driver import Driver, Schedule, run, with_first_call, with_observation
+from ..measuring.laps import Laps
 from ..measuring.measure import measure
 from ..measuring.panel import Panel
 from ..measuring.schedules import OWN_PASSES, Plan, exactly
+from ..measuring.unfinished import UsedUp
 from ..measuring.window import OpenWindow
 from ..results.average import average
 from ..results.measurement import Benchmark, Measurement
 from ..warning import CodedWarning
 from .marker import Marker
-from .unmeasured import call_each
+from .unmeasured import call_each, call_once
 
 MakeSchedule = Callable[[Sequence[Driver], Plan], Schedule]
+Work = Callable[[], Awaitable[list[Benchmark[Any]]]]
+"""All of a benchmark that follows the first calls."""
+Afterwards = Callable[[Driver, Benchmark[Any]], Awaitable[None]]
+"""Runs once the figures are taken, in the benchmark's event loop if it has one."""
 
 _EXAMPLES = CodedWarning(
     "each of Hypothesis's examples was measured once, and the figure is their mean; they differ "
@@ -36,7 +42,9 @@ _EXAMPLES = CodedWarning(
 
 
 class Probe:
-    """A test chooses what to measure through the fixture. If it doesn't, its body is measured.
+    """Takes and holds the results of one gated test.
+
+    The test chooses what to measure through the fixture. If it doesn't, its body is measured.
 
     Args:
         has_examples: Hypothesis calls the test many times, and gives each call a deadline.
@@ -58,7 +66,7 @@ class Probe:
         self.extra: dict[str, Any] = {}
         self.group: object = None
         self.is_stand_in = False
-        """For another plugin's fixture, which awaits nothing and sets no limit to `extra`."""
+        """For another plugin's fixture: it returns a coroutine as one, and `extra` has no limit."""
         self.first_candidates: dict[str | None, str] = {}
         self.first_calls: dict[str | None, dict[str, Any]] = {}
         """By name, the figures of the first call in this process of each benchmark in `known`."""
@@ -104,70 +112,109 @@ class Probe:
                 setup,
                 lambda got: give({n: replace(self._earlier(n), value=got[n].value) for n in got}),
             )
+        drivers, work = self._begin(candidates, setup, options)
+
+        async def given() -> Any:
+            return give({result.name: result for result in await work()})
+
+        return self._finish(given(), drivers)
+
+    def call(self, function: Callable[[], Any], afterwards: Afterwards | None = None) -> Any:
+        """Benchmark it, and return what its first call returned."""
+        if self._replaying:
+            return call_once(function)
+        (driver,), work = self._begin({None: function}, None, {})
+        return self._value_of(driver, work, afterwards)
+
+    def call_exactly(
+        self,
+        function: Callable[..., Any],
+        setup: Callable[[], Any] | None,
+        laps: Laps,
+        warm_up: int,
+        timed: int,
+        afterwards: Afterwards,
+    ) -> Any:
+        """Benchmark it in just these laps. Memory is the first call's, and the value the last's."""
+        paced = self._claim([None]) and self._setting.paced
+        driver = Driver(function, setup, replace(self._setting, paced=paced), laps=laps)
+
+        async def work() -> list[Benchmark[Any]]:
+            await driver.finish_first_call()
+            schedule = list(exactly(driver, warm_up * laps.size, timed * laps.size))
+            if self._setting.profile_windows or self._setting.sites:  # to explain a regression
+                schedule.append((driver, OWN_PASSES))
+            result, first = (await run([driver], schedule))[0], driver.windows[0]
+            unseen = {name: room for name, room in first.unseen.items() if name != "joules"}
+            result = replace(
+                result,
+                unseen=result.unseen | unseen,
+                peak_memory=first.peak_memory,
+                peak_gpu_memory=first.peak_gpu_memory,
+            )
+            self._keep(result)
+            if "" in self.known:
+                self._keep_first_call(result, driver)
+            return [result]
+
+        return self._value_of(driver, work, afterwards)
+
+    def _begin(
+        self,
+        candidates: Mapping[Any, Callable[..., Any]],
+        setup: Callable[[], Any] | None,
+        options: Mapping[str, Any],
+    ) -> tuple[list[Driver], Work]:
+        """Make the first calls, which tell whether the rest needs an event loop."""
         plan, once = replace(self._plan, **options), self._has_examples
         paced = self._claim(candidates) and self._setting.paced
         setting = replace(self._setting, memory=plan.memory, idle=plan.idle, paced=paced)
-        setting = replace(setting, awaits=not self.is_stand_in)
         # Candidates are compared with each other, so they must take their turns here.
         known = self.known.get(next(iter(candidates)) or "") if len(candidates) == 1 else None
         if isenabled() and not once:
             collect()  # or a garbage collection that earlier tests made due may hit the first call
         drivers = [Driver(fn, setup, setting, n, once, True) for n, fn in candidates.items()]
 
-        async def work() -> Any:
+        async def work() -> list[Benchmark[Any]]:
             for driver in drivers:
                 await driver.finish_first_call()
-            schedule = [(d, OWN_PASSES) for d in drivers] if once else self._schedule(drivers, plan)
-            try:
-                if known:
-                    results = [self._from_workers(known, drivers[0])]
-                else:
-                    self._timed_here.update(candidates)
-                    results = await run(drivers, schedule)
-            except (EnergyError, pytest.exit.Exception):
-                raise
-            except Exception as error:  # without --energy, that call would never have been made
-                results = [driver.first_call_alone(error) for driver in drivers]
+            if known:
+                results = [_as_benchmark(known, await drivers[0].value())]
+                self._keep_first_call(results[0], drivers[0])
+            else:
+                self._timed_here.update(candidates)
+                passes = [(driver, OWN_PASSES) for driver in drivers]
+                results = await _repeat(drivers, passes if once else self._schedule(drivers, plan))
             for result in results:
                 self._keep(result)
-            return give({result.name: result for result in results})
+            return results
 
-        self._work.append(coroutine := work())
-        return finish(coroutine, any(driver.awaits for driver in drivers))
+        return drivers, work
 
-    def _from_workers(self, known: Measurement, driver: Driver) -> Benchmark[Any]:
-        result = Benchmark(
-            **vars(known.figures()),
-            rounds=len(known.windows),
-            calls=sum(window.calls for window in known.windows),
-            value=driver.result().value,
-        )
+    def _finish(self, work: Coroutine[Any, Any, Any], drivers: Sequence[Driver]) -> Any:
+        self._work.append(work)
+        return finish(work, any(driver.awaits for driver in drivers))
+
+    def _value_of(self, driver: Driver, work: Work, afterwards: Afterwards | None) -> Any:
+        """The function's value, in the form that the test would get it in without measuring."""
+
+        async def value() -> Any:
+            (result,) = await work()
+            if afterwards:
+                await afterwards(driver, result)
+            return result.value
+
+        outcome = self._finish(value(), [driver])
+        if driver.streams:
+            return stream_of(outcome) if in_event_loop() else outcome
+        if self.is_stand_in and driver.awaits and not in_event_loop():
+            return Ready(outcome)
+        return outcome
+
+    def _keep_first_call(self, result: Benchmark[Any], driver: Driver) -> None:
         if self._setting.first_call:
             here = with_first_call(result, driver.windows[0], self._setting)
             self.first_calls[driver.name] = here.others["first_call"]
-        return result
-
-    def call_exactly(
-        self,
-        function: Callable[..., Any],
-        setup: Callable[[], Any] | None,
-        warm_up: int,
-        timed: int,
-    ) -> Benchmark[Any]:
-        """Benchmark it in just these calls. Memory is the first one's, and the value the last."""
-        paced = self._claim([None]) and self._setting.paced
-        driver = Driver(function, setup, replace(self._setting, paced=paced, awaits=False))
-        finish(driver.finish_first_call(), False)
-        schedule = list(exactly(driver, warm_up, timed))
-        if self._setting.profile_windows or self._setting.sites:  # only to explain a regression
-            schedule.append((driver, OWN_PASSES))
-        result, first = finish(run([driver], schedule), False)[0], driver.windows[0]
-        unseen = result.unseen | {n: room for n, room in first.unseen.items() if n != "joules"}
-        peaks = {"peak_memory": first.peak_memory, "peak_gpu_memory": first.peak_gpu_memory}
-        self._keep(kept := replace(result, unseen=unseen, **peaks))
-        if known := self.known.get(""):
-            self._from_workers(known, driver)
-        return cast("Benchmark[Any]", kept)
 
     def compare(self, candidates: Mapping[str, Any], setup: Any, options: Mapping[str, Any]) -> Any:
         self.first_candidates |= dict.fromkeys(checked(candidates), next(iter(candidates)))
@@ -260,4 +307,28 @@ class Probe:
         for work in forgotten:
             work.close()
         if forgotten:
-            raise EnergyError("the function is async and was not measured: write `await energy(…)`")
+            fixture = "benchmark" if self.is_stand_in else "energy"
+            raise EnergyError(
+                f"the function is async and was not measured: write `await {fixture}(…)`, or "
+                "`async for` over a generator's items"
+            )
+
+
+async def _repeat(drivers: Sequence[Driver], schedule: Schedule) -> list[Benchmark[Any]]:
+    """A later call may raise without failing the test, which would never have made it itself."""
+    try:
+        return await run(drivers, schedule)
+    except Exception as error:
+        is_refusal = isinstance(error, EnergyError) and not isinstance(error, UsedUp)
+        if is_refusal or isinstance(error, pytest.exit.Exception):
+            raise
+        if not any(driver.raised(error) for driver in drivers):
+            raise EnergyError(
+                f"internal error in pytest-energy, not the test: {error!r}"
+            ) from error
+        return [await driver.first_call_alone(error) for driver in drivers]
+
+
+def _as_benchmark(figures: Measurement, value: object) -> Benchmark[Any]:
+    rounds, calls = len(figures.windows), sum(window.calls for window in figures.windows)
+    return Benchmark(**vars(figures.figures()), rounds=rounds, calls=calls, value=value)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import pytest
 
 from ..measuring.awaiting import finish
+from ..measuring.unfinished import is_stream
 
 
 def skip() -> NoReturn:
@@ -14,7 +15,7 @@ def skip() -> NoReturn:
 
 
 class Unmeasured:
-    """Stands in for a result."""
+    """A stand-in for a result. It has the `value`, and reading a figure skips the test."""
 
     def __init__(self, name: str | None, value: object = None) -> None:
         self.name = name
@@ -30,8 +31,18 @@ class Unmeasured:
 
 
 class UnmeasuredComparison(dict[str, Unmeasured]):
+    """A stand-in for a comparison, with an `Unmeasured` for each candidate."""
+
     def ratio(self, name: str) -> NoReturn:
         skip()
+
+
+def call_once(function: Callable[[], Any]) -> Any:
+    async def awaited() -> Any:
+        return await value
+
+    value = function()
+    return finish(awaited(), True) if inspect.isawaitable(value) else value
 
 
 def call_each(
@@ -58,4 +69,5 @@ def call_each(
             results[name] = Unmeasured(name, await value if inspect.isawaitable(value) else value)
         return give(results)
 
-    return finish(gather(), any(map(inspect.isawaitable, values.values())))
+    awaits = any(inspect.isawaitable(value) or is_stream(value) for value in values.values())
+    return finish(gather(), awaits)

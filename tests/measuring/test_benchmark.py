@@ -1,11 +1,14 @@
 import asyncio
+import io
 import itertools
 import random
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from simulators import codes
 
-from pytest_energy import benchmark, compare, stats
+from pytest_energy import EnergyError, benchmark, compare, stats
 from pytest_energy.sources.pool import SourcePool
 
 
@@ -77,8 +80,94 @@ def test_an_async_function_is_awaited():
         assert result.value == "done"
 
 
-def test_a_generator_is_flagged():
-    assert "generator" in codes(benchmark(lambda: (x for x in ()), min_time=0))
+def items_of(value):
+    async def gather():
+        return [item async for item in value]
+
+    return asyncio.run(gather()) if hasattr(value, "__anext__") else list(value)
+
+
+class Lazy:
+    def __init__(self, make):
+        self.make, self.numbers = make, iter(range(3))
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return self.make(next(self.numbers))
+
+
+def generator(make):
+    yield from map(make, range(3))
+
+
+async def stream(make):
+    for number in range(3):
+        await asyncio.sleep(0)
+        yield make(number)
+
+
+async def gives_a_generator(make):
+    return generator(make)
+
+
+LAZY = [generator, stream, gives_a_generator, Lazy, lambda make: map(make, range(3))]
+
+
+@pytest.mark.parametrize("item", [int, lambda number: [number]], ids=["kept", "made again"])
+@pytest.mark.parametrize("lazy", LAZY)
+def test_what_is_lazy_is_run_to_its_end(meter, work, lazy, item):
+    def function():
+        work(1)
+        return lazy(lambda number: work(2) or item(number))
+
+    result = compare({"lazy": function}, sources=meter, min_time=0.1)["lazy"]
+    assert (result.joules, result.first_call.joules) == pytest.approx((7, 7))
+    assert result.seconds == pytest.approx(0.02)
+    assert items_of(result.value) == [item(0), item(1), item(2)]
+
+
+def test_a_pools_future_is_waited_for(meter, work):
+    with ThreadPoolExecutor(1) as pool:
+        result = benchmark(lambda: pool.submit(work, 3), sources=meter, min_time=0.05)
+    assert (result.joules, result.first_call.joules) == pytest.approx((3, 3))
+    assert result.value.done()
+
+
+def test_dropped_items_are_neither_a_peak_nor_a_leak():
+    size = 2_000_000
+    result = benchmark(lambda: (b"x" * size for _ in range(40)), min_time=0, rounds=2)
+    assert size <= result.peak_allocated < 1.01 * size and result.leaked_bytes == 0
+    assert max(result.peak_memory, result.first_call.peak_memory) < 10 * size
+    assert sum(map(len, result.value)) == 40 * size
+
+
+def test_an_endless_iterator_is_refused(meter, work):
+    async def ticks():
+        while True:
+            yield work(0, 0.3)
+
+    for endless in (itertools.count, ticks, lambda: iter(lambda: [work(0, 0.3)], None)):
+        with pytest.raises(EnergyError, match=r"has not ended.*islice"):
+            benchmark(endless, sources=meter)
+
+
+def test_calls_that_would_do_no_work_are_refused(meter, work):
+    lines, calls = iter("abc"), itertools.count()
+    with pytest.raises(EnergyError, match="used up its input"):
+        benchmark(lambda: map(str.upper, lines), sources=meter)
+    with pytest.raises(EnergyError, match="a later call returned something to iterate"):
+        benchmark(lambda: work(1) or (iter([]) if next(calls) else []), sources=meter)
+
+
+def test_an_iterator_with_other_uses_is_left_as_it_is():
+    file = benchmark(lambda: io.StringIO("text"), min_time=0)
+    assert file.value.read() == "text" and "generator" not in codes(file)
+    database = sqlite3.connect(":memory:")
+    cursor = benchmark(lambda: database.execute("select 7"), min_time=0)
+    assert cursor.value.fetchone() == (7,) and "generator" in codes(cursor)
+    database.close()
 
 
 @pytest.mark.parametrize("options", [{"rounds": 0}, {"rounds": 1.5}, {"min_time": -1}])
