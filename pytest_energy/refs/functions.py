@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -109,12 +108,7 @@ class Functions:
 
     def _look_up(self, side: int, file: str, line: int, name: str) -> Source:
         own, other, path = self._sides[side], self._sides[1 - side], Path(file)
-        inside = path.is_absolute() and own.holds(path) and path.is_file()
-        in_python = any(
-            Path(p) != own.tree and own.holds(Path(p)) and path.is_relative_to(p)
-            for p in (sys.prefix, sys.base_prefix)
-        )
-        if not inside or in_python:
+        if not (own.holds(path) and path.is_file()):
             layer = next(filter(path.is_relative_to, own.layers), None)
             shown = path.relative_to(layer).as_posix() if layer else short_path(file)
             if not name or (name.endswith(">") and path.is_file()):

@@ -5,13 +5,16 @@ the ref leaves open has today's version on both sides, and nothing large is down
 """
 
 import contextlib
+import csv
 import hashlib
+import json
 import os
 import re
 import shutil
 import sys
 import tempfile
 import time
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -19,13 +22,12 @@ from pathlib import Path, PurePosixPath
 from ..errors import EnergyError
 from ..workers.scratch import Scratch
 from .build import build_environment
-from .declared import LOCK_FILES, read_toml
 from .dependencies import Dependencies, runs_the_tests, top_names, with_what_they_require
-from .layout import Layout, installed_in
+from .layout import Layout, installed_in, read_toml
 from .ref import Ref
 
 _KEPT_SECONDS = 30 * 24 * 3600
-_STAND_IN = "stand-in"
+_STAND_IN, _CHECKSUMS = "stand-in", "checksums.json"
 _LOCAL_PATH = re.compile(rb"^\s*(-e\s|\.)|file:|\b(path|directory|editable)\s*=", re.MULTILINE)
 _VARIABLES_THAT_MATTER = re.compile(r"UV_|(C|CXX|CPP|LD|RUST)FLAGS$|CC$|CXX$")
 
@@ -48,11 +50,14 @@ def _uv() -> str:
 
 @dataclass
 class Installer:
+    """Makes the ref's layers, or takes them from the cache."""
+
     ref: Ref
     layout: Layout
     dependencies: Dependencies
     scratch: Scratch
     say: Callable[[str], None]
+    _trusts_uvs_cache: bool = True
 
     def install(self) -> tuple[list[Path], set[str]]:
         """Gives the folders to import from first, and the modules that the ref must not see."""
@@ -67,6 +72,8 @@ class Installer:
     def _run_uv(self, *arguments: object, project: PurePosixPath, building: bool = False) -> None:
         environment = build_environment(self.ref) if building else dict(os.environ)
         environment |= {"UV_PYTHON_DOWNLOADS": "never", "UV_PYTHON": sys.executable}
+        if not self._trusts_uvs_cache:
+            environment["UV_NO_CACHE"] = "1"
         folder = self.layout.tree / project
         self.scratch.run(
             [_uv(), *map(str, arguments)],
@@ -83,10 +90,14 @@ class Installer:
         digest = hashlib.sha256(ascii([what, python, variables, *key]).encode()).hexdigest()
         cache = cache_folder()
         folder = cache / digest[:20]
-        if folder.is_dir():
+        if _is_intact(folder):
             self.say(f"reusing {what} from {folder}")
             os.utime(folder)
             return folder
+        if folder.is_dir():
+            self.say(f"files in {folder} were lost or changed")
+            shutil.rmtree(folder)
+            self._trusts_uvs_cache = False  # they were links to its files
         self.say(f"installing {what}")
         cache.mkdir(parents=True, exist_ok=True)
         for entry in cache.iterdir():
@@ -96,6 +107,13 @@ class Installer:
         with tempfile.TemporaryDirectory(dir=cache, prefix="unfinished-") as parent:
             (fresh := Path(parent, "target")).mkdir()
             make(fresh)
+            if _lacks_files(fresh):  # uv installs what is left of a package in its cache
+                self._trusts_uvs_cache = False
+                (fresh := Path(parent, "again")).mkdir()
+                make(fresh)
+            names = [file.relative_to(fresh) for file in fresh.rglob("*") if file.is_file()]
+            kept = [str(name) for name in names if "__pycache__" not in name.parts]
+            (fresh / _CHECKSUMS).write_text(json.dumps(_checksums(fresh, kept)))
             try:
                 fresh.rename(folder)
             except OSError:
@@ -106,7 +124,9 @@ class Installer:
     def _dependencies(self, unwanted: set[str]) -> Path:
         layout = self.layout
         own = {*layout.own_names, *layout.own_distributions}
-        present = {n: d for n, d in layout.installed.items() if n not in own | unwanted}
+        # Today's copy may have the version that the ref asks for, and come from another place.
+        unsure = {each.name for each in self.dependencies.declarations if not each.is_understood}
+        present = {n: d for n, d in layout.installed.items() if n not in own | unwanted | unsure}
         files = [f for f in self.dependencies.files if (layout.tree / f).is_file()]
         texts = [(layout.tree / file).read_bytes() for file in files]
         pins = self._pins()
@@ -152,12 +172,15 @@ class Installer:
         """The ref's versions from the other files, extras and groups that are in use today."""
         pins = set()
         for each in self.dependencies.declarations:
-            present = self.layout.installed.get(each.name)
-            if not (present and each.old and len(each.old.choices) == 1) or each.old.has_url:
+            if not (present := self.layout.installed.get(each.name)):
                 continue
-            followed = each.new and each.new.allows(present.version)
-            if each.changed and (followed or any(map(each.file.match, LOCK_FILES))):
-                pins.add(f"{each.name}{each.old}")
+            unmet = each.unmet_then(present.version)
+            followed = not each.unmet_today(present.version)
+            # Several that today's file does not replace are for different extras or groups.
+            if (followed and each.new - each.old) or (
+                len(unmet) == 1 and (followed or each.is_locked)
+            ):
+                pins |= {each.name + need.text for need in unmet if len(need.versions) == 1}
         return sorted(pins)
 
     def _project(self, project: PurePosixPath) -> Path:
@@ -180,18 +203,32 @@ class Installer:
         return built
 
 
+def _checksums(folder: Path, names: Iterable[str]) -> dict[str, int]:
+    return {name: zlib.crc32((folder / name).read_bytes()) for name in names}
+
+
+def _is_intact(folder: Path) -> bool:
+    """With a package's files gone, Python would import today's in its place."""
+    try:
+        expected = json.loads((folder / _CHECKSUMS).read_bytes())
+        return bool(_checksums(folder, expected) == expected)
+    except (OSError, ValueError):
+        return False
+
+
+def _lacks_files(folder: Path) -> bool:
+    records = (file.read_text("utf-8") for file in folder.glob("*.dist-info/RECORD"))
+    names = (row[0] for text in records for row in csv.reader(text.splitlines()) if row)
+    return not all((folder / name).exists() for name in names if not name.endswith(".pyc"))
+
+
 def _add(source: str, target: str) -> None:
     if not os.path.lexists(target) and os.path.isfile(source):
         shutil.copy(source, target)
 
 
 def _settings(folder: Path) -> dict[str, dict[str, dict[str, object]]]:
-    try:
-        return read_toml(folder / "pyproject.toml")
-    except FileNotFoundError:
-        return {}
-    except ValueError as error:
-        raise EnergyError(f"the ref's pyproject.toml cannot be read: {error}") from None
+    return read_toml(file) if (file := folder / "pyproject.toml").is_file() else {}
 
 
 def _can_be_built(folder: Path) -> bool:

@@ -1,5 +1,6 @@
 """What is where in a project: its files, its packages, and their installed copies."""
 
+import contextlib
 import filecmp
 import json
 import re
@@ -9,6 +10,7 @@ from functools import cached_property
 from importlib import metadata
 from importlib.machinery import PathFinder
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -16,13 +18,43 @@ from packaging.utils import canonicalize_name
 
 from .git import entries
 
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _TEST_FOLDER = re.compile(r"_*(\w+_)?(tests?|testing|bench|benches|benchmarks?|perf)_*")
+_DOCS = re.compile(r"(?<![a-z])(docs?|documentation|readthedocs|examples?)(?![a-z])")
 _PROJECT_NAME = re.compile(rb"""\bname\s*=\s*["']?([\w.-]+)""")
 
 
 def is_test_folder(name: str) -> bool:
     return bool(_TEST_FOLDER.fullmatch(name.lower()))
+
+
+def is_for_docs(name: str) -> bool:
+    """Whether a folder, file or group of that name serves the docs, and not the tests."""
+    return bool(_DOCS.search(name.lower()))
+
+
+def read_text(file: Path) -> str:
+    """Windows PowerShell writes ``pip freeze > FILE`` as UTF-16, which pip reads."""
+    content = file.read_bytes()
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    return tomllib.loads(read_text(file))
+
+
+def _project_name(file: Path) -> str | None:
+    if file.suffix != ".toml":
+        return match[1].decode() if (match := _PROJECT_NAME.search(file.read_bytes())) else None
+    with contextlib.suppress(ValueError, KeyError, TypeError):  # it may be a template
+        settings = read_toml(file)
+        return str((settings.get("project") or settings["tool"]["poetry"])["name"])
+    return None
 
 
 def name_of(distribution: metadata.Distribution) -> str:
@@ -34,14 +66,23 @@ def installed_in(folders: list[str]) -> dict[str, metadata.Distribution]:
     return {name_of(d): d for d in list(metadata.distributions(path=folders))[::-1] if d.version}
 
 
+def origin_of(distribution: metadata.Distribution) -> str:
+    """The commit or address that it came from, if that was not an index."""
+    details = json.loads(distribution.read_text("direct_url.json") or "{}")
+    return str(details.get("vcs_info", {}).get("commit_id") or details.get("url", ""))
+
+
 def installed_from(distribution: metadata.Distribution) -> Path | None:
-    """The folder or wheel that it came from, if that was not an index."""
-    url = urlparse(json.loads(distribution.read_text("direct_url.json") or "{}").get("url", ""))
+    """The folder or wheel on this machine that it came from."""
+    url = urlparse(origin_of(distribution))
     return Path(url2pathname(url.path)).resolve() if url.scheme == "file" else None
 
 
 class Layout:
-    """Paths in it are relative, and hold for the working tree `work` and the ref's `tree` alike."""
+    """The files, projects and packages of a repository, today and on the ref.
+
+    Paths in it are relative, and hold for the working tree `work` and the ref's `tree` alike.
+    """
 
     def __init__(self, work: Path, tree: Path, commit: str, rootdir: Path) -> None:
         self.work, self.tree, self._rootdir = work, tree, rootdir
@@ -91,8 +132,14 @@ class Layout:
     def own_names(self) -> set[str]:
         """What the repository's projects may be called."""
         files = [top / file for top in (self.work, self.tree) for file in self._project_files]
-        found = (_PROJECT_NAME.search(file.read_bytes()) for file in files if file.is_file())
-        return {canonicalize_name(match[1].decode()) for match in found if match}
+        names = (_project_name(file) for file in files if file.is_file())
+        return {canonicalize_name(name) for name in names if name}
+
+    def serves_the_docs(self, file: PurePosixPath) -> bool:
+        """Whether it lies among docs or examples, and the tests don't."""
+        folders = (each for each in file.parents if is_for_docs(each.name))
+        here = [self._rootdir, *(self.work / project for project in self.projects)]
+        return any(not any(p.is_relative_to(self.work / each) for p in here) for each in folders)
 
     @cached_property
     def own_distributions(self) -> dict[str, metadata.Distribution]:

@@ -1,17 +1,24 @@
 """The program that a worker runs. It makes the worker import its own code, then starts pytest.
 
 It is run by path and imports only the standard library, because the project under test may be
-pytest-energy itself.
+pytest-energy itself. The Python programs that a test starts load it too. Their start is measured,
+so it imports nothing at first that Python has not already loaded.
 """
 
-import json
 import os
 import site
 import sys
-from collections.abc import Mapping, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import spec_from_file_location
-from types import ModuleType
+from _frozen_importlib import ModuleSpec
+from _frozen_importlib_external import PathFinder, spec_from_file_location
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from types import ModuleType
+    from typing import Any
+
+IN_A_CHILD = "child "
+"""Comes before the name of a module or library that a child process loaded."""
 
 
 def _inside(path: str, folder: str) -> bool:
@@ -29,9 +36,9 @@ class OwnCode:
         self,
         work: str,
         tree: str,
-        packages: Mapping[str, Sequence[str]],
-        layers: Sequence[str],
-        hidden: Sequence[str],
+        packages: dict[str, list[str]],
+        layers: list[str],
+        hidden: list[str],
     ) -> None:
         self._work, self._tree, self._packages = work, tree, packages
         self._layers, self._hidden = layers, hidden
@@ -49,13 +56,15 @@ class OwnCode:
         relative = os.path.relpath(os.path.realpath(path), self._work)
         return os.path.normpath(os.path.join(self._tree, relative))
 
-    def install(self, search_path: Sequence[str]) -> None:
+    def install(self, search_path: list[str]) -> None:
         moved = [m if os.path.exists(m := self.moved(p)) else p for p in search_path]
         sys.path[:] = [*self._layers, *moved]
         for layer in self._layers:
             site.addsitedir(layer)  # for its .pth files
         sys.meta_path.insert(0, self)
-        # Programs that a test starts have no finder, so they get the folders.
+
+    def pass_on(self, python: str | None) -> None:
+        """To the programs that a test starts. Only those that use `python` have this finder."""
         folders = [folder for folder in sys.path if self._lies_in(self._tree, folder)]
         for name in self._packages:
             spec = "." not in name and self.find_spec(name, None, missing_ok=True)
@@ -69,14 +78,22 @@ class OwnCode:
         inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         folders += [*self._layers, *map(self.moved, inherited)]
         os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(folders))
+        if python:
+            usual = [os.path.dirname(sys.executable), *script_folders(self._layers)]
+            usual, path = list(map(os.path.realpath, usual)), os.get_exec_path()
+            if places := [i for i, folder in enumerate(path) if os.path.realpath(folder) in usual]:
+                path.insert(places[0], os.path.dirname(python))
+            os.environ["PATH"], sys.executable = os.pathsep.join(path), python
 
     def find_spec(
         self,
         name: str,
-        path: Sequence[str] | None,
-        target: ModuleType | None = None,
+        path: "Sequence[str] | None",
+        target: "ModuleType | None" = None,
         missing_ok: bool = False,
     ) -> ModuleSpec | None:
+        if name.partition(".")[0] in sys.stdlib_module_names:
+            return None
         if name in self._hidden and name not in self._packages:
             raise ModuleNotFoundError(f"the git ref does not depend on {name!r}", name=name)
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
@@ -90,7 +107,8 @@ class OwnCode:
             if is_ref and folders != (moved := [self.moved(folder) for folder in folders]):
                 spec.submodule_search_locations = moved  # a namespace package
             return spec
-        if is_ref and (origin := self.moved(spec.origin)) != spec.origin:
+        origin = self.moved(spec.origin)  # on both sides, so that an import costs them the same
+        if is_ref and origin != spec.origin:
             if os.path.exists(origin):
                 return spec_from_file_location(name, origin)
             # It may have moved since the ref, as into src/, or be built under another name.
@@ -105,7 +123,7 @@ class OwnCode:
             return own
         raise ModuleNotFoundError(f"No module named {name!r} on the git ref", name=name)
 
-    def _at_home(self, name: str, folders: Sequence[str] = ()) -> ModuleSpec | None:
+    def _at_home(self, name: str, folders: "Sequence[str]" = ()) -> ModuleSpec | None:
         homes = [os.path.join(self._tree, home) for home in self._packages.get(name, ())]
         spec = PathFinder.find_spec(name, [*homes, *folders])
         return spec if spec and spec.origin else None
@@ -121,13 +139,84 @@ class OwnCode:
         return own or copy
 
 
+class _InAChild(OwnCode):
+    """The finder of a program that a test started. It notes what the program loads."""
+
+    journal: str
+
+    def find_spec(
+        self,
+        name: str,
+        path: "Sequence[str] | None",
+        target: "ModuleType | None" = None,
+        missing_ok: bool = False,
+    ) -> ModuleSpec | None:
+        spec = super().find_spec(name, path, target, missing_ok)
+        file = (spec and spec.origin) or ""
+        # At once, since a server may never end, or be killed.
+        if spec and ("." not in name or name in self._packages or not file.endswith(".py")):
+            self._note(name, file)
+        return spec
+
+    def _in_place_of(self, copy: ModuleSpec) -> ModuleSpec | None:
+        """A script elsewhere may have a module of its own by that name."""
+        origin = copy.origin or ""
+        installed = "-packages" in origin or any(_inside(origin, each) for each in self._layers)
+        return super()._in_place_of(copy) if installed else copy
+
+    def note_libraries(self) -> None:
+        if sys.platform == "linux" and sys.modules.keys() & {"_ctypes", "_cffi_backend"}:
+            with open("/proc/self/maps", "rb") as maps:
+                for file in shared_libraries(maps.read()):
+                    self._note(file, file)
+
+    def _note(self, name: str, file: str) -> None:
+        try:
+            with open(self.journal, "ab") as journal:
+                journal.write(os.fsencode(f"{IN_A_CHILD}{name}\t{file}\n"))
+        except OSError:  # the program has outlived the comparison, or given up its rights
+            pass
+
+
+def adopt(side: "dict[str, Any]", journal: str, prefixes: list[str], sites: list[str]) -> None:
+    """Make a starting program see the user's environment, with its side's code in it."""
+    import atexit
+
+    sys.prefix, sys.exec_prefix = prefixes
+    for folder in sites:
+        site.addsitedir(folder)
+    # Or `site` would go on to add those again, with today's folders from their .pth files.
+    vars(site)["addsitepackages"] = lambda known_paths, prefixes=None: known_paths
+    finder = _InAChild(**side)
+    finder.journal = journal
+    finder.install(sys.path)
+    atexit.register(finder.note_libraries)
+
+
+def script_folders(layers: "Iterable[object]") -> list[str]:
+    """Where a side's console scripts are installed, the preferred first."""
+    import sysconfig
+
+    return [*(os.path.join(str(layer), "bin") for layer in layers), sysconfig.get_path("scripts")]
+
+
+def shared_libraries(maps: bytes) -> set[str]:
+    """From Linux's list of a process's memory. Those that ctypes or cffi opened are no modules."""
+    code = (line for line in maps.splitlines() if b" r-xp " in line and b".so" in line)
+    return {os.fsdecode(line.split(maxsplit=5)[-1]) for line in code}
+
+
 def main() -> None:
+    import json
+
     # The two pipes belong to the protocol. Whatever the tests print goes to the log.
     orders, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     protocol, side, search_path = json.loads(orders.readline())
-    OwnCode(**side).install(search_path)
+    python = side.pop("python")
+    (finder := OwnCode(**side)).install(search_path)
+    finder.pass_on(python)
 
     from pytest_energy.workers.serving import serve
 

@@ -2,16 +2,20 @@
 
 import os
 import re
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 # An option's name, an ini key's, the path, and the name of a test in that file.
 _ARGUMENT = re.compile(r"(--[\w-]+=|-c(?=.))?(\w+=)?(.*?)(::.*)?", re.DOTALL)
+_PYTHONS = {Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix)}
 
 
 @dataclass(frozen=True)
 class Side:
+    """One version of the project: where its files are, and what it imports."""
+
     work: Path
     tree: Path
     """Stands for the working tree `work`. For today's side the two are the same."""
@@ -21,6 +25,8 @@ class Side:
     """Folders of installed packages that come before the environment's."""
     hidden: Collection[str] = ()
     """Modules of the environment that this side must do without."""
+    python: Path | None = None
+    """An interpreter that imports as this side does, for the programs that its tests start."""
 
     @property
     def is_ref(self) -> bool:
@@ -28,8 +34,11 @@ class Side:
 
     def holds(self, path: Path) -> bool:
         """A virtual environment may lie in the tree, but is no part of it."""
-        inside = path.is_relative_to(self.tree)
-        return inside and "site-packages" not in path.relative_to(self.tree).parts
+        if not path.is_relative_to(self.tree):
+            return False
+        inside = (p for p in _PYTHONS if p != self.tree and p.is_relative_to(self.tree))
+        in_python = any(map(path.is_relative_to, inside))
+        return not in_python and "site-packages" not in path.relative_to(self.tree).parts
 
     def moved(self, path: Path) -> Path:
         if not Side(self.work, self.work).holds(path):

@@ -77,7 +77,6 @@ def test_every_kind_of_test_against_a_ref(project, scratch):
     ]
     result.stdout.fnmatch_lines(["*pair 1,*", "Energy grew from 1.00 J to 1.10 J*+10.0%*"])
     result.stdout.fnmatch_lines(["*broken on main: assert 1 > 1*"])
-    result.stdout.fnmatch_lines(["*dependency files differ from main (requirements.txt)*"])
     result.stdout.fnmatch_lines(["*main lacks it, so today's test ran on both*test_new*"])
     assert snapshot(project.path / ".git") == before
     assert not list(scratch.glob("pytest-energy*"))

@@ -2,15 +2,20 @@
 
 import importlib.util
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from records import unwrapped
 from repositories import AGAINST, REPORT, commit, install, verdicts, wheel
 from uv import find_uv_bin
 
-from pytest_energy.refs.declared import read_needs
+from pytest_energy import EnergyError
+from pytest_energy.refs.prepare import prepare
+from pytest_energy.refs.ref import Ref
+from pytest_energy.workers.scratch import Scratch
 
 # Any module of the standard library that is a shared library can stand in for a compiled one.
 SPECS = map(importlib.util.find_spec, ("_bisect", "_heapq", "_ctypes", "_sqlite3", "_lzma"))
@@ -95,18 +100,16 @@ def test_a_ref_that_falls_back_to_python_is_not_beaten(project):
     with_a_slower_extension(project)
     result = project.run(AGAINST, REPORT)
     assert verdicts(project) == {("it", None): "inconclusive", ("other", None): "pass"}
-    unwrapped(result).fnmatch_lines(
-        [f"*extension {COMPILED.name} and main did not*--energy-build*"]
-    )
+    unwrapped(result).fnmatch_lines([f"*extension {COMPILED.name} and main did not*"])
     assert "improved" not in result.stdout.str()
 
 
 @needs_a_shared_library
 def test_a_build_command(project):
     with_a_slower_extension(project)
-    result = project.run(AGAINST, "--energy-build=echo no compiler && exit 3")
-    assert result.ret == pytest.ExitCode.USAGE_ERROR
-    result.stderr.fnmatch_lines(["*--energy-build failed on main (exit code 3)*", "no compiler"])
+    ref, command = Ref.find("main", project.path), "echo no compiler && exit 3"
+    with Scratch() as scratch, pytest.raises(EnergyError, match=r"main \(exit code 3\):\nno comp"):
+        prepare(ref, project.path, scratch, command, False, print)
     result = project.run(AGAINST, "--energy-build=python compile.py")
     result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J*"])
     result.stdout.fnmatch_lines([f"*main loaded {COMPILED.name} (compiled); today's code loaded*"])
@@ -115,7 +118,7 @@ def test_a_build_command(project):
     os.utime(project.path / f"src/shop/{COMPILED.name}.so", (1, 1))
     result = project.run(AGAINST, REPORT, "--energy-build=python compile.py")
     assert verdicts(project) == {("it", None): "inconclusive"}
-    unwrapped(result).fnmatch_lines(["*fast.c is newer than today's *: build it again*"])
+    unwrapped(result).fnmatch_lines(["*fast.c is newer than today's *"])
 
 
 @needs_a_shared_library
@@ -126,11 +129,10 @@ def test_an_install_builds_the_ref(project, backend):
     result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J*"])
 
 
-def bump(project, site, tmp_path, declare, installed="2"):
+def bump(project, site, tmp_path, declare):
     for version, joules in (("1", 1), ("2", 7)):
         wheel(tmp_path / "wheels", "parser", version, {"parser.py": f"JOULES = {joules}"})
-        if version == installed:
-            install(site, "parser", version, {"parser.py": f"JOULES = {joules}"})
+    install(site, "parser", "2", {"parser.py": "JOULES = 7"})
     project.tests("import parser\ndef test_it(energy): energy(spend, parser.JOULES)")
     declare(project, "1")
     commit(project)
@@ -153,37 +155,83 @@ def lock(project, version):
     subprocess.run(command, check=True)
 
 
-@pytest.mark.parametrize(("installed", "advice"), [("2", "main ran"), ("1", "today's code ran")])
-def test_a_bump_that_one_side_did_not_get_is_not_green(project, site, tmp_path, installed, advice):
+def test_a_bump_that_one_side_did_not_get_is_not_green(project, site, tmp_path):
     project.tests("def test_other(energy): energy(spend, 1)", "test_other.py")
-    bump(project, site, tmp_path, requirements, installed)
+    bump(project, site, tmp_path, requirements)
     result = project.run(AGAINST, REPORT)
     assert verdicts(project) == {("it", None): "inconclusive", ("other", None): "pass"}
-    unwrapped(result).fnmatch_lines([f"*{advice} with parser {installed}, but *--energy-install*"])
+    unwrapped(result).fnmatch_lines(["*main ran with parser 2, but *"])
 
 
-@pytest.mark.parametrize("declare", [requirements, pyproject, lock])
-def test_an_install_catches_a_bump(project, site, tmp_path, declare):
-    bump(project, site, tmp_path, declare)
+def test_an_install_catches_a_bump(project, site, tmp_path):
+    bump(project, site, tmp_path, requirements)
     result = project.run(AGAINST, "--energy-install")
     result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 7.00 J*"])
     result.stdout.fnmatch_lines(["*main loaded parser 1; today's code loaded parser 2"])
 
 
-def test_an_install_is_kept_until_what_it_depends_on_changes(project, site, tmp_path):
+@pytest.fixture
+def prepared(project, site, monkeypatch):
+    """Installs main. Gives the sides, and whether its dependencies came from the cache."""
+    monkeypatch.syspath_prepend(site)
+
+    def prepared():
+        said = []
+        with Scratch() as scratch:
+            ref = Ref.find("main", project.path)
+            code = prepare(ref, project.path, scratch, None, True, said.append)
+        return code, said[-1].startswith("reusing")
+
+    return prepared
+
+
+def a_group(project, version):
+    project.write("pyproject.toml", f"[tool.poetry.group.test.dependencies]\nparser = '^{version}'")
+
+
+def a_file(project, version):
+    wheels = Path(os.environ["UV_FIND_LINKS"]).as_uri()
+    project.write("requirements.txt", f"parser @ {wheels}/parser-{version}-py3-none-any.whl")
+
+
+@pytest.mark.parametrize("declare", [pyproject, lock, a_group, a_file])
+def test_an_install_takes_the_refs_version_from_any_file(
+    project, site, tmp_path, prepared, declare
+):
+    bump(project, site, tmp_path, declare)
+    code, _ = prepared()
+    assert (code.old.layers[-1] / "parser.py").read_text() == "JOULES = 1"
+    assert code.doubts({"parser": ""}, {"parser": ""}) == []
+
+
+def test_an_install_is_kept_until_what_it_depends_on_changes(project, site, tmp_path, prepared):
     bump(project, site, tmp_path, requirements)
-    project.tests("def test_it(energy): pytest.skip()")
-    quick = AGAINST, "--energy-install", "--energy-tests=current"
-    project.run(*quick).stdout.fnmatch_lines(["*installing its dependencies"])
+    assert not prepared()[1]
     requirements(project, "1")
     commit(project, {"notes.txt": "another commit"})
     requirements(project, "2")
-    project.run(*quick).stdout.fnmatch_lines(["*reusing its dependencies*"])
+    assert prepared()[1]
     commit(project, {"requirements.txt": "parser==3"})
-    result = project.run(*quick)
-    assert result.ret == pytest.ExitCode.USAGE_ERROR
-    result.stderr.fnmatch_lines(["*uv could not install main*", "*parser==3*"])
+    with pytest.raises(EnergyError, match=r"(?s)uv could not install main.*parser==3"):
+        prepared()
     assert len(list((tmp_path / "cache/installs").iterdir())) == 1
+
+
+def test_a_damaged_cache_is_built_again(project, site, tmp_path, prepared):
+    def clean(folder):
+        for file in folder.rglob("*.py"):
+            file.unlink()
+
+    bump(project, site, tmp_path, requirements)
+    module = prepared()[0].old.layers[-1] / "parser.py"
+    for damage in (
+        lambda: clean(tmp_path / "cache"),
+        lambda: module.write_text("JOULES = 7"),
+        lambda: (clean(tmp_path / "uv"), shutil.rmtree(tmp_path / "cache")),
+    ):
+        damage()
+        assert not prepared()[1] and module.read_text() == "JOULES = 1"
+    assert prepared()[1]
 
 
 def test_an_added_dependency_is_kept_from_the_ref(project, site):
@@ -192,31 +240,5 @@ def test_an_added_dependency_is_kept_from_the_ref(project, site):
     project.tests("import shop\ndef test_it(energy): energy(spend, shop.JOULES)")
     commit(project)
     project.write("requirements.txt", "slow")
-    unwrapped(project.run(AGAINST)).fnmatch_lines(["*inconclusive*only today's code depends on*"])
     result = project.run(AGAINST, "--energy-install")
     result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 5.00 J*"])
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("requirements.txt", "# pins\r\nMy_Lib==1.2 \\\r\n  --hash=sha256:00  # why\r\n"),
-        ("requirements.txt", "my-lib==1.2; python_version>'3'\nmy-lib==9; python_version<'3'"),
-        ("requirements.txt", "-r included.in\n-r requirements.txt"),
-        ("requirements.txt", "./wheels/my_lib-1.2-py3-none-any.whl"),
-        ("environment.yml", "dependencies:\n  - my-lib=1.2"),
-        ("pyproject.toml", "[dependency-groups]\ntest = ['my-lib==1.2', {include-group = 'x'}]"),
-        ("pyproject.toml", "[tool.poetry.dependencies]\nmy-lib = '1.2'"),
-        ("setup.py", "NEEDS = ['my-lib==1.2']\nsetup(install_requires=NEEDS)"),
-        ("setup.cfg", "[options]\ninstall_requires =\n    my-lib==1.2  # why"),
-        ("poetry.lock", "[[package]]\nname = 'my-lib'\nversion = '1.2'"),
-        ("Pipfile.lock", '{"default": {"my-lib": {"version": "==1.2"}}}'),
-    ],
-)
-def test_a_pin_is_read_wherever_it_stands(tmp_path, name, text):
-    (tmp_path / "included.in").write_text("my.lib==1.2")
-    encodings = ["utf-8", "utf-8-sig", "utf-16"] if name == "requirements.txt" else ["utf-8"]
-    for encoding in encodings:
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        need = read_needs(tmp_path / name)["my-lib"]
-        assert need.allows("1.2") and not need.allows("1.3") and not need.allows("9")
