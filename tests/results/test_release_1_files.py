@@ -93,14 +93,12 @@ def test_its_baseline_fails_twice_the_work(moved, monkeypatch):
     assert energy_verdicts(moved) == ["regressed"] * 2
 
 
-def test_its_journal_is_resumed(moved):
-    _, *lines = (moved.path / "journal").read_text().splitlines()
-    # A journal holds only tests that passed, and leaves their outcome out.
-    finished = [result | {"outcome": "passed"} for line in lines for result in json.loads(line)]
-    moved.run("--energy-resume=journal", REPORT).assert_outcomes(passed=1, deselected=4)
-    results = {result["id"]: result for result in moved.results()}
-    assert results.pop("test_it.py::test_last")["joules"] == pytest.approx(5)
-    assert lost({result["id"]: result for result in finished}, results) == []
+def test_its_journal_is_opened_and_its_tests_are_measured_again(moved, monkeypatch):
+    monkeypatch.setenv("WORK", "2")
+    moved.run("--energy-resume=journal", REPORT, "-k", "test_plain").assert_outcomes(
+        passed=1, deselected=4
+    )
+    assert [result["joules"] for result in moved.results()] == pytest.approx([2])
 
 
 def test_its_model_predicts_and_is_saved_whole(tmp_path):

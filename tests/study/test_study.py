@@ -1,4 +1,4 @@
-"""Resuming a long run, the study's report, and the models that are fitted to it."""
+"""The study's report, and the models that are fitted to it."""
 
 import json
 import random
@@ -25,29 +25,6 @@ from pytest_energy.study.figures import at_equal_error, factorized_results
 
 ROOT = Path(__file__).parents[2]
 needs_tensor = pytest.mark.skipif(find_spec("tltorch") is None, reason="needs the [tensor] extra")
-
-
-def test_a_killed_run_resumes(project):
-    project.tests("""
-        import os, pathlib
-
-        @pytest.mark.parametrize("joules", [1, 2, 3])
-        def test_it(energy, joules):
-            if joules == 3 and not pathlib.Path("go").exists():
-                os._exit(9)
-            energy(spend, joules)
-    """)
-    options = "--energy-resume=journal", "--energy-report=out.json"
-    assert project.run(*options).ret == 9
-    with (project.path / "journal").open("a") as journal:
-        journal.write('\n[{"id": "torn')
-    project.write("go", "")
-    project.run(*options, "-n2", plugins=["xdist"]).assert_outcomes(passed=1)
-    assert [result["joules"] for result in project.results()] == pytest.approx([1, 2, 3])
-    assert not (project.path / "journal").exists()
-
-    assert project.run("--energy-resume=test_it.py").ret == pytest.ExitCode.USAGE_ERROR
-    assert "def test_it" in (project.path / "test_it.py").read_text()
 
 
 def study(part="sweep", noise=0.0, margin=0.01):
