@@ -22,6 +22,8 @@ from .timings import Timings
 
 T = TypeVar("T")
 
+_FEW_ROUNDS = 20
+
 
 class BenchmarkFixture:
     """The stand-in for both plugins' fixture: ``benchmark(fn, *args)`` is ``energy(fn, *args)``."""
@@ -35,7 +37,8 @@ class BenchmarkFixture:
         self.params: Mapping[str, Any] | None = case.params if case else None
         self._options = timing_options(item)
         self._stats: Timings | None = None
-        self._untimed: tuple[Driver, Benchmark[Any]] | None = None
+        self._untimed: tuple[Driver, int, int, float] | None = None
+        """What `stats` has yet to time: the calls in a round, the fewest rounds, and seconds."""
         probe.is_stand_in = True
 
     @property
@@ -59,32 +62,31 @@ class BenchmarkFixture:
     def stats(self) -> Timings | None:
         """The times of single calls, which a gated round does not show. They take further calls."""
         if self._untimed:
-            driver, result = self._untimed
+            driver = self._untimed[0]
             if driver.awaits and in_event_loop():
                 raise EnergyError(
                     "benchmark.stats cannot await further calls here: read it in the function "
                     "that awaits benchmark(...)"
                 )
-            finish(self._time(driver, result), driver.awaits)
+            finish(self._time(*self._untimed), driver.awaits)
         return self._stats
 
     def __call__(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         call = functools.partial(function, *args, **kwargs) if args or kwargs else function
-        # By the time that it reads them, the test may have closed a file or lifted a patch.
-        will_read_stats = "stats" in sys._getframe(1).f_code.co_names
+        will_read_stats, options = _caller_names_stats(), self._options
 
         async def afterwards(driver: Driver, result: Benchmark[Any]) -> None:
-            self._untimed = driver, result
+            iterations = math.ceil(options["min_time"] / result.seconds) if result.seconds else 1
+            self._untimed = driver, iterations or 1, options["min_rounds"], options["max_time"]
+            # By the time that it reads them, the test may have closed a file or lifted a patch.
             if will_read_stats:
                 with contextlib.suppress(Exception):  # it is raised again if they are read
-                    await self._time(driver, result)
+                    await self._time(*self._untimed)
 
         return cast(T, self._probe.call(call, afterwards))
 
-    async def _time(self, driver: Driver, result: Benchmark[Any]) -> None:
-        options = self._options
-        iterations = math.ceil(options["min_time"] / result.seconds) if result.seconds else 1
-        laps = await driver.time_laps(iterations or 1, options["min_rounds"], options["max_time"])
+    async def _time(self, driver: Driver, iterations: int, rounds: int, seconds: float) -> None:
+        laps = await driver.time_laps(iterations, rounds, seconds)
         self._keep_times(laps.seconds, laps.size)
 
     def _keep_times(self, laps: Iterable[float], iterations: int) -> None:
@@ -114,16 +116,23 @@ class BenchmarkFixture:
                 raise ValueError(f"{name} must be a whole number of {least} or more, not {count!r}")
         if setup and iterations > 1:
             raise ValueError("pedantic() takes no setup with several iterations: use more rounds")
-        each, laps = _Rounds(target, args, kwargs or {}, setup, teardown), Laps(iterations)
+        each = _Rounds(target, args, kwargs or {}, setup, teardown)
         call = each.call if setup else functools.partial(target, *args, **(kwargs or {}))
         prepare = each.prepare if setup or teardown else None
+        # To time many short rounds singly adds to their figure, so it waits for a reader.
+        is_timed = prepare or rounds <= _FEW_ROUNDS or _caller_names_stats()
+        laps = Laps(iterations) if is_timed else None
 
         async def afterwards(driver: Driver, result: Benchmark[Any]) -> None:
             each.clean_up()
-            self._keep_times(laps.seconds[warmup_rounds : warmup_rounds + rounds], iterations)
+            if laps:
+                self._keep_times(laps.seconds[warmup_rounds : warmup_rounds + rounds], iterations)
+            else:
+                self._untimed = driver, iterations, rounds, 0.0
 
         try:
-            value = self._probe.call_exactly(call, prepare, laps, warmup_rounds, rounds, afterwards)
+            calls = warmup_rounds * iterations, rounds * iterations
+            value = self._probe.call_exactly(call, prepare, laps, *calls, afterwards)
         except BaseException:
             each.clean_up()
             raise
@@ -133,6 +142,11 @@ class BenchmarkFixture:
         raise EnergyError("--energy-benchmarks has no benchmark.weave: call benchmark(function)")
 
     patch = weave
+
+
+def _caller_names_stats() -> bool:
+    """Whether the function that called the fixture has ``.stats`` in its code."""
+    return "stats" in sys._getframe(2).f_code.co_names
 
 
 @dataclass

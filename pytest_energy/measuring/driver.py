@@ -296,6 +296,10 @@ class Driver:
         """The result of a function that turned out not to be repeatable."""
         text = f"only the first call was measured, since a later one raised {error!r:.100}"
         self._seen.warnings.append(CodedWarning(f"{text}; setup= gives fresh input", "called-once"))
+        # Unknown, and not left out: beside an old side that could be repeated, it must not pass.
+        kinds = [kind for kind in wanted(self.setting, "own pass") if "window" not in kind.watches]
+        names = (metric.name for kind in kinds for metric in kind.metrics)
+        self._seen.unseen |= dict.fromkeys(name for name in names if name not in self._seen.values)
         self.turns.clear()
         return with_first_call(await self.result(), self.windows[0], self.setting)
 

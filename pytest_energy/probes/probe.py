@@ -130,18 +130,18 @@ class Probe:
         self,
         function: Callable[..., Any],
         setup: Callable[[], Any] | None,
-        laps: Laps,
+        laps: Laps | None,
         warm_up: int,
         timed: int,
         afterwards: Afterwards,
     ) -> Any:
-        """Benchmark it in just these laps. Memory is the first call's, and the value the last's."""
+        """Benchmark it in just these calls. Memory is the first one's, and the value the last."""
         paced = self._claim([None]) and self._setting.paced
         driver = Driver(function, setup, replace(self._setting, paced=paced), laps=laps)
 
         async def work() -> list[Benchmark[Any]]:
             await driver.finish_first_call()
-            schedule = list(exactly(driver, warm_up * laps.size, timed * laps.size))
+            schedule = list(exactly(driver, warm_up, timed))
             if self._setting.profile_windows or self._setting.sites:  # to explain a regression
                 schedule.append((driver, OWN_PASSES))
             result, first = (await run([driver], schedule))[0], driver.windows[0]

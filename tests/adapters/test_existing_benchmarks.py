@@ -232,13 +232,17 @@ def test_stats_show_a_slow_call_among_quick_ones(project):
             times = benchmark.stats["data"]
             assert (len(calls), len(times)) == (47, 45) and min(times[17], times[37]) >= 0.045
 
+        def test_pedantic_for_a_later_reader(benchmark, spiky, calls):
+            benchmark.pedantic(spiky, rounds=21)
+            assert len(calls) == 21 and longest(benchmark) >= 0.045 and len(calls) == 42
+
         def test_after_its_file_is_closed(benchmark):
             with open(__file__) as file:
                 benchmark(lambda: spend(1) or file.tell())
             assert benchmark.stats["rounds"] == 25
     """)
-    project.run(FLAG, REPORT).assert_outcomes(passed=4)
-    assert [result["joules"] for result in project.results()] == pytest.approx([1] * 4)
+    project.run(FLAG, REPORT).assert_outcomes(passed=5)
+    assert [result["joules"] for result in project.results()] == pytest.approx([1] * 5)
 
 
 @given(st.lists(st.integers(1, 50), min_size=1, max_size=14))

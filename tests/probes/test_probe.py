@@ -83,6 +83,7 @@ def test_a_single_call_is_also_a_first_call_so_that_like_is_compared_with_like(n
     once = [7]
     result = EnergyFixture(new_probe()).benchmark(lambda: work(3) or once.pop())
     assert "called-once" in codes(result) and result.first_call.joules == pytest.approx(3)
+    assert result.unseen["leaked_bytes"] is result.unseen["peak_allocated"] is None
 
 
 def test_a_call_that_raises_in_the_search_for_leaks_leaves_them_unknown(new_probe, work):
