@@ -17,9 +17,9 @@ from itertools import combinations
 from pathlib import Path
 
 from pytest_energy import Benchmark, Comparison, Reading
-from pytest_energy.sources.estimate import BY_CPU_TIME, Terms, dedicated
+from pytest_energy.sources.estimate import BY_CPU_TIME, dedicated
 from pytest_energy.sources.processor import Processor
-from pytest_energy.sources.terms import Run, fit
+from pytest_energy.sources.terms import Run, Terms, fit
 
 CPUS = {"osmium": 128, "osmium-no-turbo": 128, "obelix": 16, "nuc": 8, "laptop": 8,
         "vu-frames": 32, "vu-nuc": 12, "vu-server": 4}  # fmt: skip

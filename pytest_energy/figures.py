@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .errors import EnergyError, needs_extra
-from .results.outputs import check_replaceable, write_atomically
+from .runtime.outputs import check_replaceable, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import EnergyError, needs_extra
-from ..results.outputs import beginning_of, check_replaceable, write_atomically
+from ..runtime.outputs import beginning_of, check_replaceable, write_atomically
 
 _ARCHIVE = "pytest-energy"
 """torch names the folder inside its archive after the file, and that marks a model as ours."""

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ..errors import EnergyError
 from ..measuring.calibration import fitted_domains, measure_loads
-from ..results.outputs import check_writable, write_atomically
+from ..runtime.outputs import check_writable, write_atomically
 from ..sources import terms
-from ..sources.estimate import Terms, twin_name
+from ..sources.estimate import twin_name
 from ..sources.settings import interval_seconds
 from ..sources.shared_state import this_process
 from ..text.units import format_si
@@ -41,7 +41,7 @@ def execute(options: argparse.Namespace) -> int:
         print(f"{run.cpu_seconds / run.seconds:5.1f} busy CPUs: {watts}", flush=True)
     seconds = sensors.clock.now() - began
     ours, everyones = sensors.own_share.since(busy_before, seconds) or (0.0, 0.0)
-    fitted = Terms(*(float(f"{watts:.4g}") for watts in terms.fit(runs)))
+    fitted = terms.Terms(*(float(f"{watts:.4g}") for watts in terms.fit(runs)))
     worst = max(abs(terms.error(fitted, run)) for run in runs)
     write_atomically(options.output, terms.to_json(fitted, twin_name(), domains, runs))
     print(

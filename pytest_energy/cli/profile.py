@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import EnergyError
 from ..measuring.measure import measure
-from ..reports.profiles import check_profile_path
+from ..profiles.files import check_profile_path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from .. import stats
 from ..errors import PowerLogError
-from ..sources.protocol import Provenance
+from ..provenance import Provenance
 from ..text.units import format_seconds
 from ..warning import CodedWarning
 from .options import Kind

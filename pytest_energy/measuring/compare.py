@@ -13,6 +13,7 @@ from ..runtime.system import math
 from ..sources.pool import Sources
 from ..sources.shared_state import this_process
 from ..text.console import for_console
+from ..text.html import notebook_table
 from ..text.tables import align, printable
 from ..text.units import format_bytes, format_joules, format_seconds
 from .awaiting import finish
@@ -120,9 +121,7 @@ class Comparison(Mapping[str, Benchmark[Any]]):
         return for_console("\n".join([*align(self._table()), *map(printable, notes)]))
 
     def _repr_html_(self) -> str:
-        from ..reports.notebook import table
-
-        return table(
+        return notebook_table(
             "; ".join(["for one call", *self._conclusion()]), self._table(), self._warnings()
         )
 

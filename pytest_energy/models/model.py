@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import EnergyError
 from ..results.codec import Amount, Signed, convert
-from ..results.outputs import check_replaceable, write_atomically
+from ..runtime.outputs import check_replaceable, write_atomically
 from ..text.units import format_count
 from .observations import Work
 from .terms import MODELS, quantities

@@ -3,9 +3,9 @@
 from ..errors import needs_extra
 
 with needs_extra("tensor"):
-    from .counter import count_ops
+    from ..instruments.ops.counter import count_ops
+    from ..instruments.ops.tally import PAPER_WEIGHTS, Cost, Counts, Tally
     from .growth import Growth, fit_growth
-    from .tally import PAPER_WEIGHTS, Cost, Counts, Tally
     from .weights import Weights, measure_weights
 
 __all__ = [

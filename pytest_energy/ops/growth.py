@@ -8,8 +8,8 @@ from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
 
+from ..instruments.ops.tally import Tally
 from ..text.console import for_console
-from .tally import Tally
 
 _SLACK = 0.1
 

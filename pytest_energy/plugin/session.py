@@ -13,7 +13,7 @@ from ..probes.options import Options, parse_options
 from ..reports.formats import check_report_path
 from ..results.file import Results, read_results
 from ..results.machine import describe, is_traced
-from ..results.outputs import check_writable
+from ..runtime.outputs import check_writable
 from ..sources.sensors import Sensors
 from ..sources.shared_state import this_process
 from ..sources.sharing import Ticket, borrow, share

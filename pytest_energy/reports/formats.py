@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ..errors import EnergyError
 from ..results.file import Results, is_results_file
-from ..results.outputs import beginning_of, check_replaceable, write_atomically
+from ..runtime.outputs import beginning_of, check_replaceable, write_atomically
+from ..text.html import is_our_page
 from . import csv, html, markdown
-from .templating import is_our_page
 
 _MARKDOWN_MARK = "\n<!-- Written by pytest-energy -->\n"
 # Reports without the mark end in a footer, unless they have no results.

@@ -6,20 +6,21 @@ from dataclasses import replace
 from html import escape
 from typing import Any, Generic, TypeVar
 
+from ..profiles import flame
 from ..results.checks import Check
 from ..results.commits import describe_commit, oldest_first
 from ..results.file import Results
 from ..results.profile import profile_of
 from ..results.record import Record
+from ..text.html import load_template as load_template
 from ..text.tables import printable
 from ..text.units import format_change, format_joules
-from . import findings, flame
+from . import findings
 from .added import Section as Section
 from .added import added_sections, answer_of
 from .columns import table, verdict_cell
 from .domains import parts_of_total
 from .sentences import change_and_interval, of_change, problems_of, was_compared
-from .templating import load_template as load_template
 from .totals import describe_session, describe_totals
 
 T = TypeVar("T")
@@ -210,7 +211,9 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
     is_gate = findings.has_verdicts(results)
     uncharted = [finding for finding in found if finding.kind not in ("failed", "accepted")]
     with_domains = [record for record in charted if record.figures.domains]
-    return load_template("pytest_energy.reports", "page.html").render(
+    return load_template(
+        "pytest_energy.reports", "page.html", also_from=["pytest_energy.profiles"]
+    ).render(
         verdict=verdict,
         headline=headline,
         worst=worst,

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ResultsFileError
+from ..runtime.outputs import locked, write_atomically
 from ..text.units import format_bytes
 from .codec import convert, given, plain
 from .machine import Machine
 from .metrics import FORMAT_1
-from .outputs import locked, write_atomically
 from .record import PROFILES, Record, metric_from_dict
 from .session import SessionCost
 

@@ -6,6 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..sources.protocol import Provenance, Reading
 from ..text.console import for_console
+from ..text.html import notebook_table
 from ..text.units import format_bytes, format_joules, format_seconds, format_si
 from ..warning import CodedWarning
 from .profile import Profile, profile_of
@@ -137,8 +138,6 @@ class Measurement:
         }
 
     def _repr_html_(self) -> str:
-        from ..reports.notebook import table
-
         optional: dict[str, tuple[Any, float | None]] = {
             "above idle": (format_joules, self.net_joules),
             "this process's share": (format_joules, self.own_joules),
@@ -153,7 +152,7 @@ class Measurement:
             "time": format_seconds(self.seconds),
             **{title: show(v) for title, (show, v) in optional.items() if v is not None},
         }
-        return table(self.name or "", [list(cells), list(cells.values())], self.warnings)
+        return notebook_table(self.name or "", [list(cells), list(cells.values())], self.warnings)
 
     def __str__(self) -> str:
         parts = [f"{format_joules(self.joules, self.uncertainty)} ({self.provenance})"]

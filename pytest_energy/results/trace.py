@@ -5,6 +5,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..figures import new_figure, save_figure
+
 _LABELLED_NAMES = 8
 
 
@@ -28,8 +30,6 @@ class Trace:
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Draw it as a picture of the path's type. This needs the `report` extra."""
-        from ..figures import new_figure, save_figure
-
         figure = new_figure(9, 5)
         power, memory = figure.subplots(2, sharex=True)
         watts = [math.nan if each is None else each for each in self.watts]

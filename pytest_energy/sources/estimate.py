@@ -1,7 +1,6 @@
 """The model for machines without a sensor: watts for each busy CPU, and maybe for being awake."""
 
 from os.path import abspath, expanduser
-from typing import NamedTuple
 
 from ..errors import SourceError
 from ..runtime.system import math, os
@@ -9,21 +8,12 @@ from ..warning import CodedWarning
 from .channel import Channel
 from .processor import Processor, this_processor
 from .protocol import Domain, Reading
+from .terms import Terms, read
 from .ticks import tick_seconds
 
 BY_CPU_TIME = "estimate"
 """The name of the one that knows nothing of wall time."""
 _TICKS_FOR_A_ROUND = 4
-
-
-class Terms(NamedTuple):
-    wall_watts: float
-    """What it costs that any CPU is busy. Most of it is waking the package, so sleep is free."""
-    cpu_watts: float
-    """What each busy logical CPU adds."""
-
-    def joules(self, seconds: float, cpu_seconds: float) -> float:
-        return self.wall_watts * min(seconds, cpu_seconds) + self.cpu_watts * cpu_seconds
 
 
 def dedicated(processor: Processor, cpus: int) -> Terms:
@@ -62,8 +52,6 @@ class Estimate(Channel[None]):
         self.coarse = False
 
     def _read_calibration(self, path: str) -> None:
-        from .terms import read
-
         self.spec = f"estimate:{path}"  # a worker runs in another folder
         self.terms, machine = read(path)
         if machine != twin_name():

@@ -9,6 +9,7 @@ from os.path import realpath
 from typing import Any, NamedTuple
 
 from ..errors import SourceError, SourceMissing
+from ..logs.jetson import JETSON_TOTALS
 from ..runtime.system import os, read_file
 from ..warning import CodedWarning
 from .kinds import kind_of, outermost
@@ -25,15 +26,6 @@ _LOWEST_APU_WATTS = 0.5
 """Some Ryzens report a thousandth of their power, or none, and no running processor draws that."""
 _INTEGRATED_GRAPHICS = 2
 """From this format on, amdgpu's table of metrics is that of an APU."""
-
-JETSON_TOTALS = (
-    ("VDD_IN", "VDD_MUX"),  # TX1 and TX2
-    ("VDD_IN",),  # Xavier NX, Orin NX and Orin Nano
-    ("POM_5V_IN",),  # Nano
-    ("VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"),  # AGX Orin
-    ("GPU", "CPU", "SOC", "CV", "VDDRQ", "SYS5V"),  # AGX Xavier
-)
-"""The rails that add up to each module. Its others lie inside these."""
 
 
 class _Found(NamedTuple):

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
+from ..provenance import Provenance as Provenance
 from ..warning import CodedWarning
-
-Provenance = Literal["measured", "estimated", "mixed"]
 
 
 @dataclass(frozen=True)

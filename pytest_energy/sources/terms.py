@@ -7,12 +7,25 @@ from typing import NamedTuple
 
 from ..errors import SourceError
 from ..runtime.system import math
-from .estimate import Terms
 
 _FORMAT = "pytest-energy calibration 1"
 
 
+class Terms(NamedTuple):
+    """The watts by which the estimate turns time into joules."""
+
+    wall_watts: float
+    """What it costs that any CPU is busy. Most of it is waking the package, so sleep is free."""
+    cpu_watts: float
+    """What each busy logical CPU adds."""
+
+    def joules(self, seconds: float, cpu_seconds: float) -> float:
+        return self.wall_watts * min(seconds, cpu_seconds) + self.cpu_watts * cpu_seconds
+
+
 class Run(NamedTuple):
+    """A load whose energy a sensor measured."""
+
     seconds: float
     cpu_seconds: float
     joules: float

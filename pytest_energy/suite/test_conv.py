@@ -25,7 +25,7 @@ from pytest_energy.suite._layers import (
     seeded,
 )
 from pytest_energy.workloads.conv import random_layer
-from pytest_energy.workloads.conv._backend import import_tltorch, torch_backend
+from pytest_energy.workloads.factors._backend import import_tltorch, torch_backend
 
 FEATURE_SIZE = 4
 INFERENCE = {"in_channels": 384, "out_channels": 512, "batch_size": 128}

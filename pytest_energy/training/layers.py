@@ -15,6 +15,7 @@ from ..sources.pool import Sources
 from ..sources.sensors import Sensors
 from ..sources.shared_state import this_process
 from ..text.console import for_console
+from ..text.html import notebook_table
 from ..text.tables import align
 from ..text.units import format_bytes, format_count, format_joules, format_seconds
 from ..warning import CodedWarning
@@ -80,9 +81,7 @@ class Layers:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from ..reports.notebook import table
-
-        return table(self._caption, self._table(), self.warnings)
+        return notebook_table(self._caption, self._table(), self.warnings)
 
 
 def profile_layers(

@@ -13,6 +13,7 @@ from typing import Any
 
 from ..instruments.accelerators import wait_for_queued_work
 from ..measuring.measure import measure
+from ..reports.formats import write_report
 from ..results.file import Results
 from ..results.machine import describe, is_traced, key_of
 from ..results.measurement import Measurement, Window
@@ -23,6 +24,7 @@ from ..sources.pool import Sources
 from ..sources.sensors import Mark, Sensors
 from ..sources.shared_state import this_process
 from ..text.console import for_console
+from ..text.html import notebook_table
 from ..text.tables import align
 from ..text.units import JOULES, format_joules, format_seconds, format_si
 from ..warning import CodedWarning
@@ -204,8 +206,6 @@ class Recorder(Mapping[str, Totals]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """A report of the path's type, or with ``.json`` a results file, for one window a row."""
-        from ..reports.formats import write_report
-
         machine = describe(self._sensors, is_traced())
         records = tuple(
             Record(self.name, key_of(machine), _mean(self._sums[row["name"]], row))
@@ -245,9 +245,9 @@ class Recorder(Mapping[str, Totals]):
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from ..reports.notebook import table
-
-        return table(f"{self.name} ({self._sensors.provenance})", self._table(), self.warnings)
+        return notebook_table(
+            f"{self.name} ({self._sensors.provenance})", self._table(), self.warnings
+        )
 
 
 def _amount(name: str, value: object) -> float:

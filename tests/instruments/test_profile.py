@@ -19,7 +19,7 @@ from repositories import REPORT
 from pytest_energy import EnergyError, Profile, measure
 from pytest_energy.instruments import trace
 from pytest_energy.instruments.profile import sampler
-from pytest_energy.reports import flame
+from pytest_energy.profiles import flame
 from pytest_energy.results.profile import Frame
 
 DATA = bytes(2**20)

@@ -14,11 +14,10 @@ from pytest_energy.measuring import calibration
 from pytest_energy.results.file import Results
 from pytest_energy.results.record import Record
 from pytest_energy.sources import own_share
-from pytest_energy.sources.estimate import Terms
 from pytest_energy.sources.pool import SourcePool
 from pytest_energy.sources.processor import this_processor
 from pytest_energy.sources.shared_state import this_process
-from pytest_energy.sources.terms import Run, fit
+from pytest_energy.sources.terms import Run, Terms, fit
 
 
 @pytest.fixture

@@ -11,11 +11,12 @@ pytest.importorskip("tensorly")
 from torch import nn
 
 from pytest_energy.ops import count_ops
-from pytest_energy.workloads.conv import _direct, _plan, _stamp, factorize, random_layer
-from pytest_energy.workloads.conv._factors import Factors, factor_shapes
+from pytest_energy.workloads.conv import _direct, _plan, factorize, random_layer
 from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._layers import TensorLyConv
 from pytest_energy.workloads.conv._lean import LeanConv
+from pytest_energy.workloads.factors import _stamp
+from pytest_energy.workloads.factors._factors import Factors, factor_shapes
 
 METHODS = ["cp", "tucker", "tt"]
 RELEASE = Path(__file__).parents[1] / "data" / "release-1"

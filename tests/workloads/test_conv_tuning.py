@@ -16,11 +16,11 @@ from torch import nn
 
 from pytest_energy.ops import count_ops
 from pytest_energy.workloads.conv import _lean, _plan, _tuning, random_layer
-from pytest_energy.workloads.conv._factors import Factors, factor_shapes
 from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._lean import LeanConv
 from pytest_energy.workloads.conv._tuning import PlainChain, Route, Tuner, fastest
 from pytest_energy.workloads.conv._winograd import WinogradStage
+from pytest_energy.workloads.factors._factors import Factors, factor_shapes
 
 
 def pairs(low, high):

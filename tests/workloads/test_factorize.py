@@ -12,6 +12,7 @@ from torch import nn
 from pytest_energy import EnergyError
 from pytest_energy.ops import count_ops
 from pytest_energy.workloads.conv import _decompose, factorize, layer_cost, random_layer
+from pytest_energy.workloads.factors import _cache
 from pytest_energy.workloads.resnet import resnet18
 
 METHODS = ["cp", "tucker", "tt"]
@@ -97,7 +98,7 @@ def test_the_formulas_agree_with_the_counter(
 def test_a_cached_decomposition_is_not_made_again(tmp_path, monkeypatch):
     conv = make(8, 8, 3)
     first = factorize(conv, "cp", 0.5, cache=tmp_path)
-    monkeypatch.setattr(_decompose, "_recent", {})
+    monkeypatch.setattr(_cache, "_recent", {})
     monkeypatch.setattr(_decompose, "_compute", lambda *_: pytest.fail("decomposed again"))
     assert torch.equal(factorize(conv, "cp", 0.5, cache=tmp_path).kernel(), first.kernel())
     conv.weight[0, 0, 0, 0] += 1
@@ -107,7 +108,7 @@ def test_a_cached_decomposition_is_not_made_again(tmp_path, monkeypatch):
 
 def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
     first = factorize(make(8, 8, 3), "tt", 0.5, cache=tmp_path)
-    monkeypatch.setattr(_decompose, "_recent", {})
+    monkeypatch.setattr(_cache, "_recent", {})
     (file,) = tmp_path.iterdir()
     file.write_bytes(b"")
     assert factorize(make(8, 8, 3), "tt", 0.5, cache=tmp_path).error == first.error
@@ -116,7 +117,7 @@ def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_default_device_does_not_matter(method, monkeypatch):
-    monkeypatch.setattr(_decompose, "_recent", {})
+    monkeypatch.setattr(_cache, "_recent", {})
     conv = make(24, 8, 3)
     with torch.device("meta"):  # stands for set_default_device("cuda")
         layer = factorize(conv, method, 0.9, iterations=1)

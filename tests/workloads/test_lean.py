@@ -22,9 +22,9 @@ from pytest_energy.workloads.conv import (
     factorize,
     random_layer,
 )
-from pytest_energy.workloads.conv._factors import Factors, factor_shapes
 from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._lean import LeanConv
+from pytest_energy.workloads.factors._factors import Factors, factor_shapes
 
 METHODS = ["cp", "tucker", "tt"]
 HAS_ONEDNN = torch.backends.mkldnn.is_available()

@@ -13,8 +13,10 @@ from torch.nn.utils import prune
 from torch.testing import assert_close
 
 from pytest_energy.ops import count_ops
-from pytest_energy.workloads.conv import _decompose, factorize
-from pytest_energy.workloads.conv._build import layer_like, refusal
+from pytest_energy.workloads.conv import factorize
+from pytest_energy.workloads.conv._build import layer_like
+from pytest_energy.workloads.factors import _cache
+from pytest_energy.workloads.factors._checks import refusal
 from pytest_energy.workloads.linear import _tensorly, random_linear
 
 SHARED = ["cp", "tucker", "tt"]
@@ -284,7 +286,7 @@ def test_inside_torchs_transformer(method, engine, training):
 def test_decompositions_are_kept_in_a_folder(method, tmp_path, monkeypatch):
     dense = nn.Linear(24, 40)
     first = factorize(dense, method, 0.4, cache=tmp_path)
-    monkeypatch.setattr(_decompose, "_recent", {})
+    monkeypatch.setattr(_cache, "_recent", {})
     monkeypatch.setattr("pytest_energy.workloads.linear._decompose._compute", None)
     assert_close(factorize(dense, method, 0.4, cache=tmp_path).tensors(), first.tensors())
 

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple, TextIO
 
 from ...errors import PowerLogError
-from ...sources.protocol import Provenance
+from ...provenance import Provenance
 from ...text.units import WATTS
 from ...warning import CodedWarning
 from ..devices import ANY, several_devices

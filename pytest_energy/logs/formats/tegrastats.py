@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from ...sources.hwmon import JETSON_TOTALS
+from ..jetson import JETSON_TOTALS
 from ..options import LogOptions
 from .known import Entry, Format, Quantity, damaged, lines_of
 

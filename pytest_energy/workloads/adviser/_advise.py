@@ -20,8 +20,8 @@ from pytest_energy.workloads.adviser._lossless import variants
 from pytest_energy.workloads.adviser._statistics import gather
 from pytest_energy.workloads.adviser._table import Advice, Row, Saving, Table
 from pytest_energy.workloads.adviser._trial import Site, Trial, copied
-from pytest_energy.workloads.conv._factors import METHODS
-from pytest_energy.workloads.conv._ranks import check_ratio
+from pytest_energy.workloads.factors._checks import check_ratio
+from pytest_energy.workloads.factors._factors import METHODS
 
 _DOUBT = 1.5
 """A predicted error may be that many times too high."""

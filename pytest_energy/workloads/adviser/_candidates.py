@@ -13,10 +13,10 @@ from pytest_energy.workloads.adviser._table import Saving
 from pytest_energy.workloads.adviser._trial import Site
 from pytest_energy.workloads.conv._build import layer_like
 from pytest_energy.workloads.conv._decompose import decompose
-from pytest_energy.workloads.conv._factors import Factors, leading
 from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._lean import LeanConv
 from pytest_energy.workloads.conv._plan import dense_cost
+from pytest_energy.workloads.factors._factors import Factors, leading
 
 _LEAST_SAVING = 0.05
 _CP_MACS = 1e10

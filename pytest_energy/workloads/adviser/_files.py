@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from pytest_energy.errors import EnergyError
-from pytest_energy.results.outputs import check_replaceable, write_atomically
+from pytest_energy.runtime.outputs import check_replaceable, write_atomically
 from pytest_energy.workloads.adviser._lossless import FoldedNorm
 from pytest_energy.workloads.conv import ConvLayer
 from pytest_energy.workloads.conv._build import layer_like

@@ -20,7 +20,7 @@ from pytest_energy.workloads.adviser._outputs import (
     relative_error,
     tensors_in,
 )
-from pytest_energy.workloads.conv._build import refusal
+from pytest_energy.workloads.factors._checks import refusal
 
 _KINDS = nn.modules.conv._ConvNd, nn.Linear
 _NOISE = 1e-3

@@ -1,35 +1,29 @@
 """Making layers, from a trained one, from factors or from random numbers."""
 
-import copy
 import os
 from collections.abc import Iterable, Sequence
 from math import prod
 from numbers import Integral
-from typing import TYPE_CHECKING, TypeVar, overload
+from typing import overload
 
 import torch
 from torch import Tensor, nn
 
 from pytest_energy.workloads.conv._decompose import check_method, decompose
-from pytest_energy.workloads.conv._factors import Factors, factor_shapes
 from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._layers import ConvLayer, Dense, TensorLyConv
 from pytest_energy.workloads.conv._lean import LeanConv
 from pytest_energy.workloads.conv._ranks import tensorly_ranks
-
-if TYPE_CHECKING:
-    from pytest_energy.workloads.linear._layers import LinearLayer
-
-ENGINES = ("lean", "tltorch")
-
-Original = TypeVar("Original", bound=nn.Module)
-
-
-def check_engine(name: str, method: str | None = None) -> None:
-    if name not in ENGINES:
-        raise ValueError(f"engine must be 'lean' or 'tltorch', not {name!r}")
-    if name == "tltorch" and method == "svd":
-        raise ValueError("TensorLy-Torch has no 'svd' layer: use engine='lean', or another method")
+from pytest_energy.workloads.factors._checks import (
+    check_engine,
+    check_fit,
+    freeze_as,
+    readable,
+    refusal,
+)
+from pytest_energy.workloads.factors._factors import Factors, factor_shapes
+from pytest_energy.workloads.linear import LinearLayer
+from pytest_energy.workloads.linear import _build as linear
 
 
 def _planned(size: int | Pair | None) -> Pair | None:
@@ -52,31 +46,6 @@ def _layer(
     if engine == "tltorch":
         return TensorLyConv(factors, geometry, bias)
     return LeanConv(factors, geometry, bias, size, tune=tune)
-
-
-def refusal(module: nn.Module) -> str | None:
-    """Why a module cannot be factorized, if it cannot."""
-    if not isinstance(module, nn.Conv2d | nn.Linear):
-        return f"only Conv2d and Linear can be factorized, not {type(module).__name__}"
-    if isinstance(module, nn.Conv2d) and module.groups != 1:
-        return f"groups={module.groups} is not supported"
-    kind = nn.Conv2d if isinstance(module, nn.Conv2d) else nn.Linear
-    for name in ("forward", "_conv_forward") if kind is nn.Conv2d else ("forward",):
-        if getattr(getattr(module, name), "__func__", None) is not getattr(kind, name):
-            return f"{type(module).__name__} has a {name} of its own"
-    weight = module.weight
-    if nn.parameter.is_lazy(weight) or weight.is_meta or weight.is_complex():
-        return "lazy, meta and complex weights are not supported"
-    if not weight.is_floating_point() or not weight.numel():
-        return "integer and empty weights are not supported"
-    if module._forward_hooks or module._forward_pre_hooks:
-        return "it has hooks, such as pruning's, which would be lost: remove them first"
-    return None
-
-
-def _readable(module: Original) -> Original:
-    """In training, reading a parametrized weight can change it, so a copy's is read."""
-    return copy.deepcopy(module).eval() if nn.utils.parametrize.is_parametrized(module) else module
 
 
 @overload
@@ -106,7 +75,7 @@ def factorize(
     iterations: int | None = ...,
     cache: str | os.PathLike[str] | None = ...,
     tune: bool = ...,
-) -> "LinearLayer": ...
+) -> LinearLayer: ...
 
 
 def factorize(
@@ -120,7 +89,7 @@ def factorize(
     iterations: int | None = None,
     cache: str | os.PathLike[str] | None = None,
     tune: bool = True,
-) -> "ConvLayer | LinearLayer":
+) -> ConvLayer | LinearLayer:
     """A layer that does what `conv` does, with its weight in factors. `conv` is left as it is.
 
     Args:
@@ -145,33 +114,25 @@ def factorize(
         >>> factorize(nn.Linear(96, 192), "svd", 0.25).ranks
         (16,)
     """
+    size = _planned(input_size)
+    if isinstance(conv, nn.Linear):
+        return linear.factorize(
+            conv, method, ratio, ranks=ranks, engine=engine, iterations=iterations, cache=cache
+        )
     training = getattr(conv, "training", False)
-    conv = _readable(conv)
+    conv = readable(conv)
     if cause := refusal(conv):
         raise ValueError(cause)
-    check_engine(engine, method if isinstance(conv, nn.Linear) else None)
-    size = _planned(input_size)
-    # The linear package builds on this one, so it cannot be imported at the top.
-    from pytest_energy.workloads.linear._decompose import decompose as decompose_linear
-
-    run = decompose_linear if isinstance(conv, nn.Linear) else decompose
-    factors = run(conv.weight, method, ratio, ranks, iterations, cache)
+    check_engine(engine)
+    factors = decompose(conv.weight, method, ratio, ranks, iterations, cache)
     layer = layer_like(
         conv, method, factors.tensors, conv.bias, engine=engine, input_size=size, tune=tune
     )
     with torch.autocast("cpu", enabled=False):
         layer.error = factors.error(conv.weight.detach().to(factors.tensors[0]))
     if engine == "lean":
-        _freeze_as(conv, layer)
+        freeze_as(conv, layer)
     return layer.train(training)
-
-
-def _freeze_as(original: nn.Module, layer: nn.Module) -> None:
-    """By the parameters, since a parametrized weight under `no_grad` never needs gradients."""
-    trained = [name for name, value in original.named_parameters() if value.requires_grad]
-    bias = [name for name in trained if "bias" in name.split(".")]
-    for name, parameter in layer.named_parameters():
-        parameter.requires_grad_(bool(bias) if name == "bias" else trained != bias)
 
 
 def layer_like(
@@ -183,7 +144,7 @@ def layer_like(
     engine: str = "lean",
     input_size: Pair | None = None,
     tune: bool = True,
-) -> "ConvLayer | LinearLayer":
+) -> ConvLayer | LinearLayer:
     """A layer of copies of these factors, with the original's geometry, device, dtype and mode.
 
     Raises:
@@ -193,29 +154,14 @@ def layer_like(
         >>> layer_like(nn.Linear(8, 6), "svd", [torch.ones(6, 2), torch.ones(2, 8)], None).ranks
         (2,)
     """
-    from pytest_energy.workloads.linear import _build as linear_build
-    from pytest_energy.workloads.linear import _factors as linear_factors
-
-    weight = _readable(original).weight
-    shape = tuple(weight.shape)
-    if bias is not None and bias.shape != shape[:1]:
-        raise ValueError(f"a bias of shape {tuple(bias.shape)} does not suit {shape[0]} outputs")
-    tensors = [tensor.detach() for tensor in tensors]
-    layer: ConvLayer | LinearLayer | None = None
     if isinstance(original, nn.Linear):
-        linear_factors.check_method(method)
-        check_engine(engine, method)
-        matrix = linear_factors.Factors(method, tensors, (shape[0], shape[1]))
-        if matrix.fit():
-            layer = linear_build.linear_layer(engine, matrix, bias)
-    else:
-        check_method(method)
-        check_engine(engine)
-        if _fit(kernel := Factors(method, tensors), shape):
-            layer = _layer(engine, kernel, Geometry.of(original), bias, _planned(input_size), tune)
-    if layer is None:
-        shapes = [tuple(tensor.shape) for tensor in tensors]
-        raise ValueError(f"{method} factors of shapes {shapes} do not give a {shape} weight")
+        return linear.layer_like(original, method, tensors, bias, engine)
+    weight = readable(original).weight
+    check_method(method)
+    check_engine(engine)
+    kernel = Factors(method, [tensor.detach() for tensor in tensors])
+    check_fit(_fit(kernel, tuple(weight.shape)), method, tensors, bias, weight)
+    layer = _layer(engine, kernel, Geometry.of(original), bias, _planned(input_size), tune)
     with torch.inference_mode(False):
         return layer.to(weight.device, weight.dtype).train(original.training)
 

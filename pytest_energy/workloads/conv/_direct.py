@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from pytest_energy.workloads.conv._chain import capturing
-from pytest_energy.workloads.conv._factors import Factors, Shape
 from pytest_energy.workloads.conv._geometry import Geometry, Pair
 from pytest_energy.workloads.conv._plan import aligned, every_plan, work
+from pytest_energy.workloads.factors._factors import Factors, Shape
 
 
 @lru_cache(maxsize=1024)

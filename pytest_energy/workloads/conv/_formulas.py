@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
-from pytest_energy.workloads.conv._factors import factor_shapes
 from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
+from pytest_energy.workloads.factors._factors import factor_shapes
 
 
 @dataclass(frozen=True)

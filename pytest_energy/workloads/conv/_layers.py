@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.conv._backend import import_tltorch, torch_backend
-from pytest_energy.workloads.conv._factors import Factors
 from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._state import adopt, from_tensorly, state_keys, to_tensorly
+from pytest_energy.workloads.factors._backend import import_tltorch, torch_backend
+from pytest_energy.workloads.factors._factors import Factors
 
 
 class ConvLayer(nn.Module):

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from pytest_energy.workloads.conv._chain import Chain, Frame, capturing, traced
 from pytest_energy.workloads.conv._direct import run_factors
-from pytest_energy.workloads.conv._factors import Factors
 from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._layers import ConvLayer
 from pytest_energy.workloads.conv._plan import aligned, best_plan, off_the_record, work
-from pytest_energy.workloads.conv._stamp import Stamp, stamp
 from pytest_energy.workloads.conv._state import adopt, state_keys
 from pytest_energy.workloads.conv._tuning import LEAST_COST, Tuner, may_tune
+from pytest_energy.workloads.factors._factors import Factors
+from pytest_energy.workloads.factors._stamp import Stamp, stamp
 
 _TYPICAL_SIZES = ((14, 14), (4, 4))
 """On a small input most taps meet padding, which can make another plan the cheapest."""

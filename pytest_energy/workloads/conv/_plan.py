@@ -13,8 +13,8 @@ from math import prod
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.conv._factors import Factors, Shape
 from pytest_energy.workloads.conv._geometry import Geometry, Pair
+from pytest_energy.workloads.factors._factors import Factors, Shape
 
 VECTOR = 8
 """Inner channels are padded with zeros to a multiple of this."""

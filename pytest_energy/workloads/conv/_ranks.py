@@ -2,10 +2,7 @@
 
 from math import prod
 
-
-def check_ratio(ratio: float) -> None:
-    if not 0 < ratio <= 1:
-        raise ValueError(f"ratio is a share of the parameters, above 0 and at most 1, not {ratio}")
+from pytest_energy.workloads.factors._checks import check_ratio
 
 
 def tensorly_ranks(method: str, ratio: float, kernel_shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pytest_energy.workloads.conv._factors import Factors, factor_shapes
+from pytest_energy.workloads.factors._factors import Factors, factor_shapes
 
 _AXES = {"cp": [2, 2, 2, 2], "tucker": [4, 2, 2, 2, 2], "tt": [2, 3, 3, 2]}
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pytest_energy.workloads.conv._factors import Factors, leading, within
+from pytest_energy.workloads.factors._factors import Factors, leading, within
 
 _MOST_SCORED = 4000
 _SWEEPS = 2

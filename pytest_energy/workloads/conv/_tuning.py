@@ -13,10 +13,10 @@ from torch import Tensor
 
 from pytest_energy.runtime.clock import Clock
 from pytest_energy.workloads.conv._chain import Chain, Frame, chunks
-from pytest_energy.workloads.conv._factors import Factors
 from pytest_energy.workloads.conv._geometry import Geometry, Pair
 from pytest_energy.workloads.conv._plan import Step, every_plan, off_the_record, work
 from pytest_energy.workloads.conv._winograd import WinogradStage, saving
+from pytest_energy.workloads.factors._factors import Factors
 
 LEAST_COST = 2**25
 """Of a call that is worth a trial, and long enough to time: about a millisecond."""

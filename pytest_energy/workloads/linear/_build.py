@@ -1,13 +1,22 @@
-"""Making linear layers, from factors or from random numbers."""
+"""Making linear layers, from a trained one, from factors or from random numbers."""
 
+import os
+from collections.abc import Sequence
 from math import prod
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from pytest_energy.workloads.conv._build import check_engine
-from pytest_energy.workloads.conv._ranks import check_ratio
-from pytest_energy.workloads.linear._factors import METHODS, Factors, factor_shapes
+from pytest_energy.workloads.factors._checks import (
+    check_engine,
+    check_fit,
+    check_ratio,
+    freeze_as,
+    readable,
+    refusal,
+)
+from pytest_energy.workloads.linear._decompose import decompose
+from pytest_energy.workloads.linear._factors import METHODS, Factors, check_method, factor_shapes
 from pytest_energy.workloads.linear._layers import DenseLinear, LinearLayer
 from pytest_energy.workloads.linear._lean import LeanLinear
 from pytest_energy.workloads.linear._ranks import plain_ranks
@@ -16,6 +25,50 @@ from pytest_energy.workloads.linear._tensorly import TensorLyLinear
 
 def linear_layer(engine: str, factors: Factors, bias: Tensor | None) -> LinearLayer:
     return TensorLyLinear(factors, bias) if engine == "tltorch" else LeanLinear(factors, bias)
+
+
+def layer_like(
+    original: nn.Linear, method: str, tensors: Sequence[Tensor], bias: Tensor | None, engine: str
+) -> LinearLayer:
+    """A layer of copies of these factors, with the original's device, dtype and mode."""
+    weight = readable(original).weight
+    check_method(method)
+    check_engine(engine, method)
+    shape = weight.shape[0], weight.shape[1]
+    factors = Factors(method, [tensor.detach() for tensor in tensors], shape)
+    check_fit(factors.fit(), method, tensors, bias, weight)
+    layer = linear_layer(engine, factors, bias)
+    with torch.inference_mode(False):
+        return layer.to(weight.device, weight.dtype).train(original.training)
+
+
+def factorize(
+    linear: nn.Linear,
+    method: str,
+    ratio: float,
+    *,
+    ranks: str = "exact",
+    engine: str = "lean",
+    iterations: int | None = None,
+    cache: str | os.PathLike[str] | None = None,
+) -> LinearLayer:
+    """A layer that does what `linear` does, with its weight in factors.
+
+    The arguments are those of `pytest_energy.workloads.conv.factorize`, which takes both kinds.
+    """
+    if not isinstance(linear, nn.Linear):
+        raise ValueError(f"this takes a Linear, not {type(linear).__name__}")
+    training, linear = linear.training, readable(linear)
+    if cause := refusal(linear):
+        raise ValueError(cause)
+    check_engine(engine, method)
+    factors = decompose(linear.weight, method, ratio, ranks, iterations, cache)
+    layer = layer_like(linear, method, factors.tensors, linear.bias, engine)
+    with torch.autocast("cpu", enabled=False):
+        layer.error = factors.error(linear.weight.detach().to(factors.tensors[0]))
+    if engine == "lean":
+        freeze_as(linear, layer)
+    return layer.train(training)
 
 
 def random_linear(

@@ -5,10 +5,10 @@ import os
 import torch
 from torch import Tensor
 
-from pytest_energy.workloads.conv._cp import decompose_cp
-from pytest_energy.workloads.conv._decompose import remembered
-from pytest_energy.workloads.conv._factors import leading, unfold
-from pytest_energy.workloads.conv._tucker import decompose_tucker
+from pytest_energy.workloads.factors._cache import remembered
+from pytest_energy.workloads.factors._cp import decompose_cp
+from pytest_energy.workloads.factors._factors import leading, unfold
+from pytest_energy.workloads.factors._tucker import decompose_tucker
 from pytest_energy.workloads.linear._factors import Factors, Shape, check_method
 from pytest_energy.workloads.linear._ranks import foldings, single_rank, tucker_ranks
 

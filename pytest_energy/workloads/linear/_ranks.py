@@ -5,7 +5,7 @@ from math import prod
 import torch
 from torch import Tensor
 
-from pytest_energy.workloads.conv._factors import within
+from pytest_energy.workloads.factors._factors import within
 from pytest_energy.workloads.linear._factors import Shape, factor_shapes
 
 _GROUPS = (4, 2, 3, 5, 7)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from pytest_energy.workloads.conv._backend import import_tltorch, torch_backend
+from pytest_energy.workloads.factors._backend import import_tltorch, torch_backend
 from pytest_energy.workloads.linear._factors import Factors
 from pytest_energy.workloads.linear._layers import FactorizedLinear
 

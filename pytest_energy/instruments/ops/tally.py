@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 
-from ..text.console import for_console
-from ..text.tables import align
-from ..text.units import format_bytes
+from ...text.console import for_console
+from ...text.tables import align
+from ...text.units import format_bytes
 
 PAPER_WEIGHTS: Mapping[str, float] = MappingProxyType(
     {"mul": 10, "add": 1, "sub": 1, "div": 10, "exp": 40}

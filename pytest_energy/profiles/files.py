@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from ..errors import EnergyError
-from ..results.outputs import check_replaceable, write_atomically
-from ..results.profile import Profile
+from ..runtime.outputs import check_replaceable, write_atomically
+from ..text.html import is_our_page
 from . import flame, speedscope
-from .templating import is_our_page
+from .stacks import Stacks
 
 _RENDERERS = {".html": flame.page, ".json": speedscope.render}
 _IS_OURS = {".html": is_our_page, ".json": speedscope.is_ours}
@@ -19,6 +19,6 @@ def check_profile_path(path: Path) -> None:
     check_replaceable(path, "profile", _IS_OURS[path.suffix.lower()])
 
 
-def write_profile(profile: Profile, path: Path) -> None:
+def write_profile(profile: Stacks, path: Path) -> None:
     check_profile_path(path)
     write_atomically(path, _RENDERERS[path.suffix.lower()](profile))

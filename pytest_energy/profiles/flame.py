@@ -9,9 +9,9 @@ from zlib import crc32
 
 from markupsafe import Markup
 
-from ..results.profile import Frame, Profile
+from ..text.html import load_template
 from ..text.units import format_joules
-from .templating import load_template
+from .stacks import Frame, Stacks
 
 _NARROWEST = 0.001
 _FULL_COLOUR = 0.5
@@ -29,7 +29,7 @@ class Box:
         return 1 + sum(each.count() for each in self.calls.values() if each.share >= _NARROWEST)
 
 
-def _tree(profile: Profile, before: Profile | None) -> Box:
+def _tree(profile: Stacks, before: Stacks | None) -> Box:
     """By names alone, since lines and files may have moved between the two."""
     root = Box(Frame(profile.name or "all"), 1.0, (before and before.joules) or 0)
     for stack, share in profile.shares.items():
@@ -47,7 +47,7 @@ def _tree(profile: Profile, before: Profile | None) -> Box:
     return root
 
 
-def graph(profile: Profile, before: Profile | None = None) -> dict[str, Any]:
+def graph(profile: Stacks, before: Stacks | None = None) -> dict[str, Any]:
     """What the macro `flame` draws. With `before`, the colours show what grew and what shrank."""
     root = _tree(profile, before)
     scale = max(abs((profile.joules or 0) - root.old_joules), 0.05 * root.old_joules) or 1
@@ -82,8 +82,8 @@ def script() -> dict[str, str]:
     return {"script": Markup(text), "digest": b64encode(sha256(text.encode()).digest()).decode()}
 
 
-def page(profile: Profile) -> str:
+def page(profile: Stacks) -> str:
     header, *rows = profile.table()
-    return load_template("pytest_energy.reports", "profile.html").render(
+    return load_template("pytest_energy.profiles", "profile.html").render(
         name=profile.name, graph=graph(profile), script=script(), header=header, rows=rows
     )

@@ -5,7 +5,7 @@ from math import prod
 import torch
 from torch import Tensor
 
-from pytest_energy.workloads.conv._factors import Factors, leading, unfold
+from pytest_energy.workloads.factors._factors import Factors, leading, unfold
 
 _MAC_BUDGET = 1e11
 """Bounds the iterations. Time would too, but the result would then depend on the machine."""

@@ -2,9 +2,10 @@
 
 from sys import modules
 
-from ..results.metrics import COUNTS
-from ..warning import CodedWarning
-from .protocol import Instrument, Observation, Setting
+from ...errors import needs_extra
+from ...results.metrics import COUNTS
+from ...warning import CodedWarning
+from ..protocol import Instrument, Observation, Setting
 
 _ARITHMETIC = ("macs", "operations")
 
@@ -18,7 +19,8 @@ class Ops(Instrument):
         return setting.ops
 
     def start(self) -> None:
-        from ..ops import count_ops
+        with needs_extra("tensor"):
+            from .counter import count_ops
 
         self._counting = count_ops()
         self._counts = self._counting.__enter__()

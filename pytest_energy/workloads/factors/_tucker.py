@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pytest_energy.workloads.conv._factors import Factors, leading, unfold, within
+from pytest_energy.workloads.factors._factors import Factors, leading, unfold, within
 
 _TRIED = 3
 _SWEEPS = 6

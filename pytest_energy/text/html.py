@@ -1,12 +1,13 @@
 """Jinja2, set up so that users' text stays text."""
 
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import jinja2
 
-from ..results.outputs import beginning_of
-from ..text.tables import printable
+from ..runtime.outputs import beginning_of
+from .tables import printable
 
 _OUR_HEAD = re.compile(
     rb"""\s*<!DOCTYPE html>.*content="default-src 'none'; style-src 'unsafe-inline'[^<]*"""
@@ -20,16 +21,29 @@ def is_our_page(path: Path) -> bool:
     return bool(_OUR_HEAD.match(beginning_of(path)))
 
 
-def load_template(package: str, name: str) -> jinja2.Template:
-    """A file in the package's `templates` folder. What it prints is escaped and printable."""
+def load_template(package: str, name: str, *, also_from: Sequence[str] = ()) -> jinja2.Template:
+    """A file in the package's `templates` folder. What it prints is escaped and printable.
+
+    It may include the files of the packages `also_from`, and our style sheet.
+    """
     return jinja2.Environment(
-        loader=jinja2.PackageLoader(package),
+        loader=jinja2.ChoiceLoader(
+            [jinja2.PackageLoader(p) for p in (package, *also_from, __package__)]
+        ),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_spell_out,
         trim_blocks=True,
         lstrip_blocks=True,
     ).get_template(name)
+
+
+def notebook_table(
+    caption: str, rows: Sequence[Sequence[str]], warnings: Iterable[str] = (), page: str = ""
+) -> str:
+    """The first row is the header. A `page` goes below, in a frame of its own."""
+    template = load_template(__package__, "notebook.html")
+    return template.render(caption=caption, rows=rows, warnings=warnings, lines=page.splitlines())
 
 
 def _spell_out(value: object) -> object:

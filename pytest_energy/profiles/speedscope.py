@@ -4,15 +4,15 @@ import json
 from pathlib import Path
 
 from .. import __version__
-from ..results.outputs import beginning_of
-from ..results.profile import Profile
+from ..runtime.outputs import beginning_of
+from .stacks import Stacks
 
 
 def is_ours(path: Path) -> bool:
     return b'-schema.json", "exporter": "pytest-energy@' in beginning_of(path, 200)
 
 
-def render(profile: Profile) -> str:
+def render(profile: Stacks) -> str:
     """It knows no unit of energy, so the weights are plain numbers, and the name says of what."""
     data = profile.to_dict()
     unit, scale = ("µJ", 1e6 * profile.joules) if profile.joules else ("millionths", 1e6)

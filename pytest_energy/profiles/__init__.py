@@ -1,0 +1,1 @@
+"""Energy by call stack, and its flame graph and files."""

@@ -1,0 +1,1 @@
+"""What factorized convolutions and linear layers share: decompositions, a cache and checks."""
