@@ -142,8 +142,11 @@ def _sections(results: Results, found: Sequence[findings.Finding]) -> list[_Sect
     others = findings.hungriest_first(record for record in results.records if not record.gated)
     hungriest = others[:HUNGRIEST]
     notes = [*results.notes, *findings.remarks([*gated, *hungriest])]
+    failed = [_item(finding) for finding in found if finding.kind == "failed"]
+    unjudged = [_item(finding) for finding in found if finding.fails and finding.kind != "failed"]
     sections = [
-        _Section("Other failures", [_item(f) for f in found if f.fails], collapsed=False),
+        _Section("Other failures", failed, collapsed=False),
+        _Section("What could not be judged", unjudged, collapsed=False),
         _Section("Let through", [_item(f) for f in found if not f.fails], collapsed=False),
         _Section("Notes", [f"- {as_text(note)}" for note in notes], collapsed=False),
         _table(f"{counted(len(gated), 'gated result')}, per call", gated),

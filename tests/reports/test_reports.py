@@ -251,7 +251,9 @@ def test_markdown_puts_regressions_first_and_folds_the_rest():
 
 def test_markdown_fits_a_comment_and_says_what_is_missing():
     records = [record(f"{i}{'😀' * 300}", check=REGRESSED, start=i) for i in range(400)]
-    text = markdown.render(run(*records, notes=("a note", "y" * 100_000)))
+    results = run(*records, notes=("a note", "y" * 100_000))
+    text = markdown.render(replace(results, missing={"test_lost": "it crashed"}))
+    assert "`test_lost`: No result: it crashed." in text
     assert 50_000 < len(text.encode()) < 65_536
     kept = text.count(": Energy grew")
     assert f"_{399 - kept} of 399 left out" in text
