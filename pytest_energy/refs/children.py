@@ -13,9 +13,9 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from ..results.checks import Obstacle
-from ..workers.environment import head_of, is_python_script, journal_of
+from ..workers.environment import head_of, is_python_script
 from ..workers.imports import Command, commands_in
-from ..workers.launch import script_folders
+from ..workers.launch import journal_of, script_folders
 from ..workers.side import Side
 from .layout import Layout
 
@@ -120,7 +120,7 @@ class Children:
             return False
         if sys.platform == "win32":  # where a console script has its interpreter built in
             return program.parent.name == "Scripts"
-        is_a_sides = journal_of(program).exists()
+        is_a_sides = os.path.exists(journal_of(program))
         return not is_a_sides and is_python_script(program)
 
     def _is_in_a_tree(self, path: Path) -> bool:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from .codec import Amount
-from .metrics import Metric
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,3 @@ class Blame:
     @property
     def place(self) -> str:
         return f"{self.function} ({self.file}:{self.line})" if self.file else self.function
-
-    def growth(self, metric: Metric) -> str:
-        text = f"{metric.format(self.old)} -> {metric.format(self.new)}"
-        return f"{text}, mostly in {self.inside}" if self.inside else text

@@ -24,11 +24,6 @@ _MODULE = "_pytest_energy_side"
 _HEAD_BYTES = 1024
 
 
-def journal_of(python: Path) -> Path:
-    """The file in which the programs that use it note what they load."""
-    return python.parent.with_name("pytest-energy-journal")
-
-
 def with_own_python(side: Side, parent: Path) -> Side:
     """Make it in a new folder under `parent`."""
     folder = Path(tempfile.mkdtemp(dir=parent))
@@ -37,8 +32,8 @@ def with_own_python(side: Side, parent: Path) -> Side:
     python = Path(builder.ensure_directories(folder).env_exe)
     if (settings := Path(sys.prefix, "pyvenv.cfg")).is_file():
         shutil.copyfile(settings, folder / settings.name)  # Python 3.10 names the wrong `home`
-    journal_of(python).touch()
-    _add_finder(side, folder, journal_of(python))
+    (journal := Path(launch.journal_of(python))).touch()
+    _add_finder(side, folder, journal)
     for scripts in filter(os.path.isdir, launch.script_folders(side.layers)):
         for script in Path(scripts).iterdir():
             if not os.path.lexists(copy := python.with_name(script.name)):

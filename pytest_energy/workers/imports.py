@@ -7,13 +7,11 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from ..runtime import system
-from .environment import journal_of
-from .launch import IN_A_CHILD, shared_libraries
+from .launch import IN_A_CHILD, journal_of, shared_libraries
 
 _STARTED = "started "
 _LONGEST_ARGUMENT = 4000
@@ -45,7 +43,7 @@ class Imports:
 
     def __init__(self) -> None:
         self._told = {"__main__"}
-        self._journal = str(journal_of(Path(sys.executable)))
+        self._journal = journal_of(sys.executable)
         self._read_bytes, self._last_line = 0, ""
         self._pythonpath = os.environ.get("PYTHONPATH", "")
         if os.path.isfile(self._journal):  # otherwise there is no other side

@@ -32,6 +32,9 @@ class OwnCode:
     arguments are those of a `Side`.
     """
 
+    journal = ""
+    """In a child process, the file in which it notes what it loads."""
+
     def __init__(
         self,
         work: str,
@@ -67,7 +70,7 @@ class OwnCode:
         """To the programs that a test starts. Only those that use `python` have this finder."""
         folders = [folder for folder in sys.path if self._lies_in(self._tree, folder)]
         for name in self._packages:
-            spec = "." not in name and self.find_spec(name, None, missing_ok=True)
+            spec = "." not in name and self._find(name, None, missing_ok=True)
             if spec and spec.origin and self._lies_in(self._tree, spec.origin):
                 folder = os.path.dirname(spec.origin)
                 folders.append(os.path.dirname(folder) if spec.parent == name else folder)
@@ -84,8 +87,28 @@ class OwnCode:
             if places := [i for i, folder in enumerate(path) if os.path.realpath(folder) in usual]:
                 path.insert(places[0], os.path.dirname(python))
             os.environ["PATH"], sys.executable = os.pathsep.join(path), python
+            if sys.platform != "win32":
+                journal = journal_of(python)
+                os.register_at_fork(after_in_child=lambda: setattr(self, "journal", journal))
 
     def find_spec(
+        self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
+    ) -> ModuleSpec | None:
+        spec = self._find(name, path, target)
+        if spec and self.journal:  # at once, since a server may never end, or be killed
+            file = spec.origin or ""
+            if "." not in name or name in self._packages or not file.endswith(".py"):
+                self._note(name, file)
+        return spec
+
+    def _note(self, name: str, file: str) -> None:
+        try:
+            with open(self.journal, "ab") as journal:
+                journal.write(os.fsencode(f"{IN_A_CHILD}{name}\t{file}\n"))
+        except OSError:  # the program has outlived the comparison, or given up its rights
+            pass
+
+    def _find(
         self,
         name: str,
         path: "Sequence[str] | None",
@@ -140,23 +163,7 @@ class OwnCode:
 
 
 class _InAChild(OwnCode):
-    """The finder of a program that a test started. It notes what the program loads."""
-
-    journal: str
-
-    def find_spec(
-        self,
-        name: str,
-        path: "Sequence[str] | None",
-        target: "ModuleType | None" = None,
-        missing_ok: bool = False,
-    ) -> ModuleSpec | None:
-        spec = super().find_spec(name, path, target, missing_ok)
-        file = (spec and spec.origin) or ""
-        # At once, since a server may never end, or be killed.
-        if spec and ("." not in name or name in self._packages or not file.endswith(".py")):
-            self._note(name, file)
-        return spec
+    """The finder of a program that a test started."""
 
     def _in_place_of(self, copy: ModuleSpec) -> ModuleSpec | None:
         """A script elsewhere may have a module of its own by that name."""
@@ -169,13 +176,6 @@ class _InAChild(OwnCode):
             with open("/proc/self/maps", "rb") as maps:
                 for file in shared_libraries(maps.read()):
                     self._note(file, file)
-
-    def _note(self, name: str, file: str) -> None:
-        try:
-            with open(self.journal, "ab") as journal:
-                journal.write(os.fsencode(f"{IN_A_CHILD}{name}\t{file}\n"))
-        except OSError:  # the program has outlived the comparison, or given up its rights
-            pass
 
 
 def adopt(side: "dict[str, Any]", journal: str, prefixes: list[str], sites: list[str]) -> None:
@@ -191,6 +191,11 @@ def adopt(side: "dict[str, Any]", journal: str, prefixes: list[str], sites: list
     finder.journal = journal
     finder.install(sys.path)
     atexit.register(finder.note_libraries)
+
+
+def journal_of(program: object) -> str:
+    """The journal that belongs to a side's Python, or to one of its scripts."""
+    return os.path.join(os.path.dirname(os.path.dirname(str(program))), "pytest-energy-journal")
 
 
 def script_folders(layers: "Iterable[object]") -> list[str]:

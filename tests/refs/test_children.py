@@ -116,6 +116,7 @@ def test_a_child_is_doubted_only_if_it_may_have_run_the_wrong_code(project, pyth
         "start(sys.executable, '-I', '-c', 'import shop'); start('shop')": [],
         "start(sys.executable, 'job.py')": [],
         "start(sys.executable, '-I', '-c', 'import parser')": [bump],
+        "os.wait() if os.fork() else (__import__('parser'), os._exit(0))": [bump],
         "start(USUAL, '-c', 'import shop')": unseen,
         "start(USUAL, '-I', '-c', 'import shop')": [bump, usual, unseen[1]],
         "os.system(f'{USUAL} -E job.py')": [bump, usual, unseen[1]],
