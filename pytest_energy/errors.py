@@ -5,7 +5,10 @@ from collections.abc import Iterator
 
 
 class EnergyError(Exception):
-    """Base class. The message names the cause, and the fix where there is one."""
+    """The base of the errors that this package raises.
+
+    The message names the cause, and the fix where there is one.
+    """
 
 
 class SourceError(EnergyError):

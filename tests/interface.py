@@ -1,10 +1,14 @@
 """The public interface as plain data, so that two versions of it can be compared."""
 
+import contextlib
 import inspect
+import io
 import pkgutil
 import re
 import subprocess
 import sys
+
+from pytest_energy.cli import main
 
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 VARIADIC = ("VAR_POSITIONAL", "VAR_KEYWORD")
@@ -48,7 +52,9 @@ def _options(text):
 
 
 def command_options(command):
-    return _options(_help("pytest_energy", *command.split()))
+    with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(SystemExit):
+        main([*command.split(), "--help"])
+    return _options(text.getvalue())
 
 
 def pytest_options_and_ini_keys():

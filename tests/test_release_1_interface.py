@@ -1,4 +1,4 @@
-"""What release 1 offered is still there. Later versions may add to it."""
+"""What release 1's docs showed is still there. Later versions may add to it."""
 
 import json
 import re
@@ -58,11 +58,11 @@ def test_commands_and_their_options(command):
 def test_marker_keys_and_the_fixture(project):
     project.tests("""
         @pytest.mark.energy(
-            max_joules="2 J", max_memory="1 GB", tolerance="10%", rounds=6, min_time=0.01,
+            max_joules="5 J", max_memory="1 GB", tolerance="10%", rounds=6, min_time=0.1,
             relative_to={"joules": 1}, max_gpu_memory=None, max_macs=None, ops=False,
             counts_from=None,
         )
-        @pytest.mark.parametrize("joules", [1, 3])
+        @pytest.mark.parametrize("joules", [1, 30])
         def test_it(energy, joules):
             energy.extra["note"] = "kept"
             energy(spend, joules)

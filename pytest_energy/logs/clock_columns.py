@@ -22,6 +22,8 @@ _MILLISECONDS = re.compile(r"(?:time )?(?:ms|msecs?|millis?|milli ?sec\w*)")
 
 @dataclass(frozen=True)
 class ClockColumns:
+    """The columns of a table that together give a row's time."""
+
     name: str
     main: tuple[int, ...]
     """One column, or a date and a time of day."""

@@ -52,7 +52,10 @@ class _Labels(dict[str, int]):
 
 
 class DeviceWatch:
-    """Show it the row of each sample, and `check` it once their times are known."""
+    """A check that a log's rows are those of one device.
+
+    Show it the row of each sample, and `check` it once their times are known.
+    """
 
     def __init__(self, table: LogTable, taken: Collection[int]) -> None:
         self._columns = {}

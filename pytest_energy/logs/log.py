@@ -25,7 +25,10 @@ Moment = datetime | time | str | float
 
 
 class Gap(NamedTuple):
-    """Missing rows. The ends are on the log's axis, as `PowerLog.times` are."""
+    """A stretch of a log in which rows are missing.
+
+    The ends are on the log's axis, as `PowerLog.times` are.
+    """
 
     start: float
     end: float
@@ -33,6 +36,8 @@ class Gap(NamedTuple):
 
 
 class Stretch(NamedTuple):
+    """The `joules` between two moments, or the `cause` of their being unknown."""
+
     joules: float | None
     cause: str = ""
     """Why the energy is unknown."""

@@ -42,7 +42,7 @@ def find_mark(cells: Iterable[str]) -> str | None:
 
 
 class Numbers:
-    """Reads a column. A cell that holds no number gives NaN."""
+    """The reader of a column of numbers. A cell that holds no number gives NaN."""
 
     def __init__(
         self, mark: str | None, delimiter: str, scales: Mapping[str, float], suffix: str = ""

@@ -17,6 +17,8 @@ TIME_UNITS = {"ns": 1e-9, "us": 1e-6, **SECONDS, "days": 86400.0}
 
 @dataclass(frozen=True)
 class LogOptions:
+    """The user's options for reading a log, parsed."""
+
     column: str | int | None = None
     unit: str | None = None
     timezone: tzinfo | None = None

@@ -24,6 +24,8 @@ _HIGHEST = 1e30
 
 
 class Parser:
+    """The reader of one plain table, which turns its rows into samples."""
+
     def __init__(self, file: TextIO, options: LogOptions) -> None:
         self.notes: list[CodedWarning] = []
         self.skipped = 0

@@ -20,6 +20,8 @@ MEANINGS: dict[Meaning, str] = {
 
 @dataclass(frozen=True)
 class Samples:
+    """The times and values that were read from a log, and what the values mean."""
+
     column: str
     unit: str
     meaning: Meaning

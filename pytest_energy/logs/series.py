@@ -146,7 +146,10 @@ def drop_unknown(times: "array[float]", readings: "array[float]") -> list[tuple[
 
 
 class Overlap(Exception):
-    """Its argument is the first row that begins before the one before it has ended."""
+    """The error that a log's rows overlap in time.
+
+    Its argument is the first row that begins before the one before it has ended.
+    """
 
 
 def from_spans(

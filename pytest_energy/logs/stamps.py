@@ -114,7 +114,10 @@ class _Memo(dict[str, float]):
 
 
 class Stamps:
-    """Reads a column as wall times, or as epoch times if it has zones. Bad cells give NaN."""
+    """The reader of a column of time stamps.
+
+    Reads a column as wall times, or as epoch times if it has zones. Bad cells give NaN.
+    """
 
     def __init__(self, samples: Sequence[str], dayfirst: bool) -> None:
         if not (example := next(filter(shape_of, samples), "")):

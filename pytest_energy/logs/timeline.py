@@ -51,6 +51,8 @@ def epoch_scale(cells: Sequence[str]) -> float | None:
 
 
 class Timeline:
+    """A log's clock, which turns its time cells into seconds."""
+
     def __init__(
         self,
         name: str,

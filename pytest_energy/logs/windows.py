@@ -25,6 +25,8 @@ _MARK = re.compile(
 
 
 class Run(NamedTuple):
+    """A named window, between a start line and its end line."""
+
     name: str
     start: float
     end: float
@@ -32,6 +34,8 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Runs:
+    """The runs that a logging file marks, and the lines that are in none."""
+
     runs: list[Run]
     unmatched: list[str]
     """Each line that is in no run, with its number and the reason."""

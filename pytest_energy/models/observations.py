@@ -29,6 +29,8 @@ class Work:
 
 @dataclass(frozen=True)
 class DataPoint:
+    """One result that a model is fitted on: its work, and its joules."""
+
     reference: Work | None
     work: Work
     joules: float

@@ -20,6 +20,8 @@ _FULL_COLOUR = 0.5
 
 @dataclass
 class Box:
+    """A function at one place in a flame graph, with those that it calls."""
+
     frame: Frame
     share: float = 0.0
     old_joules: float = 0.0

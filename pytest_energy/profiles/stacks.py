@@ -41,7 +41,10 @@ def short_path(file: str) -> str:
 
 @dataclass(frozen=True)
 class Function:
-    """`joules` are its own, with the native code that it calls. `total_joules` add its callees."""
+    """One function's part of a profile.
+
+    `joules` are its own, with the native code that it calls. `total_joules` add its callees.
+    """
 
     name: str
     file: str

@@ -18,6 +18,8 @@ _EVERY_READ_SECONDS, _SLOWEST_SECONDS = 0.03, 5.0
 
 
 class AppleSilicon:
+    """The energy counters of an Apple chip: its CPU, GPU, memory and neural engine."""
+
     name = "apple"
 
     def __init__(self, target: str = "") -> None:

@@ -20,6 +20,8 @@ def _watts(battery: str) -> float | None:
 
 
 class Battery:
+    """The power that a laptop draws from its battery."""
+
     name = "battery"
 
     def __init__(self, target: str = "") -> None:

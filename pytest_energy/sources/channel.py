@@ -3,14 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from ..text.units import format_seconds
 from ..warning import CodedWarning
 from .protocol import Domain, Provenance, Reading, Source
-
-if TYPE_CHECKING:
-    from .steps import StepLog
+from .steps import StepLog
 
 MarkT = TypeVar("MarkT")
 
@@ -21,6 +19,8 @@ STEPS_FOR_A_WINDOW = 10
 
 
 class Channel(ABC, Generic[MarkT]):
+    """An open source. Take two marks, and it gives each domain's joules between them."""
+
     provenance: Provenance = "measured"
     source: Source | None = None
     look_seconds: float | None = None
@@ -62,7 +62,7 @@ class Channel(ABC, Generic[MarkT]):
         """For how long a fine sensor must see one piece of code, to tell it from another."""
         return STEPS_FOR_A_WINDOW * self.resolution_seconds
 
-    def follow(self) -> "StepLog":
+    def follow(self) -> StepLog:
         """Start noting each update of a coarse sensor."""
         raise NotImplementedError
 

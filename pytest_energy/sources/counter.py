@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from ..errors import SourceError
 from ..runtime.clock import Clock
@@ -11,15 +10,13 @@ from ..runtime.system import math, thread, time
 from ..text.units import format_seconds
 from ..warning import CodedWarning
 from .channel import Channel
+from .crosscheck import LOOK_SECONDS, PowerSum, second_opinion
 from .kinds import highest_watts
 from .odometer import UNREAD, Odometer, Position
 from .protocol import Domain, KnowsPower, Reading, Source
+from .steps import SensorStep, StepLog
 
-if TYPE_CHECKING:
-    from .crosscheck import PowerSum
-    from .steps import SensorStep, StepLog
-
-CounterMark = tuple[dict[str, Position], "PowerSum | None"]
+CounterMark = tuple[dict[str, Position], PowerSum | None]
 
 _FINE_LOOK_SECONDS, _COARSE_LOOK_SECONDS = 0.25, 1.0
 _STUCK_SECONDS, _STILL_SECONDS = 0.25, 0.05
@@ -27,6 +24,8 @@ _STUCK_SECONDS, _STILL_SECONDS = 0.25, 0.05
 
 
 class Counter(Channel[CounterMark]):
+    """The channel of a source whose samples are cumulative joules."""
+
     source: Source
 
     def __init__(self, source: Source, domains: Sequence[Domain], clock: Clock) -> None:
@@ -44,10 +43,8 @@ class Counter(Channel[CounterMark]):
         self._power_at_last_read: PowerSum | None = None
         self._failed_before = False
         if isinstance(source, KnowsPower) and self.coarse and len(domains) == 1:
-            from . import crosscheck
-
-            self._power = crosscheck.PowerSum(clock.now(), None)
-            self.look_seconds = crosscheck.LOOK_SECONDS
+            self._power = PowerSum(clock.now(), None)
+            self.look_seconds = LOOK_SECONDS
 
     def mark(self, quick: bool = False) -> CounterMark:
         if not self.coarse:
@@ -70,7 +67,7 @@ class Counter(Channel[CounterMark]):
         with self._lock:
             return [(name, value, None) for name, value, _ in self.source.read()]
 
-    def _sample_power(self) -> "PowerSum | None":
+    def _sample_power(self) -> PowerSum | None:
         with self._lock:
             if self._power:
                 watts = None
@@ -118,8 +115,6 @@ class Counter(Channel[CounterMark]):
         name = self.domains[0].name
         if not (start[1] and end[1]) or self._cause(name, start, end):
             return []
-        from .crosscheck import second_opinion
-
         counted = end[0][name][0] - start[0][name][0]
         return second_opinion(self.domains[0], counted, start[1], end[1])
 
@@ -163,9 +158,7 @@ class Counter(Channel[CounterMark]):
             return True
         return self.coarse or odometer.still_seconds > _STUCK_SECONDS or seconds > _STILL_SECONDS
 
-    def follow(self) -> "StepLog":
-        from .steps import SensorStep, StepLog
-
+    def follow(self) -> StepLog:
         log = StepLog(self._odometers)
         asked = self._clock.now()
         first = previous = self.mark()

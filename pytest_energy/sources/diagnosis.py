@@ -19,6 +19,8 @@ _LOOK_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """What trying one source showed: its domains, or the `problem` that makes it unusable."""
+
     source: str
     """Without its password."""
     domains: Sequence[tuple[Domain, float | None]] = ()

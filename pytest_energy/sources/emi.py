@@ -25,6 +25,8 @@ _UPDATE_SECONDS, _EVERY_READ_SECONDS, _SLOWEST_SECONDS = 0.001, 0.04, 2.0
 
 
 class Device(Protocol):
+    """An open device of the Energy Meter Interface, which answers control codes."""
+
     def ask(self, code: int, size: int) -> bytes:
         """Send a control code, and give the answer of that size. Raises OSError."""
 
@@ -75,6 +77,8 @@ class _Channel(NamedTuple):
 
 
 class EnergyMeters:
+    """The processor's energy counters, as Windows offers them."""
+
     name = "emi"
 
     def __init__(self, target: str = "") -> None:

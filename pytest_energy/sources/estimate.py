@@ -27,7 +27,10 @@ def twin_name() -> str:
 
 
 class Estimate(Channel[None]):
-    """It has nothing to read: every window already knows its CPU time."""
+    """The channel that works joules out from CPU time.
+
+    It has nothing to read: every window already knows its CPU time.
+    """
 
     provenance = "estimated"
 

@@ -29,6 +29,8 @@ def _scale(text: str) -> float:
 
 
 class Lines(StreamingMeter):
+    """A serial device that prints its watts as a field of each line."""
+
     name = "serial"
     options = ("field", "fields", "pattern", "unit", "decimal")
     baud = 115200

@@ -27,6 +27,8 @@ _ROWS_TO_TELL_DEVICES = 200
 
 
 class GrowingLog:
+    """A source that follows a meter's log as rows are added to it."""
+
     name = "log"
 
     def __init__(self, target: str) -> None:

@@ -30,7 +30,9 @@ def advance(before: float, now: float, wrap: float | None) -> float | None:
 
 
 class Odometer:
-    """Give it each raw value. It corrects wraps, and notes resets, jumps and stalls.
+    """The running total of one raw counter.
+
+    Give it each raw value. It corrects wraps, and notes resets, jumps and stalls.
 
     A reset looks like a wrap. What tells them apart is that the device cannot have drawn so much.
     """

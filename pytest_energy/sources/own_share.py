@@ -28,6 +28,8 @@ def machine_cpu_seconds() -> float:
 
 
 class OwnShare:
+    """An account of the machine's busy time, and of how much of it was this process's."""
+
     def __init__(self, cpu: CpuTime, domains: list[str]) -> None:
         self._cpu, self.domains = cpu, domains
         self._latest: Busy | None = None

@@ -31,6 +31,8 @@ _HIGHEST_WATTS = 8000
 
 
 class Plug(ABC):
+    """A smart plug that is asked for its watts over HTTP."""
+
     name: str
 
     def __init__(self, target: str) -> None:

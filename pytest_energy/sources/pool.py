@@ -22,6 +22,8 @@ _MOST_IDLE_OBJECTS = 8
 
 
 class SourcePool:
+    """The open sources of a process, from which it assembles `Sensors` by their names."""
+
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self._lock = thread.RLock()

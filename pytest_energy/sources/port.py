@@ -23,6 +23,8 @@ _FIXES = {
 
 
 class SerialMeter(ABC):
+    """A watt meter on a serial port. A subclass speaks its protocol."""
+
     name: str
     device = ""
     options: tuple[str, ...] = ()

@@ -101,6 +101,8 @@ PowerMark = dict[str, tuple[_Point | None, int]]
 
 
 class Power(Channel[PowerMark]):
+    """The channel of a source whose samples are watts, which it integrates."""
+
     source: Source
 
     def __init__(self, source: Source, domains: Sequence[Domain], clock: Clock) -> None:

@@ -12,6 +12,8 @@ _READ_INPUT_REGISTERS = 4
 
 
 class Pzem(SerialMeter):
+    """A PZEM-004T meter, asked for its watts over Modbus."""
+
     name = "pzem"
     device = "PZEM-004T"
     options = ("address",)

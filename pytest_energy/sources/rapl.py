@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from os.path import realpath
+from shlex import join
 
 from ..errors import SourceError, SourceMissing
 from ..runtime.system import math, os, read_at, read_file, time
@@ -121,6 +122,8 @@ def _find_zones(root: str) -> dict[str, list[str]]:
 
 
 class Rapl:
+    """The energy counters of the processor's packages and memory, from Linux's powercap folder."""
+
     name = "rapl"
 
     def __init__(self, folder: str = "") -> None:
@@ -139,8 +142,6 @@ class Rapl:
                 zones = self._zones[-len(folders) :]
                 self._counters[name] = zones[0] if len(zones) == 1 else _Dies(zones)
         except PermissionError as error:
-            from shlex import join
-
             self.close()
             # By name, since the layouts differ. In a container, /sys can be changed only outside.
             files = sorted(f"{folder}/energy_uj" for each in found.values() for folder in each)

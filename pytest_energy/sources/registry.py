@@ -3,13 +3,17 @@
 import importlib
 import sys
 from collections.abc import Iterable, Sequence
+from ctypes import CDLL
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from typing import Any
 
 from ..errors import SourceError
 from ..runtime.clock import Clock
 from .channel import Channel
+from .counter import Counter
 from .passwords import without_passwords
+from .power import Power
 from .protocol import Domain, HasNotes, Source
 
 __tracebackhide__ = True  # pytest would print the arguments, and a name may hold a password
@@ -44,8 +48,6 @@ class Scheme:
             return False
         if not self.driver or self.driver[0] in sys.modules or sys.platform != "linux":
             return True
-        from ctypes import CDLL
-
         try:
             return bool(CDLL(self.driver[1]))
         except OSError:
@@ -87,8 +89,6 @@ def _factory(scheme: str) -> Any:
     if scheme in SCHEMES:
         module, _, name = SCHEMES[scheme].factory.partition(":")
         return getattr(importlib.import_module(f".{module}", __package__), name)
-    from importlib.metadata import entry_points
-
     added = entry_points(group=ENTRY_POINT_GROUP)
     if scheme not in added.names:
         known = ", ".join(["auto", *SCHEMES, *sorted(added.names)])
@@ -114,14 +114,10 @@ def _open_source(source: object, clock: Clock) -> Channel[Any]:
 def _channel_of(source: Source, domains: Sequence[Domain], clock: Clock) -> Channel[Any]:
     units = {domain.unit for domain in domains}
     if units == {"joules"}:
-        from .counter import Counter
-
         return Counter(source, domains, clock)
     if units != {"watts"}:
         source.close()
         raise SourceError(f"{source.name} must have domains, all in joules or all in watts")
-    from .power import Power
-
     return Power(source, domains, clock)
 
 

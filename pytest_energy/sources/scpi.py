@@ -12,6 +12,8 @@ _NO_DATA = 9.9e37
 
 
 class Scpi(SerialMeter):
+    """A bench meter that is asked for its watts with SCPI commands."""
+
     name = "scpi"
     baud = 9600
     interval = 0.25

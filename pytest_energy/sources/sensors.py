@@ -21,7 +21,10 @@ _ESCAPE_LOOK_SECONDS = 0.06
 
 
 class Sensors:
-    """Take a `start` and an `end` mark, and get each domain's joules `between` them."""
+    """The channels that measure together.
+
+    Take a `start` and an `end` mark, and get each domain's joules `between` them.
+    """
 
     def __init__(
         self, channels: Sequence[Channel[Any]], clock: Clock, notes: Sequence[CodedWarning] = ()

@@ -11,6 +11,8 @@ T = TypeVar("T")
 
 
 class Settings:
+    """The options in one source's name, by key."""
+
     def __init__(self, scheme: str, target: str, known: Collection[str]) -> None:
         self._scheme = scheme
         self.place, _, query = target.partition("?")

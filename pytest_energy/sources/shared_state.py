@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 
 class ProcessState:
+    """What all the measurements of a process share."""
+
     def __init__(self) -> None:
         self.clock = Clock()
         self.pool = SourcePool(self.clock)

@@ -33,6 +33,8 @@ Question = Literal["read", "watts", "used_bytes"]
 
 @dataclass(frozen=True)
 class SharedSource:
+    """The description of a source that another process owns."""
+
     name: str
     is_gpu: bool
     domains: Sequence[Domain]

@@ -13,6 +13,8 @@ _COMPONENTS = {"Switch": "apower", "PM1": "apower", "EM1": "act_power"}
 
 
 class Shelly(Plug):
+    """A Shelly plug or relay with a power meter."""
+
     name = "shelly"
     _ask: Callable[[], float | None] | None = None
 

@@ -15,6 +15,8 @@ _LONGEST_PAUSE_SECONDS = 0.25
 
 
 class StreamingMeter(SerialMeter):
+    """A serial meter that sends its records unasked. A subclass parses them."""
+
     streams = True
     timeout = 0.02
     terminator: bytes

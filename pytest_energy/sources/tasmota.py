@@ -9,6 +9,8 @@ __tracebackhide__ = True
 
 
 class Tasmota(Plug):
+    """A plug that runs Tasmota."""
+
     name = "tasmota"
 
     def watts(self) -> float | None:

@@ -9,6 +9,8 @@ from .stream import StreamingMeter
 
 
 class WattsUp(StreamingMeter):
+    """A Watts Up? Pro meter."""
+
     name = "wattsup"
     device = "Watts Up"
     baud = 115200

@@ -25,6 +25,8 @@ def _checked(result: int | None) -> int:
 
 
 class Account(NamedTuple):
+    """What the processes of a job have used, and how many were started and still live."""
+
     cpu_seconds: float
     """Of all the job's processes, living or ended."""
     started: int
@@ -74,6 +76,8 @@ def device_paths(interface: bytes) -> list[str]:
 
 
 class DeviceFile:
+    """An open Windows device, to which control codes are sent."""
+
     def __init__(self, path: str) -> None:
         access = ctypes.c_uint32(_GENERIC_READ)
         handle = _kernel.CreateFileW(

@@ -4,6 +4,8 @@ from ...results.metrics import JOULES
 from ...warning import CodedWarning
 from ..protocol import Instrument, Observation
 from . import escapes, observed
+from .coarse import StepWatcher
+from .idle import idle_watts, net_joules
 
 
 class EnergyOfWindow(Instrument):
@@ -14,12 +16,8 @@ class EnergyOfWindow(Instrument):
         setting, sensors = self.setting, self.setting.sensors
         self._idle = self._watcher = None
         if setting.idle:
-            from .idle import idle_watts
-
             self._idle = idle_watts(sensors)
         if setting.settle:
-            from .coarse import StepWatcher
-
             self._watcher = StepWatcher(sensors)
             self._watcher.settle_in()
         self._channels = sensors.fine if setting.settle else sensors.channels
@@ -41,7 +39,5 @@ class EnergyOfWindow(Instrument):
         if busy:
             seen.values["own_joules"] = sensors.own_share.joules(busy, domains)
         if self._idle is not None:
-            from .idle import net_joules
-
             seen.values["net_joules"] = net_joules(sensors, self._idle, domains, seconds)
         return seen

@@ -11,6 +11,8 @@ _ARITHMETIC = ("macs", "operations")
 
 
 class Ops(Instrument):
+    """The instrument that counts torch's operations."""
+
     metrics = COUNTS
     watches = ("own pass",)
 

@@ -12,7 +12,9 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 
 
 class Scopes:
-    """torch's own tracker puts hooks on tensors, which `autograd.grad` refuses. Here each node of
+    """A tracker of the modules that an operator runs in.
+
+    torch's own tracker puts hooks on tensors, which `autograd.grad` refuses. Here each node of
     the graph is traced to its module by its sequence number.
     """
 

@@ -39,6 +39,8 @@ class Entry(NamedTuple):
 
 
 class Quantity(NamedTuple):
+    """What a device's values are: their unit and their meaning."""
+
     unit: str
     meaning: Meaning
     assumed: bool = False
@@ -47,6 +49,8 @@ class Quantity(NamedTuple):
 
 @dataclass(frozen=True)
 class Format:
+    """A known tool's log: how to recognise it, and how to read its entries."""
+
     name: str
     title: str
     signature: str

@@ -26,6 +26,8 @@ Cache = str | os.PathLike[str] | None
 
 @dataclass(eq=False)
 class Candidate:
+    """One factorization of one layer, with its error and its saving."""
+
     site: Site
     method: str
     ratio: float

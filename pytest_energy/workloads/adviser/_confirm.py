@@ -23,7 +23,10 @@ def _saving(results: Any, name: str, original: str) -> Saving:
 
 
 class LayerMeter:
-    """Sets candidates' savings. Layers that do the same work, as a transformer's do, share one."""
+    """The measurer of candidates' savings.
+
+    Layers that do the same work, as a transformer's do, share one.
+    """
 
     def __init__(self, sources: Any) -> None:
         self._sources = sources

@@ -18,7 +18,10 @@ _NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d
 
 
 class FoldedNorm(nn.Identity):
-    """Stands where a batch norm was. Its scale and shift are now in the layer before it."""
+    """An empty module that stands where a batch norm was.
+
+    Its scale and shift are now in the layer before it.
+    """
 
 
 def make_channels_last(model: nn.Module) -> nn.Module:

@@ -62,7 +62,10 @@ class Moments:
 
 
 class Statistics:
-    """Of one layer. `felt` is scaled so that it turns a layer's error into the model's."""
+    """What the data showed of one layer.
+
+    `felt` is scaled so that it turns a layer's error into the model's.
+    """
 
     def __init__(self, site: Site) -> None:
         outputs, inputs = site.layer.weight.shape[:2]

@@ -81,7 +81,7 @@ class _StandIn(nn.Module):
 
 
 class Trial:
-    """Holds the original's outputs, and judges any changed model against them.
+    """The original's outputs, against which any changed model is judged.
 
     With `data`, its even batches are for fitting and its odd ones for checking. Without, the even
     and odd rows of the example are.

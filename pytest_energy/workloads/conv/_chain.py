@@ -56,6 +56,8 @@ def traced() -> bool:
 
 
 class Stage(nn.Module):
+    """One step of a plan, as a module with its weight laid out for speed."""
+
     weight: Tensor
 
     def __init__(self, step: Step, geometry: Geometry, first: bool, last: bool) -> None:
@@ -159,6 +161,8 @@ class Stage(nn.Module):
 
 
 class Chain(nn.Module):
+    """A plan's stages, run one after another."""
+
     def __init__(self, steps: Sequence[Step], geometry: Geometry) -> None:
         super().__init__()
         self.steps = [replace(step, kernel=Tensor) for step in steps]  # without their closures

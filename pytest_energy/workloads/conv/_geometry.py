@@ -14,6 +14,8 @@ def pair(value: int | tuple[int, ...]) -> Pair:
 
 @dataclass(frozen=True)
 class Geometry:
+    """A convolution's stride, padding and dilation."""
+
     stride: Pair = (1, 1)
     padding: Pair = (0, 0)
     dilation: Pair = (1, 1)

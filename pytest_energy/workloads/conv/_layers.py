@@ -48,6 +48,8 @@ class ConvLayer(nn.Module):
 
 
 class Dense(ConvLayer):
+    """An ordinary convolution, with the interface of the factorized ones."""
+
     def __init__(self, kernel: Tensor, geometry: Geometry) -> None:
         super().__init__(geometry)
         self.weight = nn.Parameter(kernel)
@@ -61,6 +63,8 @@ class Dense(ConvLayer):
 
 
 class TensorLyConv(ConvLayer):
+    """A factorized convolution that TensorLy-Torch runs."""
+
     def __init__(self, factors: Factors, geometry: Geometry, bias: Tensor | None) -> None:
         super().__init__(geometry)
         self._build(factors, bias)

@@ -29,6 +29,8 @@ _CLEAR_WIN = 0.9
 
 
 class Runner(Protocol):
+    """Anything that can write a layer's output for a batch into a given tensor."""
+
     def write(
         self, batch: Tensor, bias: Tensor | None, into: Tensor, frame: Frame | None
     ) -> None: ...

@@ -62,7 +62,10 @@ def saving(step: Step, moves: Geometry, size: Pair) -> float:
 
 
 class WinogradStage(nn.Module):
-    """Stands in for a `Stage` that convolves, on images of one size."""
+    """A stage that convolves by Winograd's algorithm.
+
+    Stands in for a `Stage` that convolves, on images of one size.
+    """
 
     pointwise = False
 

@@ -34,6 +34,8 @@ def factor_shapes(method: str, shape: Shape, ranks: Sequence[int]) -> list[Shape
 
 @dataclass(frozen=True)
 class Factors:
+    """The CP, Tucker or tensor-train factors of a convolution's kernel."""
+
     method: str
     tensors: Sequence[Tensor]
     """In the order and the shapes of `factor_shapes`."""

@@ -51,6 +51,8 @@ class LinearLayer(nn.Module):
 
 
 class DenseLinear(LinearLayer):
+    """An ordinary linear layer, with the interface of the factorized ones."""
+
     def __init__(self, weight: Tensor) -> None:
         super().__init__(weight.shape[1], len(weight))
         self.weight = nn.Parameter(weight)

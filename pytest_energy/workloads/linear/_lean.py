@@ -15,7 +15,9 @@ T = TypeVar("T")
 
 
 class LeanLinear(FactorizedLinear):
-    """Keeps its contracted factors between calls that need no gradient, until the factors change.
+    """The lean engine's factorized linear layer.
+
+    Keeps its contracted factors between calls that need no gradient, until the factors change.
 
     SVD's factors are the two matrices already, and are run as they are.
     """

@@ -12,6 +12,8 @@ from pytest_energy.workloads.sparse_cp._tensor import Floats, SparseTensor
 
 
 class Engine(Protocol):
+    """A way to update one of the `factors`, for least squares or for Poisson counts."""
+
     factors: list[Floats]
 
     def least_squares(
@@ -38,6 +40,8 @@ def _aligned(rows: int, width: int) -> Floats:
 
 
 class Fused:
+    """The engine with the paper's techniques, in compiled kernels."""
+
     def __init__(self, tensor: SparseTensor, factors: list[Floats]) -> None:
         self._layouts, self._rank = layouts(tensor), factors[0].shape[1]
         step = 4 if self._rank <= 32 else 16  # each width is compiled once

@@ -25,6 +25,8 @@ def compiled(**options: Any) -> Callable[[F], F]:
 
 
 class Entries(NamedTuple):
+    """The arrays of a tensor's non-zeros, sorted for updating one mode."""
+
     columns: NDArray[np.uint32]
     """For each non-zero, the rows of the table of factors whose product is its Khatri-Rao row."""
     values: Floats
@@ -39,6 +41,8 @@ class Entries(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
+    """What updating one mode reads: its `entries`, and which other modes are `shared`."""
+
     entries: Entries
     shared: list[int]
     """Small modes whose products are worked out once for all non-zeros."""

@@ -16,6 +16,8 @@ _FUSABLE = ("contract",)
 
 
 class Vector(types.Type):
+    """The numba type of `width` numbers in one LLVM vector."""
+
     def __init__(self, width: int) -> None:
         self.width = width
         super().__init__(f"Vector{width}")

@@ -20,6 +20,8 @@ Place = tuple[slice, ...]
 
 
 class Blocks:
+    """The blocks of a tensor, each given once."""
+
     def __init__(self, x: Any, shape: tuple[int, ...] | None, device: Any) -> None:
         if isinstance(x, str | os.PathLike):
             try:
