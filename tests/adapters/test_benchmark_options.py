@@ -46,6 +46,8 @@ def test_a_misspelt_option_is_not_accepted(parse):
         parse("--benchmark-compare-fial=mean:5%")
 
 
+# Earlier versions of pytest-benchmark empty the file themselves.
+@pytest.mark.parametrize("parse", [[]], ids=["alone"], indirect=True)
 def test_no_other_tool_is_left_with_old_results_or_none(parse, pytester, monkeypatch):
     config = parse("--benchmark-json=times.json")
     refuse_idle_gates(config)

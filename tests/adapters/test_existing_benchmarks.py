@@ -251,6 +251,8 @@ def test_the_statistics_are_those_of_pytest_benchmark(laps):
     for seconds in laps:
         theirs.update(seconds / 4)
     ours = Timings(laps, 4, {"name": "test_it"})
-    assert ours.stats.as_dict() == pytest.approx(theirs.as_dict())
+    # Its earlier versions give the first outlier here, and not the last time before the fence.
+    within = max(seconds for seconds in theirs.data if seconds <= theirs.q3 + 1.5 * theirs.iqr)
+    assert ours.stats.as_dict() == pytest.approx(theirs.as_dict() | {"hd15iqr": within})
     assert ours.as_dict(flat=True)["data"] == ours["data"] == theirs.data
     assert (ours["name"], ours.get("iterations"), ours.get("other")) == ("test_it", 4, None)
