@@ -3,6 +3,12 @@
 No real processor draws that, so its counter would rightly be distrusted.
 """
 
+import os
+
+from pytest_energy.results.metrics import SECONDS
 from pytest_energy.sources import odometer
 
 odometer.highest_watts = lambda domain: 1e9
+
+# Its wall time is the real machine's, so only a test that asks for it has that judged.
+object.__setattr__(SECONDS, "least_step", float(os.environ.get("LEAST_WAIT", 1e9)))

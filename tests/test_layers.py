@@ -23,8 +23,6 @@ LAYERS = [
     ["plugin", "cli", "github", "__main__"],
 ]
 LEFT_OUT = {
-    ("probes.identity", "workers.messages"),
-    ("workers.serving", "plugin.measurer"),
     ("workers.launch", "workers.serving"),
 }
 LEVELS = {package: level for level, packages in enumerate(LAYERS) for package in packages}

@@ -1,1 +1,1 @@
-"""Verdicts: one rule for each kind of noise, budgets, and what they mean for the exit code."""
+"""From samples to verdicts. `judge.py` alone gives those, by one rule for each kind of noise."""

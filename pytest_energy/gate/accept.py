@@ -1,43 +1,33 @@
-"""Letting an intended regression through."""
+"""Naming the tests that may regress, or go uncompared."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-
-from ..results.record import Record
 
 Patterns = Mapping[str, str]
 """Each with where it was given, such as ``--energy-accept``."""
 
 
-def matches(pattern: str, record: Record) -> bool:
-    """Whether it names the result, or whole parts of its id: a folder, a file, a function.
+def matches(pattern: str, label: str) -> bool:
+    """Whether it names a test or a result, or whole parts of its id: a folder, a file, a function.
 
     Ids are full of brackets, so those also stand for themselves.
     """
     wild = re.escape(re.sub(r"\*+", "*", pattern)).replace(r"\*", ".*").replace(r"\?", ".")
-    parts = re.search(rf"(^|::|/){wild}($|::|/|(?<=/)|\[| \()", record.label, re.DOTALL)
-    return bool(pattern and parts) or fnmatchcase(record.id, pattern)
+    parts = re.search(rf"(^|::|/){wild}($|::|/|(?<=/)|\[| \()", label, re.DOTALL)
+    return bool(pattern and parts) or fnmatchcase(label, pattern)
 
 
-def accept(record: Record, patterns: Patterns) -> Record:
-    """A budget is a limit and no comparison, so it still fails."""
-    pattern = next((each for each in patterns if matches(each, record)), None)
-    if pattern is None:
-        return record
-    accepted = {
-        name: replace(check, verdict="accepted").noting(f"by {patterns[pattern]} {pattern}")
-        for name, check in record.checks.items()
-        if check.verdict == "regressed" and not record.is_budget(name)
-    }
-    return replace(record, checks={**record.checks, **accepted})
+def accepted_by(patterns: Patterns, *labels: str) -> str | None:
+    """The first pattern that names any of these, with where it was given."""
+    found = (p for p in patterns if any(matches(p, label) for label in labels))
+    return next((f"{patterns[pattern]} {pattern}" for pattern in found), None)
 
 
-def unmatched(patterns: Patterns, records: Sequence[Record]) -> Iterable[str]:
+def unmatched(patterns: Patterns, labels: Sequence[str]) -> list[str]:
     """A note for each pattern that is probably mistyped."""
     return [
         f"{where} {pattern} matches no gated test"
         for pattern, where in patterns.items()
-        if not any(record.gated and matches(pattern, record) for record in records)
+        if not any(matches(pattern, label) for label in labels)
     ]

@@ -1,41 +1,42 @@
-"""Fixed limits on a result."""
+"""The rule for fixed limits on a result."""
 
-from collections.abc import Mapping
-
-from ..results.checks import Check
-from ..results.metrics import GPU_MEMORY, JOULES, LEAKED, Metric
+from ..results.checks import Check, Obstacle
+from ..results.metrics import Metric
 from ..results.record import Record
-from .floor import judge_floor, sensor_step
+from .floor import least_step
 from .unseen import unless_unseen
 
 WARM_UP_HINT = "if that call is mere warm-up, say so with first_call=False on the marker"
 
 
-def check_budgets(record: Record, budgets: Mapping[str, float]) -> dict[str, Check]:
-    return {name: _check(record, record.metric_of(name), limit) for name, limit in budgets.items()}
-
-
-def _check(record: Record, metric: Metric, limit: float) -> Check:
+def judge_budget(metric: Metric, limit: float, record: Record) -> Check:
     value = record.value(metric.name)
     if value is None:
-        no_gpu = metric == GPU_MEMORY and record.value("peak_memory") is not None
-        cause = "no GPU is in use" if no_gpu else "there is no figure"
-        if metric == LEAKED:
-            cause += "; a leak shows only over the many calls of energy(fn)"
-        return Check("inconclusive", limit, note=f"{metric.budget} was not checked: {cause}")
-    if value > limit:
-        if metric == JOULES and value - (record.figures.uncertainty or 0) <= limit:
-            return Check("inconclusive", limit, value, note="that is within the uncertainty")
-        return Check("regressed", limit, value)
-    # A library's own set-up lands on the first call too, so that alone cannot turn a test red.
+        obstacle = Obstacle(f"there is no figure for {metric.budget}", metric.if_unknown)
+        return Check("inconclusive", limit).hindered_by(obstacle)
+    check = unless_unseen(_judge_figure(metric, limit, value, record), metric, [record])
     first = record.metrics.get(f"first_call.{metric.name}")
-    if first and (once := record.value(first.name)):
-        gross = judge_floor(first, limit, once, 0, extra_step=sensor_step(first, record))
-        if gross.verdict != "pass" if metric == JOULES else once - metric.least_step > limit:
-            note = f"but the first call took {metric.format(once)}; {WARM_UP_HINT}"
-            return Check("inconclusive", limit, value, note=note)
-    check = unless_unseen(Check("pass", limit, value), metric, [record])
-    if first and once is not None and check.verdict == "pass":
-        unsure = unless_unseen(Check("pass", limit, once), first, [record])
-        return check if unsure.verdict == "pass" else unsure
-    return check
+    if check.verdict == "regressed" or not first or (once := record.value(first.name)) is None:
+        return check
+    # One call is too noisy to be held to a limit that the mean of many just keeps.
+    slack = 1 + first.least_tolerance if metric.noise == "paired" else 1
+    step = least_step(first, record) if metric.noise == "paired" else metric.least_step
+    if once - step > limit * slack:
+        return check.hindered_by(
+            Obstacle(f"its first call took {first.format(once)}", WARM_UP_HINT)
+        )
+    unsure = unless_unseen(Check("pass", limit, once), first, [record])
+    return unsure if unsure.remedy else check
+
+
+def _judge_figure(metric: Metric, limit: float, value: float, record: Record) -> Check:
+    if value <= limit:
+        return Check("pass", limit, value)
+    own = metric.own_part(record.value) or 0
+    if own <= limit:
+        note = f"{metric.format(value - own)} of it was spent waiting for other programs"
+        return Check("pass", limit, value, note=note)
+    doubt = (record.value(metric.uncertainty) or 0) if metric.uncertainty else 0
+    if own - doubt > limit or not limit:
+        return Check("regressed", limit, value)
+    return Check("inconclusive", limit, value, max(0, own - doubt) / limit, (own + doubt) / limit)

@@ -6,40 +6,43 @@ from dataclasses import replace
 from functools import reduce
 from operator import and_, or_
 
-from ..results.checks import Check, Verdict
-from ..results.metrics import COUNTS, Metric
+from ..results.checks import Check, Obstacle, Verdict
+from ..results.metrics import Metric
 from ..results.record import Record
 from .unseen import unless_unseen
+
+_VARIES = Obstacle("the count varies from run to run", "seed the test")
 
 
 def judge_exact(metric: Metric, old: Sequence[Record], new: Sequence[Record]) -> Check:
     """Each side has the results of one process or more. They differ only in code that is random."""
     before, now = ({record.value(metric.name) or 0 for record in side} for side in (old, new))
     a, b = max(before), max(now)
-    if len(before) > 1 or len(now) > 1:
-        return Check("inconclusive", a, b, note="the count varies from run to run: seed the test")
     verdict: Verdict = "pass" if b == a else "regressed" if b > a else "improved"
-    if metric in COUNTS:
-        return _for_torch(Check(verdict, a, b), metric, old, new)
-    return unless_unseen(Check(verdict, a, b), metric, new)
-
-
-def _for_torch(check: Check, metric: Metric, old: Sequence[Record], new: Sequence[Record]) -> Check:
-    names = [*(count.name for count in COUNTS), "uncounted"]
-    if not any(record.counts.get(name) for record in new for name in names):
-        return Check("inconclusive", note="nothing was counted")
-    if metric.name == "operations":
-        # Operators without a rule are not free: more calls of them is more work, or work in hiding.
-        olds, news = ([Counter[str](r.counts.get("uncounted", {})) for r in s] for s in (old, new))
-        before, now = reduce(or_, olds), reduce(and_, news)
-        if more := now - before:
-            traded = check.verdict == "improved" or (check.verdict == "pass" and before - now)
-            note = f"more calls of operators without a rule: {', '.join(more)}"
-            check = replace(check, verdict="inconclusive" if traded else "regressed", note=note)
-    then, today = old[0].counts.get("torch"), new[0].counts.get("torch")
-    if check.verdict == "regressed" and then != today:
-        # Shapes fix the MACs. How torch splits the rest into operators is its own affair.
-        note = f"torch {then} then, {today} now; if only torch changed, save the baseline again"
-        verdict: Verdict = "regressed" if metric.name == "macs" else "inconclusive"
-        return replace(check, verdict=verdict, note=note)
+    check = Check(verdict, a, b)
+    if len(before) > 1 or len(now) > 1:
+        return check.hindered_by(_VARIES)
+    if metric.remainder and any(record.figures.figure(metric.remainder) for record in new):
+        check = _with_remainder(check, metric.remainder, old, new)
+    else:
+        check = unless_unseen(check, metric, new)
+    if check.verdict == "regressed" and (library := metric.depends_on):
+        then, today = old[0].figures.figure(library), new[0].figures.figure(library)
+        if then != today:
+            cause = f"the baseline was counted with {library} {then}, and this is {today}"
+            return check.hindered_by(Obstacle(cause, "save it again with --energy-save"))
     return check
+
+
+def _with_remainder(
+    check: Check, field: str, old: Sequence[Record], new: Sequence[Record]
+) -> Check:
+    """Calls that could not be counted are not free: more of them is more work, or hidden work."""
+    olds, news = ([Counter[str](r.figures.figure(field)) for r in side] for side in (old, new))
+    before, now = reduce(or_, olds), reduce(and_, news)
+    if not (more := now - before):
+        return check
+    cause = f"more calls of operators without a rule: {', '.join(more)}"
+    if check.verdict == "improved" or (check.verdict == "pass" and before - now):
+        return check.hindered_by(Obstacle(cause, "set ops=False on the marker"))
+    return replace(check, verdict="regressed", note=cause)

@@ -1,30 +1,23 @@
 """The rule for figures that repeat to within a fixed step, such as peak memory."""
 
-import math
-
 from ..results.checks import Check, Verdict
 from ..results.metrics import Metric
 from ..results.record import Record
+from ..runtime.system import math
 
 
-def sensor_step(metric: Metric, *records: Record) -> float:
-    """What the sensor's own resolution adds to the least step of a first call's energy."""
-    if metric.name != "first_call.joules":
-        return 0.0
-    return math.hypot(*(record.value("first_call.uncertainty") or 0 for record in records))
+def least_step(metric: Metric, *records: Record) -> float:
+    """The metric's own, and what the sensor's resolution adds to it in these results."""
+    if not metric.uncertainty:
+        return metric.least_step
+    return metric.least_step + math.hypot(*(r.value(metric.uncertainty) or 0 for r in records))
 
 
 def judge_floor(
-    metric: Metric,
-    old: float,
-    new: float,
-    tolerance: float,
-    noise: float = 0,
-    extra_step: float = 0,
+    metric: Metric, old: float, new: float, tolerance: float, step: float, noise: float = 0
 ) -> Check:
     """`noise` is how far the difference may be off, as far as repeats have shown."""
-    tolerance, step = max(tolerance, metric.least_tolerance), metric.least_step + extra_step
-    doubt = max(step, noise)
+    tolerance, doubt = max(tolerance, metric.least_tolerance), max(step, noise)
     verdict: Verdict = "pass"
     if new - doubt > old * (1 + tolerance):
         verdict = "regressed"

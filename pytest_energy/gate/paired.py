@@ -1,15 +1,19 @@
 """The rule for noisy figures: an interval of new ÷ old, from turns that ran side by side."""
 
-import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 from .. import stats
 from ..results.checks import Check, Verdict
+from ..results.metrics import Metric
+from ..results.record import Record
+from ..runtime.system import math
+from .samples import Change, PairSample
 
 FEWEST_PAIRS = 3
 OLD, NEW = 0, 1
-UNUSABLE = Check("inconclusive", note="a figure is unknown or zero")
+
+Turns = Sequence[tuple[int, Mapping[str, float | None]]]
+"""A side and its figures for one call, in the order in which they ran."""
 
 _NEIGHBOURS = 2
 _LEAST_SKEW = 0.03
@@ -25,17 +29,20 @@ def judge_ratio(old: float, ratio: stats.Ratio, tolerance: float) -> Check:
     return Check(verdict, old, old * ratio.value, ratio.low, ratio.high, tolerance)
 
 
-class PairSample(NamedTuple):
-    """What one pair of processes showed. The changes are logarithms of new ÷ old."""
+def pair_sample(
+    old: Record, new: Record, turns: Turns, left_out: frozenset[str] = frozenset()
+) -> PairSample:
+    changes = {}
+    for name, metric in new.metrics.items():
+        if metric.noise == "paired":
+            series = [(side, metric.own_part(each.get)) for side, each in turns if name in each]
+            # One that needs a pass of its own has a single figure for each process.
+            if change := _change(series or [(OLD, old.value(name)), (NEW, new.value(name))]):
+                changes[name] = change
+    return PairSample(old, new, changes, left_out)
 
-    old: float
-    total_change: float
-    typical_change: float
-    turns: int
 
-
-def sample_of(turns: Sequence[tuple[int, float | None]]) -> PairSample | None:
-    """From each turn's side and its figure for one call, in the order in which they ran."""
+def _change(turns: Sequence[tuple[int, float | None]]) -> Change | None:
     known = [(side, value) for side, value in turns if value is not None]
     sides = [[value for side, value in known if side == wanted] for wanted in (OLD, NEW)]
     if len(known) < len(turns) or not all(map(sum, sides)):
@@ -50,30 +57,40 @@ def sample_of(turns: Sequence[tuple[int, float | None]]) -> PairSample | None:
         for a, b in zip(known, known[distance:], strict=False)
         if a[0] != b[0] and a[1] and b[1]
     ]
-    return PairSample(old, total, stats.median(near) if near else total, len(turns))
+    return Change(old, total, stats.median(near) if near else total, len(turns))
 
 
-def is_uneven(samples: Sequence[PairSample], tolerance: float) -> bool:
-    """The median is blind to a cost that only some calls pay, such as a flush."""
-    skew = sum((each.total_change - each.typical_change) * each.turns for each in samples)
-    return abs(skew) / sum(each.turns for each in samples) > max(tolerance, _LEAST_SKEW)
+def is_uneven(changes: Sequence[Change], tolerance: float) -> bool:
+    """Whether only some calls pay a cost, such as a flush. The median is blind to that."""
+    skew = sum((each.total - each.typical) * each.turns for each in changes)
+    return abs(skew) / sum(each.turns for each in changes) > max(tolerance, _LEAST_SKEW)
 
 
-def judge_paired(samples: Sequence[PairSample], tolerance: float, tail: float) -> Check:
-    """One sample from each pair of processes: the rounds of one process are not independent.
+def judge_paired(metric: Metric, changes: Sequence[Change], tolerance: float, tail: float) -> Check:
+    """There is one change for each pair of processes: the rounds of one are not independent.
 
-    `tail` is the chance of a false alarm that may be taken. One is enough to turn a whole run red,
-    so it is smaller in a long run. A miss concerns only its own result.
+    `tail` is the chance of a false alarm that may be taken. A miss concerns only its own result,
+    so its chance does not depend on the others.
     """
-    if len(samples) < 2:
-        return UNUSABLE
-    uneven = is_uneven(samples, tolerance)
-    logs = [each.total_change if uneven else each.typical_change for each in samples]
+    uneven = is_uneven(changes, tolerance)
+    logs = [each.total if uneven else each.typical for each in changes]
+    old = stats.mean([each.old for each in changes])
 
     def judged(chance: float) -> Check:
-        margin = stats.margin(logs, chance) if len(samples) >= FEWEST_PAIRS else math.inf
-        ratio = stats.ratio_interval(math.exp(stats.mean(logs)), margin)
-        return judge_ratio(stats.mean([each.old for each in samples]), ratio, tolerance)
+        margin = stats.margin(logs, chance) if len(logs) >= FEWEST_PAIRS else math.inf
+        return judge_ratio(old, stats.ratio_interval(math.exp(stats.mean(logs)), margin), tolerance)
 
-    check = judged(_CHANCE_OF_A_MISS)
-    return check if check.verdict in ("pass", "improved") else judged(min(tail, _CHANCE_OF_A_MISS))
+    hopeful = judged(_CHANCE_OF_A_MISS)
+    if hopeful.verdict in ("pass", "improved"):
+        return hopeful
+    check = judged(min(tail, _CHANCE_OF_A_MISS))
+    if check.verdict == "regressed":
+        return check
+    if is_slight(hopeful, metric.least_step):
+        return Check("pass", old, hopeful.new, tolerance=tolerance)
+    return Check("inconclusive", old, check.new, check.low, hopeful.high, tolerance)
+
+
+def is_slight(check: Check, step: float) -> bool:
+    """Whether even the top of its interval is growth of less than that."""
+    return bool(step and check.old and check.high and check.old * (check.high - 1) < step)

@@ -11,7 +11,6 @@ from hashlib import sha256
 from pathlib import Path
 
 from ..errors import EnergyError
-from ..gate.outcome import Policy
 from ..refs.git import git
 from ..refs.ref import Ref
 from ..reports.findings import headline
@@ -88,10 +87,11 @@ def _gate(inputs: Inputs, event: Event, work: Path, folder: Path) -> int:
 
 def _problem(code: int, results: Results) -> str | None:
     """Why the step fails, where the report's headline would not say so."""
-    gated = [record for record in results.records if record.gated]
-    if code in (0, 5) and not gated:
+    if code == 1 and results.fails:
+        return None
+    if code in (0, 5) and not any(record.gated for record in results.records):
         return "no gated test ran, so nothing was judged"
-    if code and not (code == 1 and any(map(Policy().failing_checks, gated))):
+    if code:
         return f"pytest ended with exit code {code}; the job's log says why"
     return None
 

@@ -1,8 +1,7 @@
 """How fast the machine is right now, from fixed work that runs between a benchmark's rounds.
 
 On a shared machine the same code can take twice the CPU time from one minute to the next, and
-interpreted code suffers more than vector arithmetic does. So there is a yardstick for each kind,
-and a benchmark's own mix of the two is sampled while it warms up.
+interpreted code suffers more than vector arithmetic does. So there is a yardstick for each kind.
 
 Stored baselines hold these times: a yardstick whose work changes needs a new name.
 """
@@ -11,21 +10,17 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any
 from zlib import compress
 
 from .. import stats
-from ..runtime.clock import Clock
-from ..runtime.system import math, thread, time
+from ..runtime.system import math, time
 from .accelerators import real
 from .crowding import Crowding
-from .frames import current_frames
 from .protocol import Instrument, Observation, Occasion, Round, Setting, Stage, Turn
 
 _SHARE_OF_A_ROUND = 0.04
 _WINDOW_SECONDS = 0.05
 """Beside a single window, the yardsticks run as for a round this long."""
-_LOOK_SECONDS = 0.0003
 
 
 def _interpret() -> None:
@@ -46,13 +41,12 @@ def _compiled(library: str) -> Callable[[], object]:
 
 
 class Pace(Instrument):
-    """It has no metric to judge. Its field, `pace`, corrects the energy of another day."""
+    """Times the yardsticks. Its field, `pace`, is no metric: it corrects another day's figures."""
 
     def __init__(self, setting: Setting, occasion: Occasion) -> None:
         self.setting, self.occasion = setting, occasion
         self._yardsticks: dict[str, Callable[[], object]] = {}
         self._samples: list[dict[str, float]] = []
-        self._native_share: float | None = None
         self._round_seconds = _WINDOW_SECONDS
         self._sample_is_due = False
 
@@ -93,10 +87,6 @@ class Pace(Instrument):
 
     @contextlib.contextmanager
     def during(self, stage: Stage, turn: Turn) -> Iterator[None]:
-        if stage == "warm-up":
-            with self._profiling():
-                yield
-            return
         # A coarse sensor would count the yardsticks, so there they stay outside the turn.
         if stage == "turn" or (stage == "round" and self._sample_is_due):
             self._sample()
@@ -109,43 +99,16 @@ class Pace(Instrument):
         elif stage == "turn":
             self._sample()
 
-    @contextlib.contextmanager
-    def _profiling(self) -> Iterator[None]:
-        """Look in on this thread. Code that lets us in at once and hasn't moved on is compiled."""
-        watched = thread.get_ident()
-        used = {"interpreted": 0.0, "compiled": 0.0}
-        last: Any = None
-
-        def look() -> float:
-            nonlocal last
-            frame = current_frames()[watched]
-            place, now = (frame, frame.f_lasti), time.perf_counter()
-            others_cpu = time.process_time() - time.thread_time()
-            if last:
-                prompt = now - last[1] < 0.8 * sys.getswitchinterval()
-                kind = "compiled" if prompt and place == last[0] else "interpreted"
-                used[kind] += max(0.0, others_cpu - last[2])
-            last = place, now, others_cpu
-            return _LOOK_SECONDS
-
-        stop = Clock().spawn(look, _LOOK_SECONDS)
-        try:
-            yield
-        finally:
-            stop()
-        self._native_share = used["compiled"] / (sum(used.values()) or 1)
-
     def summarize(self, rounds: Sequence[Round]) -> Observation:
-        samples, share, scatter = self._samples, self._native_share, None
+        samples, scatter = self._samples, None
         seconds = {name: stats.mean([s[name] for s in samples]) for name in self._yardsticks}
         joules = [(each.totals.get("joules") or 0) / each.calls for each in rounds]
         if len(samples) == len(joules) + 1 > 2 and all(joules):
-            best, weight = list(seconds)[1], share or 0
-            speeds = [s["interpreter"] ** (1 - weight) * s[best] ** weight for s in samples]
+            speeds = [math.prod(each.values()) ** (1 / len(each)) for each in samples]
             paced = [j / (a + b) for j, a, b in zip(joules, speeds, speeds[1:], strict=False)]
             # Energy that doesn't follow the CPU's speed is steadier as it is.
             scatter = min(_relative_error(paced), _relative_error(joules))
-        pace = {"seconds": seconds, "native_share": share, "scatter": scatter}
+        pace = {"seconds": seconds, "scatter": scatter}
         return Observation({"pace": {**pace, "crowding": self._crowding.so_far()}})
 
 

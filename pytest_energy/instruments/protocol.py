@@ -36,6 +36,8 @@ class Setting:
     """Whether a window may wait for the ticks of a coarse CPU clock, to be read more finely."""
     quick: bool = False
     """For each of a suite's ordinary tests: cost microseconds, for a little less accuracy."""
+    gated: bool = False
+    """Whether a verdict will rest on it."""
 
 
 class Observation:

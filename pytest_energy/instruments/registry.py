@@ -1,44 +1,39 @@
 """The list of instruments."""
 
-from functools import cache
 from typing import TypeVar
 
 from ..errors import EnergyError
 from ..results.metrics import FORMAT_1, Metric
+from ..results.record import metric_from_dict
+from .allocations import Allocations
+from .allocations.sites import PassSites, WindowSites
+from .energy.rounds import EnergyOfRounds
 from .energy.window import EnergyOfWindow
 from .memory import Memory
+from .ops import Ops
+from .pace import Pace
+from .profile import PassProfiler, WindowProfiler
 from .protocol import Instrument, Occasion, Setting
+from .queueing import Queueing
+from .trace import Tracer
 
 T = TypeVar("T", bound=type[Instrument])
 
 ADDED: list[type[Instrument]] = []
 
 
-@cache
-def _built_in(plain_window: bool) -> list[type[Instrument]]:
-    """Outermost first: energy starts last and stops first, so it sees nothing of the others."""
-    if plain_window:  # a script's first window should not wait for the imports below
-        return [Memory, EnergyOfWindow]
-    from .allocations import Allocations
-    from .allocations.sites import PassSites, WindowSites
-    from .energy.rounds import EnergyOfRounds
-    from .ops import Ops
-    from .pace import Pace
-    from .profile import PassProfiler, WindowProfiler
-    from .trace import Tracer
-
-    slow: list[type[Instrument]] = [Ops, PassProfiler, PassSites, Allocations, WindowSites]
-    return [*slow, Pace, Memory, Tracer, WindowProfiler, EnergyOfWindow, EnergyOfRounds]
+_SLOW: list[type[Instrument]] = [Ops, PassProfiler, PassSites, Allocations, WindowSites]
+_BUILT_IN = [*_SLOW, Pace, Memory, Tracer, WindowProfiler, Queueing, EnergyOfWindow, EnergyOfRounds]
+"""Outermost first: energy starts last and stops first, so it sees nothing of the others."""
 
 
 def wanted(setting: Setting, occasion: Occasion) -> list[type[Instrument]]:
-    is_plain = not (setting.paced or setting.profile_windows or setting.trace or setting.sites)
-    kinds = ADDED + _built_in(occasion == "window" and is_plain)
+    kinds = ADDED + _BUILT_IN
     return [kind for kind in kinds if occasion in kind.watches and kind.is_wanted(setting)]
 
 
 def declared_metrics() -> dict[str, Metric]:
-    return FORMAT_1 | {m.name: m for kind in _built_in(False) + ADDED for m in kind.metrics}
+    return FORMAT_1 | {metric.name: metric for kind in ADDED for metric in kind.metrics}
 
 
 def register_instrument(instrument: T) -> T:
@@ -46,8 +41,6 @@ def register_instrument(instrument: T) -> T:
 
     Under pytest, call it in ``conftest.py`` or in a plugin, which every worker process loads too.
     """
-    from ..results.record import metric_from_dict
-
     ADDED[:] = [each for each in ADDED if repr(each) != repr(instrument)]  # it is imported again
     for metric in instrument.metrics:
         try:

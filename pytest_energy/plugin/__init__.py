@@ -29,7 +29,7 @@ _OPTIONS = (
     ("energy-time-budget", "SECONDS", "how long --energy-against may try a result (default: 30)"),
     ("energy-grid-intensity", "G_PER_KWH", "report CO2 for this many grams a kWh"),
     ("energy-tolerance", "PERCENT", "the growth that is allowed (default: 5%)"),
-    ("energy-strict", None, "also fail results that are new or inconclusive"),
+    ("energy-strict", None, "also fail results that are new, or whose interval is wide"),
     ("energy-require-measured", None, "refuse to run on estimates"),
     ("energy-profile", None, "keep a profile of each gated result, for the HTML report"),
     ("energy-idle", None, "also report the energy above the idle power"),
@@ -39,7 +39,12 @@ _OPTIONS = (
 )
 _REPEATABLE = (
     ("energy-source", "energy_sources", "SOURCE", "where figures come from (default: auto)"),
-    ("energy-accept", "energy_accept", "GLOB", "let these tests' intended regressions through"),
+    (
+        "energy-accept",
+        "energy_accept",
+        "GLOB",
+        "let these tests through if they regress or go uncompared",
+    ),
     ("energy-report", "energy_report", "FILE", "write a .json, .csv, .md or .html report"),
 )
 # On the command line these make no sense without measuring. In an ini file they wait for it.
@@ -102,9 +107,9 @@ def pytest_load_initial_conftests(
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "energy(max_joules=, max_memory=, max_gpu_memory=, max_leak=, max_macs=, ops=, "
-        "counts_from=, tolerance=, rounds=, min_time=, relative_to=, first_call=, exclusive=): "
-        "with --energy, measure and gate this test",
+        "energy(max_joules=, max_seconds=, max_memory=, max_gpu_memory=, max_leak=, max_macs=, "
+        "ops=, counts_from=, tolerance=, rounds=, min_time=, relative_to=, first_call=, "
+        "exclusive=): with --energy, measure and gate this test",
     )
     only_listing = config.getoption("collectonly", False) or config.getoption("help", False)
     if _is_on(config, config.option) and not only_listing:

@@ -14,7 +14,7 @@ from ..runtime.system import time
 from ..sources.sensors import Sensors
 from . import distributed
 
-START_UP, AGAINST = "start-up and collection", "comparing with the ref"
+START_UP, COMPARING = "start-up and collection", "comparing with the ref"
 _FIXTURES, _TESTS, _REST = "fixtures", "tests", "pytest itself"
 _OF_FIXTURE = "fixture "
 _NAMED_FIXTURES = 10
@@ -96,7 +96,7 @@ class Accounts:
         joules = sensors.total({name: reading.joules for name, reading in domains.items()})
         if joules is None or not (seconds and cpu_seconds):
             return SessionCost(None, sensors.provenance, seconds + before, {}, {})
-        parts = dict.fromkeys([START_UP, *[AGAINST] * (AGAINST in self.ledger.costs)], 0.0)
+        parts = dict.fromkeys([START_UP, *{COMPARING} & self.ledger.costs.keys()], 0.0)
         parts |= {_FIXTURES: 0.0, _TESTS: 0.0}
         fixtures: dict[str, float] = {}
         for name, share in self._shares(Cost(seconds, cpu_seconds, joules)):

@@ -1,98 +1,99 @@
-"""The hooks that gather results, write the files and print the summary."""
+"""The hooks that gather results, write the files and set the exit code."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from dataclasses import replace
 
 import pytest
 
 from ..errors import EnergyError
-from ..gate.accept import unmatched
-from ..gate.load import was_crowded
-from ..gate.outcome import NO_GATED_TEST
+from ..probes.identity import id_of
+from ..probes.marker import is_gated
+from ..probes.measured import Measured
 from ..probes.names import BENCHMARKS
 from ..probes.options import Options
+from ..probes.tally import Tally
 from ..reports.formats import write_report
-from ..reports.terminal import summary
-from ..results.commits import Commit
-from ..results.file import Results
-from ..results.machine import Machine
-from ..results.record import Record
 from ..results.session import SessionCost
-from ..results.values import shorten
 from ..text.console import for_console
-from ..text.units import counted
 from .distributed import received_with
-from .judge import Judge
-from .measurer import IS_BENCHMARK
+from .measurer import GATED_ID, IS_BENCHMARK
 from .resume import Resume
 from .saving import Saver
+from .summary import Summary
+
+_RAN_TO_ITS_END = (
+    pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED,
+)  # fmt: skip
 
 
 class Collector:
+    """Takes every test's results, from this process or from xdist's workers."""
+
     def __init__(
         self,
         options: Options,
-        judge: Judge,
+        tally: Tally,
         notes: list[str],
         resume: Resume | None,
-        commit: Commit | None,
         session_cost: Callable[[], SessionCost | None],
     ) -> None:
-        self._commit, self._session_cost, self._benchmarks = commit, session_cost, 0
-        self._options, self._judge, self._notes, self._resume = options, judge, notes, resume
-        self._machines: dict[str, Machine] = {}
-        self._records: dict[tuple[str, object], tuple[Sequence[Record], Machine, str]] = {}
+        self._options, self._tally, self._notes = options, tally, notes
+        self._resume, self._session_cost = resume, session_cost
         # By report, since a plugin that reruns tests logs its reports late, and not all of them.
-        self._measured: dict[pytest.TestReport, tuple[Sequence[Record], Machine]] = {}
+        self._measured: dict[pytest.TestReport, Measured] = {}
         self._outcomes: dict[object, str] = {}
-        self._results = Results()
-        self._written: list[str] = []
-        self._errors: list[str] = []
+        self._tracebacks: list[str] = []
         self._saver = Saver(options.save) if options.save else None
+        self.summary = Summary(options.grid_intensity)
         if resume:
             for test, records in resume.done.items():
-                self._save(records, resume.machine)
-                self._records[test, None] = records, resume.machine, "passed"
+                self._add(test, "passed", Measured(records, resume.machine))
 
-    def add(self, report: pytest.TestReport, records: Sequence[Record], machine: Machine) -> None:
-        self._measured[report] = records, machine
+    def add(self, report: pytest.TestReport, measured: Measured) -> None:
+        self._measured[report] = measured
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._stands_in = session.config.pluginmanager.has_plugin(BENCHMARKS)
         # Not in the header, which -q hides.
         if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
             for note in self._notes:
                 terminal.write_line(for_console(f"energy: {note}"), yellow=True)
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._tally.miss(report.nodeid, "it could not be collected")
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._tally.expected |= dict.fromkeys(map(id_of, filter(is_gated, session.items)))
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        worker = getattr(report, "node", None)
-        self._benchmarks += IS_BENCHMARK in vars(report)
+        worker, gated_id = getattr(report, "node", None), vars(report).get(GATED_ID)
+        self._tally.other_benchmarks += IS_BENCHMARK in vars(report) and not self._stands_in
+        if gated_id:
+            self._tally.expected[gated_id] = None
         skipped = report.skipped and not hasattr(report, "context")  # not just a subtest
         if report.when == "setup" or report.failed or skipped:
             self._outcomes[worker] = report.outcome
         if report.when != "teardown":
             return
-        if found := received_with(report) or self._measured.pop(report, None):
-            self._records[report.nodeid, worker] = *found, self._outcomes[worker]
-            passed = self._outcomes[worker] == "passed"
-            if passed:
-                self._save(*found)
-            if self._resume and passed and (gated := [r for r in found[0] if r.gated]):
-                try:
-                    self._resume.note(gated)
-                except OSError as error:
-                    self._notes.append(f"--energy-resume: the journal was given up: {error}")
-                    self._resume = None
+        measured = received_with(report) or self._measured.pop(report, Measured())
+        self._tracebacks += filter(None, [measured.traceback])
+        passed = self._add(gated_id, self._outcomes[worker], measured)
+        if self._resume and passed:
+            try:
+                self._resume.note(measured.records)
+            except OSError as error:
+                self._notes.append(f"--energy-resume: the journal was given up: {error}")
+                self._resume = None
 
-    def _gather(self) -> tuple[Record, ...]:
-        records = {}
-        while self._records:  # emptied on the way, so that memory holds each result once
-            found, machine, outcome = self._records.popitem()[1]
-            for record in list(found)[::-1]:
-                self._machines[record.machine] = machine
-                if record.key not in records and (outcome != "skipped" or record.checks):
-                    records[record.key] = replace(record, outcome=outcome, commit=self._commit)
-        return tuple(reversed(records.values()))
+    def _add(self, gated_id: str | None, outcome: str, measured: Measured) -> bool:
+        """Tells whether these are the results of a gated test that passed."""
+        records = self._tally.add(gated_id, outcome, measured)
+        passed = bool(gated_id and records and outcome == "passed")
+        if passed and self._saver:
+            self._saver.add(records, measured.machine)
+        return passed
 
     # After xdist's workers have ended, and even if another plugin fails to write its own file.
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -103,75 +104,26 @@ class Collector:
             self._finish(session)
 
     def _finish(self, session: pytest.Session) -> None:
-        records, cost = self._gather(), self._session_cost()
-        if self._resume and records and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
-            session.exitstatus = pytest.ExitCode.OK
-        for machine in self._machines.values():
-            if (note := self._judge.notice(machine)) and note not in self._notes:
-                self._notes.append(note)
-        gated, policy = [record for record in records if record.gated], self._judge.policy
-        passed = [record for record in gated if record.outcome == "passed"]
-        if session.exitstatus == pytest.ExitCode.OK and (why := policy.run_failure(passed)):
-            renamed = passed and self._options.baseline and not self._options.against
-            self._errors.append(why + (". If tests were renamed, save again" if renamed else ""))
-        elif policy.compares and not gated:
-            self._notes.append(NO_GATED_TEST)
-        if (
-            self._benchmarks
-            and not gated
-            and not session.config.pluginmanager.has_plugin(BENCHMARKS)
-        ):
-            self._notes.append(
-                f"found {counted(self._benchmarks, 'test')} for pytest-benchmark or CodSpeed: "
-                "--energy-benchmarks measures and gates those"
-            )
-        self._notes += unmatched(self._judge.accepted, gated)
-        if self._options.save and (crowded := sum(map(was_crowded, passed))):
-            self._notes.append(
-                f"other programs crowded the machine during {counted(crowded, 'saved result')}, so "
-                "no verdict on energy will rest on those: save again on a quiet machine"
-            )
-        self._results = Results(self._machines, records, tuple(self._notes), session=cost)
+        results = self._tally.results(self._notes, session.exitstatus not in _RAN_TO_ITS_END)
+        summary = self.summary
+        summary.results = results = replace(results, session=self._session_cost())
         for path in self._options.reports:
             try:
-                write_report(self._results, path, grid_intensity=self._options.grid_intensity)
-                self._written.append(f"wrote {path}")
+                write_report(results, path, grid_intensity=self._options.grid_intensity)
+                summary.written.append(f"wrote {path}")
             except EnergyError as error:
-                self._errors.append(str(error))
+                summary.errors.append(str(error))
         if self._saver:
             try:
-                self._written.append(self._saver.finish())
+                summary.written.append(self._saver.finish())
             except EnergyError as error:
-                self._errors.append(str(error))
-        if self._errors and session.exitstatus == pytest.ExitCode.OK:
+                summary.errors.append(str(error))
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and results.records:
+            session.exitstatus = pytest.ExitCode.OK  # all of them were resumed
+        if self._tracebacks:
+            summary.errors.append(f"an internal error of pytest-energy:\n{self._tracebacks[0]}")
+            session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
+        elif session.exitstatus == pytest.ExitCode.OK and (results.fails or summary.errors):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if self._resume and session.exitstatus == pytest.ExitCode.OK:
             self._resume.finish()
-
-    def _save(self, records: Sequence[Record], machine: Machine) -> None:
-        if self._saver and (gated := [record for record in records if record.gated]):
-            self._saver.add(
-                [replace(r, outcome="passed", commit=self._commit) for r in gated], machine
-            )
-
-    def _shown_as_failures(self, terminal: "pytest.TerminalReporter") -> set[str]:
-        """Once is enough, so the short summary, which comes next, gets a word in place of each."""
-        shown = set()
-        failed = {shorten(report.nodeid): report for report in terminal.stats.get("failed", ())}
-        for record in self._results.records if terminal.config.option.tbstyle != "no" else ():
-            if record.id in failed and record.fails:
-                shown.add(record.id)
-                if crash := getattr(failed[record.id].longrepr, "reprcrash", None):
-                    crash.message = f"verdict: {record.verdict}"
-        return shown
-
-    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        shown = self._shown_as_failures(terminalreporter)
-        intensity = self._options.grid_intensity
-        lines = list(summary(self._results, grid_intensity=intensity, shown=shown))
-        lines += [(line, None) for line in self._written]
-        lines += [(f"ERROR: {error}", "red") for error in self._errors]
-        if lines:
-            terminalreporter.section("energy")
-        for text, markup in lines:
-            terminalreporter.write_line(for_console(text), **({markup: True} if markup else {}))

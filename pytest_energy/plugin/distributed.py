@@ -1,18 +1,15 @@
 """What the xdist controller and its workers tell each other."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pickle import dumps, loads
 from typing import Any
 
 import pytest
 
-from ..gate.accept import Patterns
-from ..gate.stored import Baseline
-from ..refs.progress import Finding
-from ..results.machine import Machine
-from ..results.record import Record
+from ..probes.measured import Measured
+from ..probes.verdicts import Verdicts
 from ..sources.sharing import Ticket
 
 _KEY = "pytest_energy"
@@ -38,25 +35,25 @@ def is_local(node: Any) -> bool:
 
 @dataclass(frozen=True)
 class WorkerInput:
-    """A remote worker has neither our files nor our sensors."""
+    """What a worker is given. A remote one has neither our files nor our sensors."""
 
-    baseline: Baseline | None
-    findings: Mapping[str, Finding] | None
-    accepted: Patterns
+    verdicts: Verdicts
     sensors: Ticket | None
 
 
 @dataclass(eq=False)
 class InputSender:
-    baseline: Baseline | None
-    findings: Mapping[str, Finding] | None
-    accepted: Patterns
+    """The controller's hook that gives each worker its input."""
+
+    verdicts: Verdicts
     sensors: Callable[[], Ticket]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        sensors = self.sensors() if is_local(node) else None
-        given = WorkerInput(self.baseline, self.findings, self.accepted, sensors)
+        given = WorkerInput(self.verdicts, self.sensors() if is_local(node) else None)
+        if not (is_local(node) or self.verdicts.options.against):
+            # It holds its own machine's figures against the baseline.
+            given = WorkerInput(replace(self.verdicts, findings={}), None)
         node.workerinput[_KEY] = _as_text(given)
 
 
@@ -70,9 +67,9 @@ def worker_input(config: pytest.Config) -> WorkerInput:
     return given
 
 
-def send_with(report: pytest.TestReport, records: Sequence[Record], machine: Machine) -> None:
-    vars(report)[_KEY] = _as_text((records, machine))
+def send_with(report: pytest.TestReport, measured: Measured) -> None:
+    vars(report)[_KEY] = _as_text(measured)
 
 
-def received_with(report: pytest.TestReport) -> tuple[Sequence[Record], Machine] | None:
+def received_with(report: pytest.TestReport) -> Measured | None:
     return loads(b64decode(vars(report).pop(_KEY))) if _KEY in vars(report) else None

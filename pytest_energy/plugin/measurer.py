@@ -1,71 +1,70 @@
 """The hooks that measure tests, in whichever process runs them."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import replace
-from functools import cache
+from traceback import format_exception
 from typing import Any
-from zlib import crc32
 
 import pytest
 
-from .. import stats
 from ..errors import EnergyError
 from ..instruments.protocol import Setting
-from ..instruments.registry import declared_metrics
 from ..measuring.schedules import Plan, standard
 from ..measuring.window import OpenWindow
+from ..probes.identity import gated_tests, id_of
 from ..probes.marker import group_of, is_benchmark, is_gated, read_marker, uses_fixture
+from ..probes.measured import Measured, Scribe, extra_of, only_first_call
 from ..probes.options import Options
-from ..probes.parameters import parameters_of
+from ..probes.private import tear_down
 from ..probes.probe import MakeSchedule, Probe
+from ..probes.verdicts import Verdicts
 from ..reports.sentences import failure_lines
-from ..results import values
-from ..results.machine import Machine, describe, is_traced, key_of
-from ..results.measurement import Benchmark, Measurement
-from ..results.pairs import RESULT
+from ..results.machine import is_traced
 from ..results.record import Record
 from ..sources.sensors import Sensors
 from ..text.tables import printable
-from ..warning import CodedWarning
-from .judge import Judge
-from .unpatched import Originals
+from ..workers.invocation import Invocation
+from ..workers.process import run_alone
 
-Sink = Callable[[pytest.TestReport, Sequence[Record], Machine], None]
-"""Takes a test's records along with its last report."""
+Sink = Callable[[pytest.TestReport, Measured], None]
+"""Takes a test's results along with its last report."""
 
-IS_BENCHMARK = "energy_is_benchmark"
-"""An attribute of a report, so that it reaches the xdist controller."""
+IS_BENCHMARK, GATED_ID = "energy_is_benchmark", "energy_gated_id"
+"""Attributes of a report, so that they reach the xdist controller."""
 _PROBE = pytest.StashKey[Probe]()
-_RECORDS = pytest.StashKey[tuple[Sequence[Record], Machine]]()
-_TRACED = CodedWarning(
-    "coverage, a debugger or a profiler was tracing: compared only with figures traced too",
-    "traced",
-)
+_KNOWN = pytest.StashKey[Mapping[str, Record]]()
+_MEASURED = pytest.StashKey[Measured]()
 
 
 class Measurer:
-    """`changes` to each `Setting`, and `schedule`, are for a worker to set."""
+    """Measures each test and, if it is given the `verdicts`, fails those that the judge fails.
 
-    def __init__(self, sensors: Sensors, options: Options, judge: Judge | None, sink: Sink) -> None:
-        self._sensors, self._options, self._judge, self._sink = sensors, options, judge, sink
-        self.profile_seconds = max(0.1, 0.8 * Plan(options.min_time).seconds)
+    `changes` to each `Setting`, and `schedule`, are for a worker to set.
+    """
+
+    def __init__(
+        self,
+        sensors: Sensors,
+        options: Options,
+        sink: Sink,
+        verdicts: Verdicts | None = None,
+        invocation: Invocation | None = None,
+    ) -> None:
+        self._sensors, self._options, self._sink = sensors, options, sink
+        self._verdicts, self._invocation = verdicts, invocation
+        self.profile_seconds = max(0.1, 0.8 * options.benchmark_seconds)
         self.changes: dict[str, Any] = {
             "paced": True,
-            "profile": options.profile * self.profile_seconds,
+            "profile": self.profile_seconds if options.profile else 0.0,
         }
         self.schedule: MakeSchedule = standard
-        self._quick = Setting(sensors, quick=True)
-        self._metrics = cache(declared_metrics)  # a conftest.py further down may add instruments
-        self._machine = cache(lambda traced: (key_of(m := describe(sensors, traced)), m))
+        self._quick, self._scribe = Setting(sensors, quick=True), Scribe(sensors)
         self._traced_from_the_start = is_traced()
         self._left_tracing = False
-        self._originals = Originals()
-        self._tests_run, self._latest_tests = 0, deque[str](maxlen=8)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if any(map(is_gated, session.items)):
-            self._originals.remember()
+        if self._verdicts:
+            self._verdicts.read_count_files(filter(is_gated, session.items))
 
     def probe(self, item: pytest.Item) -> Probe:
         if _PROBE not in item.stash:
@@ -76,10 +75,10 @@ class Measurer:
             options = self._options
             min_time = options.min_time if marker.min_time is None else marker.min_time
             plan = Plan(min_time, marker.rounds, True, options.idle, options.hold, options.tick)
-            setting = Setting(self._sensors, idle=options.idle, ops=marker.ops)
+            setting = Setting(self._sensors, idle=options.idle, ops=marker.ops, gated=True)
             setting = replace(setting, first_call=marker.first_call, **self.changes)
             examples = getattr(getattr(item, "obj", None), "is_hypothesis_test", None) is True
-            known = self._judge.figures_of(item) if self._judge else {}
+            known = {name: record.figures for name, record in item.stash.get(_KNOWN, {}).items()}
             item.stash[_PROBE] = Probe(setting, plan, marker, self.schedule, examples, known)
             item.stash[_PROBE].group = group_of(item)
         return item.stash[_PROBE]
@@ -90,6 +89,22 @@ class Measurer:
         self._left_tracing = not self._traced_from_the_start and is_traced()
         return (yield)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if not (self._verdicts and self._invocation and is_gated(item)):
+            return
+        known = self._verdicts.measured_already(id_of(item))
+        if self._crash_of(item):  # which may be a fixture's doing
+            vars(item).update(setup=lambda: None, teardown=lambda: None)
+        elif self._left_tracing and not known:
+            # Earlier code has slowed this process. To undo that could break later tests.
+            tear_down(item.session)
+            known = run_alone(self._invocation, gated_tests([item], self._options)).records
+        item.stash[_KNOWN] = known
+
+    def _crash_of(self, item: pytest.Item) -> str | None:
+        return self._verdicts.finding_of(id_of(item)).crash if self._verdicts else None
+
     # Innermost, so that other plugins' wrappers stay out of the window.
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -97,78 +112,66 @@ class Measurer:
         traced = is_traced()  # tracing that the test itself starts is part of its cost
         try:
             if is_gated(item):
-                outcome = yield from self._gated_call(item, self.probe(item), traced)
+                outcome = yield from self._gated_call(item, traced)
             else:
                 window = OpenWindow(self._quick)
                 try:
                     outcome = yield
                 finally:
-                    self._note(item, traced, [window.close()], None)
+                    measured = self._scribe.of_ordinary_test(item, window.close(), traced)
+                    item.stash[_MEASURED] = measured
             if _PROBE in item.stash:  # it may have asked for the fixture while it ran
-                with self._originals.restored():
-                    self._conclude(item, item.stash[_PROBE], traced)
+                self._conclude(item, item.stash[_PROBE], traced)
             return outcome
         finally:
-            self._tests_run += 1
-            self._latest_tests.append(item.nodeid)
+            self._scribe.has_run(item)
 
-    def _gated_call(
-        self, item: pytest.Item, probe: Probe, traced: bool
-    ) -> Generator[None, object, object]:
+    def _gated_call(self, item: pytest.Item, traced: bool) -> Generator[None, object, object]:
         __tracebackhide__ = True
+        if crash := self._crash_of(item):
+            item.stash[_MEASURED] = Measured(problem=crash)
+            pytest.fail(f"Not run here, since it ran in a worker and {crash}.", pytrace=False)
+        probe = self.probe(item)
         try:
             probe.open_body(has_fixture := uses_fixture(item))
             outcome = yield
             probe.close_body(item.runtest, 1 if has_fixture else probe.marker.rounds or 1)
         except BaseException:
             probe.drop_body()
-            self._note(item, traced, probe.results(), probe)
+            item.stash[_MEASURED] = self._scribe.of_gated_test(item, probe, traced)
             raise
         return outcome
-
-    def _note(
-        self, item: pytest.Item, traced: bool, results: Sequence[Measurement], probe: Probe | None
-    ) -> None:
-        key, machine = self._machine(traced)
-        params = parameters_of(item)
-        test, metrics, records = values.shorten(item.nodeid), self._metrics(), []
-        for result in results:
-            record = Record(test, key, result, bool(probe), params=params, metrics=metrics)
-            records.append(self._with_details(record, probe, traced) if probe else record)
-        item.stash[_RECORDS] = records, machine
-
-    def _with_details(self, record: Record, probe: Probe, traced: bool) -> Record:
-        result, first = record.figures, probe.first_candidates.get(record.figures.name)
-        rounds = result.round_joules if isinstance(result, Benchmark) else []
-        latest = (crc32(test.encode(errors="replace")) % 2**16 for test in self._latest_tests)
-        return replace(
-            record,
-            figures=result.figures(warnings=[*result.warnings, *[_TRACED] * traced]),
-            group=None if probe.group is None else values.shorten(str(probe.group)),
-            rounds=getattr(result, "rounds", 1),
-            spread=stats.deviation(rounds) / result.joules
-            if rounds[1:] and result.joules
-            else None,
-            ran_after={"count": self._tests_run, "latest": " ".join(f"{n:04x}" for n in latest)},
-            relative_to=probe.marker.relative_to or ({RESULT: first} if first else {}),
-        )
 
     def _conclude(self, item: pytest.Item, probe: Probe, traced: bool) -> None:
         try:
             probe.check_awaited()
-            self._note(item, traced and not probe.known, probe.results(), probe)
-            extra, (records, machine) = _extra(probe), item.stash[_RECORDS]
-            if self._judge and self._left_tracing and not probe.known:
-                records, machine = self._judge.measured_afresh(item, records, machine)
-            records = [replace(record, extra=extra) for record in records]
-            if self._judge:
-                judged = self._judge.judge(item, records, machine, probe.marker)
-                records = list(map(self._judge.policy.blocking, judged))
-        except (EnergyError, ValueError) as error:
+            measured = self._scribe.of_gated_test(item, probe, traced and not probe.known)
+            item.stash[_MEASURED] = measured
+            records = [self._judged(item, probe, each, measured) for each in measured.records]
+            lines = [line for record in records for line in failure_lines(record)]
+        except EnergyError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        item.stash[_RECORDS] = records, machine
-        if self._judge and (lines := [x for r in records for x in failure_lines(r)]):
+        except Exception as error:  # no fault of the test's, so the run fails in its place
+            problem = f"an internal error of pytest-energy ({type(error).__name__})"
+            traceback = "".join(format_exception(error))
+            item.stash[_MEASURED] = Measured(problem=problem, traceback=traceback)
+            return
+        item.stash[_MEASURED] = replace(measured, records=records)
+        if lines:
             pytest.fail("\n".join(lines), pytrace=False)
+
+    def _judged(self, item: pytest.Item, probe: Probe, own: Record, measured: Measured) -> Record:
+        record, name = replace(own, extra=extra_of(probe)), own.figures.name
+        if not self._verdicts:
+            return record
+        known = item.stash.get(_KNOWN, {}).get(name or "")
+        if known and known.figures.windows == own.figures.windows:  # it was not measured again
+            record = replace(
+                record, rounds=known.rounds, spread=known.spread, ran_after=known.ran_after
+            )
+        first = only_first_call(own, probe.first_calls[name]) if name in probe.first_calls else None
+        rules, counts_from = probe.marker.rules(self._options), probe.marker.counts_from
+        return self._verdicts.judged(rules, record, measured.machine, counts_from, first)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -177,30 +180,23 @@ class Measurer:
         report = yield
         if call.when == "setup" and is_benchmark(item):
             vars(report)[IS_BENCHMARK] = True
+        if _PROBE in item.stash or is_gated(item):
+            vars(report)[GATED_ID] = id_of(item)
         # Only the teardown report comes exactly once, and after every phase's outcome.
         if call.when == "teardown":
-            if _RECORDS in item.stash:
-                records, machine = item.stash[_RECORDS]
-                del item.stash[_RECORDS]
-                report.user_properties += [p for r in records if r.gated for p in _properties(r)]
-                self._sink(report, records, machine)
+            if _MEASURED in item.stash:
+                gated = [record for record in item.stash[_MEASURED].records if record.gated]
+                report.user_properties += [p for record in gated for p in _properties(record)]
+                self._sink(report, item.stash[_MEASURED])
+                del item.stash[_MEASURED]
             if _PROBE in item.stash:
                 del item.stash[_PROBE]  # a test that is rerun starts afresh
         return report
 
 
-def _extra(probe: Probe) -> dict[str, Any]:
-    try:
-        return values.extra(probe.extra)
-    except ValueError:
-        if not probe.is_stand_in:
-            raise
-        return {"left out": f"extra_info takes over {values.LARGEST_EXTRA_BYTES:,} bytes as JSON"}
-
-
 def _properties(record: Record) -> list[tuple[str, Any]]:
     """What JUnit XML shows of a result."""
     prefix = f"energy.{printable(record.figures.name)}" if record.figures.name else "energy"
-    names = (*record.metrics, "uncertainty", "provenance", "seconds")
+    names = (*record.metrics, "uncertainty", "provenance")
     found = {name: record.figures.figure(name) for name in names} | {"verdict": record.verdict}
     return [(f"{prefix}.{name}", value) for name, value in found.items() if value is not None]

@@ -7,13 +7,13 @@ from typing import Any
 import pytest
 
 from ..instruments.registry import declared_metrics
+from ..probes.identity import id_of
 from ..probes.options import parse_options
 from ..refs.conditions import conditions_of, outputs_of, places_of
 from ..results.inputs import Inputs
 from ..results.journal import Entries, JournalWriter, read_journal
 from ..results.machine import Machine, key_of
 from ..results.record import Record
-from ..results.values import shorten
 from ..text.units import counted
 from ..workers.imports import Imports
 from .distributed import is_worker
@@ -74,8 +74,8 @@ class Resume:
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> None:
-        if finished := [item for item in items if shorten(item.nodeid) in self.done]:
-            items[:] = [item for item in items if shorten(item.nodeid) not in self.done]
+        if finished := [item for item in items if id_of(item) in self.done]:
+            items[:] = [item for item in items if id_of(item) not in self.done]
             config.hook.pytest_deselected(items=finished)
 
     # Before xdist sends the report, and before the collector has its test noted.

@@ -5,14 +5,18 @@ from functools import cache
 
 import pytest
 
+from ..adapters.options import tolerance_asked
 from ..errors import EnergyError
-from ..gate.stored import Baseline
+from ..gate.baseline import Baseline
 from ..probes import memray, parameters
 from ..probes.names import BENCHMARKS, BISECT, MEASURER, WORKER
 from ..probes.options import Options, parse_options
+from ..probes.tally import Tally
+from ..probes.verdicts import Verdicts
+from ..refs.history import current_commit
 from ..reports.formats import check_report_path
 from ..results.file import Results, read_results
-from ..results.machine import describe, is_traced
+from ..results.machine import describe, is_traced, key_of
 from ..runtime.outputs import check_writable
 from ..sources.sensors import Sensors
 from ..sources.shared_state import this_process
@@ -21,8 +25,8 @@ from ..workers.invocation import Invocation
 from . import distributed
 from .accounts import Accounts
 from .collector import Collector
+from .comparing import Comparing
 from .exclusive import Exclusive
-from .judge import Judge
 from .measurer import Measurer
 from .resume import Resume
 from .termination import Termination
@@ -31,23 +35,31 @@ from .termination import Termination
 def start(config: pytest.Config) -> None:
     config.pluginmanager.register(memray)
     config.pluginmanager.register(parameters)
+    options = parse_options(config, tolerance_asked(config))
     try:
         if worker := config.pluginmanager.get_plugin(WORKER):
-            worker.attach(config)
+            sensors = borrow(worker.start.sensors, this_process().clock)
+            worker.attach(options, measurer := Measurer(sensors, options, worker.keep))
+            config.pluginmanager.register(measurer, MEASURER)
         elif search := config.pluginmanager.get_plugin(BISECT):
-            options = parse_options(config)
             search.attach(config, options, _invocation(config, _open(config, options), None))
         elif distributed.is_worker(config):
-            _start_xdist_worker(config, parse_options(config))
+            _start_xdist_worker(config, options)
         else:
-            _start_main(config, parse_options(config))
+            _start_main(config, options)
     except EnergyError as error:
         raise pytest.UsageError(str(error)) from None
 
 
 def _start_main(config: pytest.Config, options: Options) -> None:
     _check_outputs(options)
-    baseline = _read_baseline(options)
+    if config.getoption("forked", False):
+        raise EnergyError(
+            "--forked ends each test's process before its figures can be taken, and the sensors' "
+            "threads do not survive a fork: leave it out of runs that measure energy"
+        )
+    accepted = dict.fromkeys(options.accept, "--energy-accept")
+    verdicts = Verdicts(options, _read_baseline(options), accepted)
     controller = distributed.is_controller(config)
     measures_here = not controller or options.against or distributed.has_local_workers(config)
     # The sensors that the user named may exist only on the remote workers.
@@ -55,36 +67,37 @@ def _start_main(config: pytest.Config, options: Options) -> None:
     invocation = _invocation(config, sensors, None)
     register = config.pluginmanager.register
     notes: list[str] = []
-    findings, accepted = None, dict.fromkeys(options.accept, "--energy-accept")
     register(accounts := Accounts(config, sensors))
-    if options.save or options.reports or options.against:
+    if options.save or options.reports or options.compared_with:
         register(Termination())
-    if options.against:
-        from .against import Against  # only this needs git and the readers of project files
-
-        register(against := Against(config, options, invocation, notes, accounts.ledger))
-        findings, accepted = against.findings, against.accepted | accepted
-    judge = Judge(options, baseline, findings, accepted, invocation)
-    if measures_here and (notice := judge.notice(describe(sensors, is_traced()))):
-        notes.append(notice)
+    if options.against or (measures_here and _needs_workers(verdicts.baseline, sensors)):
+        key = key_of(describe(sensors, traced=False))
+        register(Comparing(config, verdicts, key, invocation, notes, accounts.ledger))
     resume = _resume(config, options, sensors)
+    notes += resume.notes if resume else []
     if resume and resume.done:
         notes.append(f"{len(resume.done)} tests are taken from {options.resume}, and not run again")
     commit = None
     if options.save or options.reports:
-        from ..refs.history import current_commit
-
-        commit = current_commit(invocation.rootdir, invocation.folder)
+        commit = current_commit(invocation.rootdir, invocation.folder, options.save)
     session_cost = accounts.conclude if measures_here else lambda: None
-    register(collector := Collector(options, judge, notes, resume, commit, session_cost))
+    register(collector := Collector(options, Tally(verdicts, commit), notes, resume, session_cost))
+    register(collector.summary)
     if not controller:
-        register(Measurer(sensors, options, judge, collector.add), MEASURER)
+        register(Measurer(sensors, options, collector.add, verdicts, invocation), MEASURER)
         return
-    register(distributed.InputSender(baseline, findings, accepted, invocation.sensors))
+    register(distributed.InputSender(verdicts, invocation.sensors))
     if sys.platform == "win32":
         notes.append("on Windows, measured tests run beside other workers' tests")
     elif measures_here and sensors.provenance != "estimated":
         notes.append("tests that are not gated ran in parallel, and share the sensors' energy")
+
+
+def _needs_workers(baseline: Baseline | None, sensors: Sensors) -> bool:
+    """Workers run without coverage, so figures that were saved with it are matched here."""
+    if not (baseline and baseline.results.records):
+        return False
+    return not (is_traced() and baseline.has_machine(key_of(describe(sensors, traced=True))))
 
 
 def _start_xdist_worker(config: pytest.Config, options: Options) -> None:
@@ -94,9 +107,9 @@ def _start_xdist_worker(config: pytest.Config, options: Options) -> None:
     )
     _resume(config, options, sensors)
     invocation = _invocation(config, sensors, given.sensors)
-    judge = Judge(options, given.baseline, given.findings, given.accepted, invocation)
     register(Accounts(config, sensors))
-    register(Measurer(sensors, options, judge, distributed.send_with), MEASURER)
+    measurer = Measurer(sensors, options, distributed.send_with, given.verdicts, invocation)
+    register(measurer, MEASURER)
     if sys.platform != "win32":
         register(Exclusive(config))
 

@@ -10,10 +10,12 @@ import pytest
 
 from ..instruments.registry import declared_metrics
 from ..measuring.schedules import Plan
+from ..results.rules import Rules
 from ..text.units import parse_tolerance
 from .names import BENCHMARKS
-from .options import parse_seconds
+from .options import Options, parse_seconds
 from .parameters import siblings_parameters
+from .private import definitions_of
 
 FIXTURES = ("energy", "benchmark", "codspeed_benchmark")
 BENCHMARK_MARKERS = ("benchmark", "codspeed_benchmark")
@@ -27,8 +29,7 @@ def uses_fixture(item: pytest.Item) -> bool:
 
 
 def _is_ours(item: pytest.Item, name: str) -> bool:
-    # pytest has no public way to tell which definition a name stands for.
-    for definition in reversed(vars(item)["_fixtureinfo"].name2fixturedefs.get(name, ())):
+    for definition in reversed(definitions_of(item, name)):
         if definition.func.__module__ in _OUR_FIXTURES_MODULES:
             return True
         if name not in definition.argnames:  # an override may build on ours
@@ -89,6 +90,8 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 
 @dataclass(frozen=True)
 class Marker:
+    """The arguments of a test's ``energy`` markers, merged and parsed."""
+
     budgets: Mapping[str, float] = field(default_factory=dict)
     first_call: bool = True
     exclusive: bool = False
@@ -99,13 +102,30 @@ class Marker:
     min_time: float | None = None
     relative_to: Mapping[str, Any] = field(default_factory=dict)
 
+    def rules(self, options: Options) -> Rules:
+        """What the test is held to, as yet with nothing accepted."""
+        tolerance = options.tolerance if self.tolerance is None else self.tolerance
+        is_own = self.tolerance is not None
+        return Rules(tolerance, is_own, self.budgets, self.first_call, strict=options.strict)
+
+
+_MARKER = pytest.StashKey[tuple[int, Marker]]()
+
 
 def read_marker(item: pytest.Item) -> Marker:
-    """Merge the markers of the module, the class and the test; the closest wins."""
+    """It is parsed once, at collection, unless a fixture adds another marker later."""
+    marks = list(item.iter_markers("energy"))
+    if _MARKER not in item.stash or item.stash[_MARKER][0] != len(marks):
+        item.stash[_MARKER] = len(marks), _merged(marks, item)
+    return item.stash[_MARKER][1]
+
+
+def _merged(marks: list[pytest.Mark], item: pytest.Item) -> Marker:
+    """Those of the module, the class and the test; the closest wins."""
     limits = {m.budget: m.parse for m in declared_metrics().values() if m.budget}
     parsers = limits | _PARSERS
     values: dict[str, Any] = {}
-    for mark in reversed(list(item.iter_markers("energy"))):
+    for mark in reversed(marks):
         if mark.args or not set(mark.kwargs) <= set(parsers):
             wrong = mark.args[0] if mark.args else min(set(mark.kwargs) - set(parsers))
             raise ValueError(

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 import pytest
 
+from ..measuring.schedules import Plan
+from ..results.rules import DEFAULT_TOLERANCE
 from ..sources.settings import interval_seconds
 from ..text.units import SECONDS, parse_quantity, parse_tolerance
 
 T = TypeVar("T")
 
-DEFAULT_TOLERANCE = 0.05
 DEFAULT_TIME_BUDGET = 30.0
 
 
@@ -32,6 +33,8 @@ def _is_current(value: object) -> bool:
 
 @dataclass(frozen=True)
 class Options:
+    """The options of one pytest run."""
+
     sources: tuple[str, ...]
     save: Path | None
     baseline: Path | None
@@ -52,9 +55,21 @@ class Options:
     min_time: float | None
     hold: float | None
     tick: float
+    verbose: bool
+
+    @property
+    def benchmark_seconds(self) -> float:
+        return Plan(self.min_time).seconds
+
+    @property
+    def compared_with(self) -> str | None:
+        """The name of the old side, if there is one."""
+        return self.against or (self.baseline.name if self.baseline else None)
 
 
-def parse_options(config: pytest.Config) -> Options:
+def parse_options(config: pytest.Config, tolerance: float | None = None) -> Options:
+    """`tolerance` is one that another plugin's option asks for. It outranks only our ini key."""
+
     def setting(key: str) -> Any:
         return config.getoption(key) or config.getini(key)
 
@@ -73,10 +88,14 @@ def parse_options(config: pytest.Config) -> Options:
     def optional_path(key: str) -> Path | None:
         return path(key, setting(key)) if setting(key) else None
 
+    baseline, save = optional_path("energy_baseline"), optional_path("energy_save")
+    is_first_save = baseline and baseline == save and not baseline.exists()
+    if tolerance is None or config.getoption("energy_tolerance"):
+        tolerance = parsed("energy_tolerance", parse_tolerance, DEFAULT_TOLERANCE)
     return Options(
         sources=tuple(setting("energy_sources") or ["auto"]),
-        save=optional_path("energy_save"),
-        baseline=optional_path("energy_baseline"),
+        save=save,
+        baseline=baseline,
         resume=optional_path("energy_resume"),
         against=setting("energy_against") or None,
         current_tests=parsed("energy_tests", _is_current, False),
@@ -87,11 +106,12 @@ def parse_options(config: pytest.Config) -> Options:
         time_budget=parsed("energy_time_budget", parse_seconds, DEFAULT_TIME_BUDGET),
         grid_intensity=parsed("energy_grid_intensity", _parse_intensity, None),
         reports=tuple(path("energy_report", text) for text in setting("energy_report")),
-        tolerance=parsed("energy_tolerance", parse_tolerance, DEFAULT_TOLERANCE),
-        strict=setting("energy_strict"),
+        tolerance=tolerance,
+        strict=setting("energy_strict") and not is_first_save,
         require_measured=setting("energy_require_measured"),
         idle=setting("energy_idle"),
         min_time=parsed("energy_min_time", parse_seconds, None),
         hold=parsed("energy_hold", parse_seconds, None),
         tick=parsed("energy_tick", lambda value: interval_seconds(str(value)), 1.0),
+        verbose=config.option.verbose > 0,
     )

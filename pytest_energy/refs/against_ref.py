@@ -1,111 +1,100 @@
-"""``--energy-against`` from start to end: prepare the ref, choose whose tests to run, compare."""
+"""Tests beside a git ref: prepare it, choose whose version of each test to run, and run pairs."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 
-from ..results.checks import Check
-from ..workers.invocation import Invocation
-from ..workers.messages import GatedTest
-from ..workers.process import Worker
-from ..workers.scratch import Scratch
+from ..gate.finding import UNSTABLE_ID
+from ..gate.samples import Samples
+from ..probes.identity import Tests
+from ..results.checks import Obstacle
+from .additions import added_names, defined_in
 from .comparison import RefComparison
+from .job import Job
+from .loaded import LoadedCode
 from .overlay import lay_over
-from .prepare import caveats, prepare
-from .progress import Apart, Finding, Progress
-from .ref import Ref
+from .prepare import caveats
+from .progress import Apart, FirstSamples, Progress
 
-
-@dataclass(frozen=True)
-class Request:
-    ref: Ref
-    tolerance: float
-    min_time: float
-    budget_seconds: float
-    current_tests: bool
-    """Whether today's test files run on the ref even where it has its own."""
-    build: str | None
-    install: bool
-    profile: bool
-    """Whether to profile today's side of the tests that did not regress too."""
-
-
-@dataclass
-class Outcome:
-    """The keys are the tests' ids."""
-
-    findings: dict[str, Finding] = field(default_factory=dict)
-    efforts: dict[str, tuple[int, float]] = field(default_factory=dict)
-    """Pairs of processes, and seconds."""
-    notes: list[str] = field(default_factory=list)
-
-
-def compare_with_ref(
-    request: Request,
-    invocation: Invocation,
-    tests: Mapping[str, GatedTest] | None,
-    say: Callable[[str], None],
-) -> Outcome:
-    """Without `tests`, as under xdist, a worker collects them."""
-    with Scratch() as scratch:
-        code = prepare(
-            request.ref, invocation.rootdir, scratch, request.build, request.install, say
-        )
-        if tests is None:
-            with Worker(invocation, code.new, scratch) as worker:
-                tests = worker.collected().tests
-        comparison = RefComparison(
-            invocation, code, scratch, request.budget_seconds, len(tests), say
-        )
-        on_ref = [key for key, test in tests.items() if code.old.moved(Path(test.file)).exists()]
-        own = begin(request, tests, [] if request.current_tests else on_ref)
-        lacking = comparison.run(own) | (tests.keys() - own.keys())
-        comparison.explain(own, request.profile)
-        lacking |= {key for key, each in own.items() if each.only_today}
-        todays = begin(request, tests, lacking)
-        if todays:
-            files = {Path(each.test.file) for each in todays.values()}
-            mixed = lay_over(code.layout, files, invocation.inifile)
-            for key, each in todays.items():
-                each.settled = set(own[key].evidence) if key in own else set()
-                if Path(each.test.file) in mixed:
-                    note = (
-                        f"not on {code.ref}, and its file is not named as one that holds only tests"
-                    )
-                    each.give_up(Check("new", note=note))
-            comparison.run(todays)
-            comparison.explain(todays, request.profile)
-        summary = code.summary(*comparison.loaded)
-        outcome = Outcome(notes=[*caveats(code), *filter(None, [summary])])
-    for key, test in tests.items():
-        stages = [stage[key] for stage in (own, todays) if key in stage]
-        outcome.findings[test.id] = _finding(request, own.get(key), todays.get(key))
-        outcome.efforts[test.id] = sum(s.pairs for s in stages), sum(s.seconds for s in stages)
-    return outcome
+_MIXED_FILE = "move the test to a file named test_*.py"
 
 
 def begin(
-    request: Request, tests: Mapping[str, GatedTest], keys: Collection[str]
+    job: Job, keys: Collection[str], first_samples: FirstSamples = lambda *_: Samples()
 ) -> dict[str, Progress]:
+    """Results that have had their pairs get no more."""
     return {
-        key: Progress(test, request.tolerance, request.min_time, apart=Apart(test.exclusive))
-        for key, test in tests.items()
+        key: Progress(
+            test,
+            finding := job.finding(key),
+            job.options.benchmark_seconds,
+            first_samples,
+            {name for name, samples in finding.samples.items() if samples.pairs},
+            apart=Apart(test.exclusive),
+        )
+        for key, test in job.tests.items()
         if key in keys
     }
 
 
-def _finding(request: Request, own: Progress | None, todays: Progress | None) -> Finding:
-    """From the ref's own version of a test, and from today's for what that lacks."""
-    first, ref = own.conclude() if own else Finding(), request.ref.label
-    if todays is None:
-        return first
-    second = todays.conclude()
-    for checks in second.checks.values():
-        if not request.current_tests:
-            checks["joules"] = checks["joules"].noting(
-                f"{ref} lacks it, so today's test ran on both"
-            )
-    for name in todays.only_today:
-        second.checks[name] = {"joules": Check("new", note=f"not on {ref}")}
-    both = second.checks | first.checks, second.figures | first.figures
-    return Finding(*both, second.otherwise, first.source_changed, second.blame | first.blame)
+def compare_with_ref(
+    job: Job,
+    code: LoadedCode,
+    keys: Collection[str],
+    first_samples: FirstSamples = lambda *_: Samples(),
+) -> None:
+    """The ref runs its own version of a test. Where it has none, today's runs on both sides."""
+    comparison = RefComparison(job, code)
+    on_ref = _defined_on_the_ref(code, {key: job.tests[key] for key in keys})
+    present = {key for key in keys if code.old.moved(Path(job.tests[key].file)).exists()}
+    own = begin(job, () if job.options.current_tests else present, first_samples)
+    comparison.run(own)
+    comparison.explain(own)
+    # A case that the ref's test does not list is new, though its function is not.
+    on_ref -= {key for key, each in own.items() if not each.problem}
+    unfinished = {key for key, each in own.items() if each.only_today or not each.is_collected}
+    if todays := begin(job, unfinished | (set(keys) - own.keys()), first_samples):
+        _run_todays_tests(job, code, comparison, todays, on_ref)
+    job.notes += filter(None, [*caveats(code), code.summary(*comparison.loaded)])
+    for key in keys:
+        job.finding(key).is_whole = True
+
+
+def _run_todays_tests(
+    job: Job,
+    code: LoadedCode,
+    comparison: RefComparison,
+    todays: dict[str, Progress],
+    on_ref: Collection[str],
+) -> None:
+    """`on_ref` has the tests that the ref has too, which cannot count as new."""
+    files = {Path(each.test.file) for each in todays.values()}
+    mixed = lay_over(code.layout, files, job.invocation.inifile)
+    for each in todays.values():
+        if Path(each.test.file) in mixed:
+            cause = f"{code.ref} lacks it, and its file may hold more than tests"
+            each.give_up(Obstacle(cause, _MIXED_FILE))
+    comparison.run(todays)
+    comparison.explain(todays)
+    added = cache(lambda: added_names(code.layout))
+    for key, each in todays.items():
+        finding = each.finding
+        for name in each.wanted if not job.options.current_tests else ():
+            finding.samples[name].note = f"{code.ref} lacks it, so today's test ran on both"
+        for name in each.only_today - finding.samples.keys():
+            finding.samples[name] = Samples(lacking=f"it is not measured on {code.ref}")
+        if key in on_ref or finding.obstacle == UNSTABLE_ID:
+            continue
+        if each.problem and (names := sorted(each.problem.missing & added())):
+            finding.lacking = f"{code.ref} lacks {names[0]}"
+        elif not (each.problem or each.is_collected):
+            finding.lacking = f"{code.ref} has no such case"
+
+
+def _defined_on_the_ref(code: LoadedCode, tests: Tests) -> set[str]:
+    names_in = cache(lambda file: defined_in(code.old.moved(Path(file))))
+    return {
+        key
+        for key, test in tests.items()
+        if tuple(test.function.removeprefix(f"{test.file}::").split("::")) in names_in(test.file)
+    }

@@ -1,23 +1,20 @@
 """Today's tests on two commits, neither of which is checked out."""
 
 import shutil
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..results.checks import Check, Obstacle
-from ..workers.invocation import Invocation
-from ..workers.messages import GatedTest
-from ..workers.scratch import Scratch
+from ..gate.finding import Finding
+from ..results.checks import Obstacle
 from ..workers.side import Side
-from .against_ref import Request, begin
+from .against_ref import begin
 from .comparison import RefComparison
 from .declared import declares_dependencies
 from .git import entries
+from .job import Job
 from .loaded import Loaded, LoadedCode, is_compiled
 from .overlay import lay_over
-from .prepare import prepare
-from .progress import Finding
 from .ref import Ref
 
 
@@ -43,54 +40,42 @@ class _TwoRefs:
 
 
 class AgainstOneRef:
-    """Compares any number of commits with the request's ref, which is prepared once."""
+    """Compares any number of commits with one ref, which is prepared once."""
 
-    def __init__(
-        self,
-        request: Request,
-        invocation: Invocation,
-        tests: Mapping[str, GatedTest],
-        scratch: Scratch,
-        say: Callable[[str], None],
-    ) -> None:
-        self._request, self._invocation, self._scratch = request, invocation, scratch
-        self._files, self._say = {Path(test.file) for test in tests.values()}, say
-        self._earlier = self._prepare(request.ref, "old")
+    def __init__(self, job: Job, ref: Ref) -> None:
+        self._job, self._ref = job, ref
+        self._earlier = self._prepare(ref, "old")
 
     def unseen_changes(self, ref: Ref) -> list[str]:
         """The files that differ there, and have no effect unless each commit is installed."""
-        request = self._request
+        options = self._job.options
+        if options.install:
+            return []
         changed = entries(
-            ref.work, "diff-tree", "-r", "-z", "--name-only", request.ref.commit, ref.commit
+            ref.work, "diff-tree", "-r", "-z", "--name-only", self._ref.commit, ref.commit
         )
         return [
             name
-            for name in changed * (not request.install)
-            if declares_dependencies(Path(name)) or (is_compiled(Path(name)) and not request.build)
+            for name in changed
+            if declares_dependencies(Path(name)) or (is_compiled(Path(name)) and not options.build)
         ]
 
     def _prepare(self, ref: Ref, place: str) -> LoadedCode:
-        request, invocation = self._request, self._invocation
-        shutil.rmtree(self._scratch.path / place, ignore_errors=True)
-        code = prepare(
-            ref, invocation.rootdir, self._scratch, request.build, request.install, self._say, place
-        )
-        lay_over(code.layout, self._files, invocation.inifile)
+        job = self._job
+        shutil.rmtree(job.scratch.path / place, ignore_errors=True)
+        code = job.prepare(ref, place)
+        files = {Path(test.file) for test in job.tests.values()}
+        lay_over(code.layout, files, job.invocation.inifile)
         return code
 
-    def compare(
-        self, ref: Ref, tests: Mapping[str, GatedTest], budget_seconds: float
-    ) -> dict[str, Finding]:
+    def compare(self, ref: Ref, keys: Collection[str], budget_seconds: float) -> dict[str, Finding]:
         """By the tests' keys."""
-        sides = _TwoRefs(self._earlier, self._prepare(ref, "new"))
-        progress = begin(self._request, tests, tests.keys())
-        RefComparison(
-            self._invocation, sides, self._scratch, budget_seconds, len(tests), self._say
-        ).run(progress)
-        # Even a regression may then be the doubt's doing.
+        options = replace(self._job.options, time_budget=budget_seconds)
+        job = replace(self._job, options=options, findings={})
+        progress = begin(job, keys)
+        RefComparison(job, _TwoRefs(self._earlier, self._prepare(ref, "new"))).run(progress)
+        # Even a regression may be a doubt's doing, and would then be laid to the wrong commit.
         return {
-            key: Finding(otherwise=Check("new", note="; ".join(map(str, each.doubts))))
-            if each.doubts
-            else each.conclude()
+            key: Finding(obstacle=each.doubts[0]) if each.doubts else each.finding
             for key, each in progress.items()
         }

@@ -1,20 +1,27 @@
-"""What is known of one test so far, and how much more it needs."""
+"""One test on its way through pairs of processes, and how much more it needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
-from ..gate.evidence import Evidence
-from ..gate.paired import FEWEST_PAIRS
-from ..results.blame import Blame
-from ..results.checks import Check, Obstacle
-from ..results.measurement import Benchmark
-from ..workers.messages import GatedTest
+from ..gate.finding import Finding
+from ..gate.judge import judge
+from ..gate.paired import FEWEST_PAIRS, is_uneven, pair_sample
+from ..gate.samples import Samples
+from ..probes.identity import GatedTest
+from ..results.checks import Obstacle
+from ..results.machine import Machine
+from ..results.record import Record
 from ..workers.pair import PairResult, Visit
+from ..workers.problems import Problem
 
 MOST_PAIRS = 40
 _SHORTEST_SECONDS = 0.01
 _SHORT_LOOK, _LONG_LOOK, _LONGEST_LOOK = 0.12, 0.6, 2
 """How long each side runs in one pair of processes, as shares of ``--energy-min-time``."""
+
+FirstSamples = Callable[[Record, Machine], Samples]
+"""What is known of a result before its first pair."""
 
 
 class Apart(IntEnum):
@@ -26,98 +33,104 @@ class Apart(IntEnum):
 
 
 @dataclass
-class Finding:
-    """What the comparison found about one test. The keys are its results' names."""
-
-    checks: dict[str, dict[str, Check]] = field(default_factory=dict)
-    figures: dict[str, Benchmark[None]] = field(default_factory=dict)
-    """Today's, from the very calls that were judged."""
-    otherwise: Check = Check("inconclusive", note="the two sides never reached it together")  # noqa: RUF009
-    """The verdict of a result that has no checks."""
-    source_changed: bool = False
-    blame: dict[str, list[Blame]] = field(default_factory=dict)
-
-    def withdraw(self, doubt: str) -> None:
-        """Something besides the change may differ between the sides, so nothing is green."""
-        for checks in self.checks.values():
-            if (energy := checks.get("joules")) and energy.verdict != "new":
-                if energy.verdict != "regressed":
-                    energy = replace(energy, verdict="inconclusive")
-                checks["joules"] = energy.noting(doubt)
-            checks |= {
-                n: replace(c, verdict="pass") for n, c in checks.items() if c.verdict == "improved"
-            }
-
-
-@dataclass
 class Progress:
+    """Adds pairs to a test's finding for as long as the judge wants them."""
+
     test: GatedTest
-    tolerance: float
+    finding: Finding
     min_time: float
+    first_samples: FirstSamples = lambda record, machine: Samples()
+    settled: set[str] = field(default_factory=set)
+    """The results that need no more."""
     open: bool = True
     apart: Apart = Apart.TOGETHER
-    finding: Finding = field(default_factory=Finding)
-    evidence: dict[str, Evidence] = field(default_factory=dict)
-    settled: set[str] = field(default_factory=set)
+    wanted: dict[str, frozenset[str]] = field(default_factory=dict)
+    """For each result that both sides have, the metrics that are still open."""
     only_today: set[str] = field(default_factory=set)
-    """The results that the ref's version of the test does not have."""
+    """The results that the old side's test does not have."""
+    is_collected: bool = True
+    """Whether the old side has the test."""
+    problem: Problem | None = None
+    """How the test failed on the old side."""
     doubts: list[Obstacle] = field(default_factory=list)
+    _shared: set[str] = field(default_factory=set)
+    """The results that both sides had in the latest pair."""
     pairs: int = 0
     seconds: float = 0.0
     """Spent on it so far, with its share of starting the processes."""
 
-    def next_visit(self, key: str, startup_seconds: float) -> Visit:
+    def look_seconds(self, pair: int, startup_seconds: float) -> float:
         """Processes differ more than turns do, so many short looks beat a few long ones.
 
         The first is long all the same, to see a cost that only one call in hundreds pays. Later
         ones grow for a close call, and where starting the processes costs much anyway.
         """
-        undecided = [each for name, each in self.evidence.items() if name not in self.settled]
-        share = _SHORT_LOOK * max(1, self.pairs / 3)
-        if not self.pairs or any(each.is_uneven(self.tolerance) for each in undecided):
+        share = _SHORT_LOOK * max(1, pair / 3)
+        if not pair or self._is_uneven():
             share = max(share, _LONG_LOOK)
         seconds = max(share * self.min_time, startup_seconds / 4)
-        seconds = max(_SHORTEST_SECONDS, min(seconds, _LONGEST_LOOK * self.min_time))
-        passes = not undecided or any(each.needs_passes for each in undecided)
-        done = [each.settled_metrics for each in undecided] or [frozenset()]
-        return Visit(key, seconds, frozenset(self.settled), passes, done[0].intersection(*done))
+        return max(_SHORTEST_SECONDS, min(seconds, _LONGEST_LOOK * self.min_time))
+
+    def _is_uneven(self) -> bool:
+        return any(
+            is_uneven(changes, self.test.rules.tolerance)
+            for name, metrics in self.wanted.items()
+            for metric in metrics
+            if (changes := self.finding.samples[name].changes_of(metric))
+        )
+
+    def _settled_passes(self) -> tuple[frozenset[str], bool]:
+        """Of the metrics that take a pass of their own: those that are settled, and if all are."""
+        latest = [self.finding.samples[name].pairs[-1].new for name in self.wanted]
+        passes = {n for record in latest for n, m in record.metrics.items() if m.noise != "paired"}
+        wanted = set().union(*self.wanted.values())
+        return frozenset(passes - wanted), bool(latest) and passes.isdisjoint(wanted)
+
+    def next_visit(self, key: str, startup_seconds: float) -> Visit:
+        settled, all_of_them = self._settled_passes()
+        seconds = self.look_seconds(self.pairs, startup_seconds)
+        return Visit(key, seconds, frozenset(self.settled), not all_of_them, settled)
 
     def keep_further_apart(self) -> None:
         self.apart = Apart(min(self.apart + 1, Apart.BY_PROCESSES))
 
-    def give_up(self, verdict: Check) -> None:
-        """Verdicts that are settled stay. The others rest on too little."""
-        self.open, self.finding.otherwise = False, verdict
-        for name in self.evidence.keys() - self.settled:
-            self.finding.checks.pop(name, None)
-            del self.evidence[name]
+    def give_up(self, obstacle: Obstacle) -> None:
+        """Results that are settled stay. The others rest on too little."""
+        self.open, self.finding.obstacle = False, obstacle
+        for name in self.wanted.keys() - self.settled:
+            del self.wanted[name]
+            self.finding.samples[name].pairs.clear()
+        for name, samples in self.finding.samples.items():
+            if name not in self.settled:
+                samples.obstacles = [obstacle]
 
     def learn(self, result: PairResult) -> None:
-        old, new = result.old.records, result.new.records
-        self.pairs += 1
-        if result.new.tolerance is not None:
-            self.tolerance = result.new.tolerance
+        old, new, left_out = result.old.records, result.new.records, self._settled_passes()[0]
+        self.pairs, self.finding.machine = self.pairs + 1, result.new.machine
         self.only_today |= new.keys() - old.keys() - self.settled
         self.settled |= old.keys() ^ new.keys()
-        for name in old.keys() & new.keys() - self.settled:
-            evidence = self.evidence.setdefault(name, Evidence())
-            if name in result.turns:
-                evidence.add(old[name], new[name], result.turns[name])
+        for name in result.turns.keys() - self.settled:
+            today = replace(new[name], id=self.test.id)
+            if name not in self.finding.samples:
+                self.finding.samples[name] = self.first_samples(today, result.new.machine)
+            pair = pair_sample(old[name], today, result.turns[name], left_out)
+            self.finding.samples[name].pairs.append(pair)
+            self.wanted[name] = frozenset()
+        self._shared = old.keys() & new.keys()
 
-    def judge(self, results_in_run: int, budget_seconds: float) -> None:
-        spent = self.seconds > budget_seconds * len(self.evidence)
-        last = self.pairs >= MOST_PAIRS or (spent and self.pairs >= FEWEST_PAIRS)
-        for name, evidence in self.evidence.items():
-            if name not in self.settled and evidence.pairs:
-                self.finding.checks[name] = evidence.judge(self.tolerance, results_in_run, last)
-                if evidence.settled:
-                    self.settled.add(name)
-        self.open = not last and not self.settled >= self.evidence.keys()
+    def go_on_or_end(self, results_in_run: int, budget_seconds: float) -> None:
+        """Ask the judge whether it wants more. The doubts wait, since they may yet be cleared."""
+        for name in self.wanted.keys() - self.settled:
+            samples = self.finding.samples[name]
+            samples.results_in_run, samples.obstacles = results_in_run, []
+            self.wanted[name] = judge(self.test.rules, samples, samples.pairs[-1].new).wants_pairs
+            if not self.wanted[name]:
+                self.settled.add(name)
+        is_spent = self.seconds > budget_seconds * len(self._shared) and self.pairs >= FEWEST_PAIRS
+        self.open = not (self._shared <= self.settled or is_spent or self.pairs >= MOST_PAIRS)
+        self.note_doubts()
+        self.finding.is_whole = not (self.open or self.only_today)
 
-    def conclude(self) -> Finding:
-        if self.finding.figures:
-            return self.finding  # it has been concluded already
-        self.finding.figures = {n: e.figures() for n, e in self.evidence.items() if e.pairs}
-        if self.doubts:
-            self.finding.withdraw("; ".join(map(str, self.doubts)))
-        return self.finding
+    def note_doubts(self) -> None:
+        for name in self.wanted:
+            self.finding.samples[name].obstacles = list(self.doubts)

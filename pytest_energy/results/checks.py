@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..text.units import format_change
 from .codec import Amount
 from .metrics import Metric
 
@@ -60,16 +59,15 @@ class Check:
         """Whether two figures were really compared."""
         return self.old is not None and self.new is not None
 
-    @property
-    def ruled_out(self) -> str:
-        """The least growth that a pass has shown not to be there, such as ``+12.0%``."""
-        return format_change(max(1, self.high)) if self.verdict == "pass" and self.high else ""
-
     def is_noise(self, metric: Metric) -> bool:
         """Whether the difference is below the least that this metric can show."""
         if self.old is None or self.new is None or metric.noise != "floor":
             return False
         return abs(self.new - self.old) <= metric.least_step
+
+    def hindered_by(self, obstacle: Obstacle) -> "Check":
+        """The same figures, as ones that could not be compared."""
+        return replace(self, verdict="inconclusive", note=obstacle.cause, remedy=obstacle.remedy)
 
     def noting(self, more: str) -> "Check":
         return replace(self, note=f"{self.note}; {more}" if self.note else more)

@@ -1,6 +1,8 @@
 """What a kind of figure means. The gate and the reports work from these declarations alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from ..text import units
@@ -25,6 +27,8 @@ class Metric:
             ``platform`` and Python version, or ``anywhere``.
         budget: The keyword of the ``energy`` marker that limits it.
         least_tolerance: The growth that is allowed even where the user allows less.
+
+    The further fields are for figures that need more care than that.
     """
 
     name: str
@@ -35,14 +39,43 @@ class Metric:
     budget: str | None = None
     least_step: float = 0.0
     least_tolerance: float = 0.0
+    required: bool = False
+    """Whether a result that lacks it cannot be judged."""
+    if_unknown: str = "its warning says why"
+    """What the user can do about a missing figure."""
+    repeats: bool = False
+    """Whether it comes out so alike each time that one look is enough to pass."""
+    uncertainty: str | None = None
+    """The field that says how far it may be off."""
+    excused: str | None = None
+    """The field with the part of it that other programs caused."""
+    checked_by: str | None = None
+    """The metric that can contradict it, where it is only estimated from CPU time."""
+    remainder: str | None = None
+    """The field that tallies, by name, what it leaves out."""
+    depends_on: str | None = None
+    """The field with the version of a library whose upgrade may change it."""
+    hardware: str | None = None
+    """The part of a machine's description that must match too, besides its platform."""
+    chance_share: float = 0.0
+    """How much a single window may gain by chance on another day, up to `chance_most`."""
+    chance_most: float = 0.0
 
     @property
     def of_first_call(self) -> bool:
         return self.name.startswith("first_call.")
 
+    def own_part(self, figure: Callable[[str], float | None]) -> float | None:
+        """Its value among some figures, less what is `excused`."""
+        value = figure(self.name)
+        excused = (figure(self.excused) or 0) if self.excused else 0
+        return value - excused if value and excused < value else value
+
     def format(self, value: float | None) -> str:
         if self.unit == "B":
             return units.format_bytes(value)
+        if self.unit == "s":
+            return units.format_seconds(value)
         return units.format_si(value, self.unit) if self.unit else units.format_count(value)
 
     def parse(self, budget: object) -> float:
@@ -55,23 +88,47 @@ class Metric:
 _BLOCK = 2 * 2**20
 """Allocators take and keep memory in pieces this large, so a smaller change means nothing."""
 
-JOULES = Metric("joules", "energy", "J", "paired", "machine", "max_joules")
-SECONDS = Metric("seconds", "time", "s", "paired", "machine", "max_seconds")
-MEMORY = Metric("peak_memory", "peak memory", "B", "floor", "platform", "max_memory", _BLOCK)
+JOULES = Metric(
+    "joules", "energy", "J", "paired", "machine", "max_joules", required=True,
+    if_unknown="`pytest-energy doctor` says what the sensors lack", uncertainty="uncertainty",
+    checked_by="seconds",
+)  # fmt: skip
+# No wait is shorter than its step, and energy shows the growth of calls that are.
+SECONDS = Metric(
+    "seconds", "time", "s", "paired", "machine", "max_seconds", 50e-6, excused="queued_seconds",
+    chance_share=100, chance_most=0.002,
+)  # fmt: skip
+# A single window's peak depends on how the heap happens to reuse its blocks.
+MEMORY = Metric(
+    "peak_memory", "peak memory", "B", "floor", "platform", "max_memory", _BLOCK,
+    if_unknown="leave memory=False out", chance_share=0.35, chance_most=8e6,
+)  # fmt: skip
+# The libraries pick other algorithms, with other workspaces, on another GPU.
 GPU_MEMORY = Metric(
-    "peak_gpu_memory", "peak GPU memory", "B", "floor", "platform", "max_gpu_memory", _BLOCK
+    "peak_gpu_memory", "peak GPU memory", "B", "floor", "platform", "max_gpu_memory", _BLOCK,
+    if_unknown="set that budget only where a GPU is in use", hardware="gpus",
+)  # fmt: skip
+ALLOCATED = Metric(
+    "peak_allocated", "peak allocated", "B", "floor", "platform", None, 16 * 2**10, repeats=True
 )
-ALLOCATED = Metric("peak_allocated", "peak allocated", "B", "floor", "platform", None, 16 * 2**10)
-LEAKED = Metric("leaked_bytes", "leak", "B", "floor", "platform", "max_leak", 512, 0.25)
+LEAKED = Metric(
+    "leaked_bytes", "leak", "B", "floor", "platform", "max_leak", 512, 0.25, repeats=True,
+    if_unknown="a leak shows only over many calls, so use energy(fn)",
+)  # fmt: skip
+_count = partial(Metric, noise="exact", comparable="anywhere")
+# Shapes fix the MACs. How torch splits the rest into operators is its own affair.
 COUNTS = (
-    Metric("macs", "MACs", "", "exact", "anywhere", "max_macs"),
-    Metric("operations", "operations", "", "exact", "anywhere"),
-    Metric("peak_tensor_memory", "peak tensor memory", "B", "exact", "anywhere"),
-    Metric("intermediate_bytes", "intermediates", "B", "exact", "anywhere"),
+    _count("macs", "MACs", budget="max_macs", remainder="uncounted"),
+    _count("operations", "operations", remainder="uncounted", depends_on="torch"),
+    _count("peak_tensor_memory", "peak tensor memory", "B", depends_on="torch"),
+    _count("intermediate_bytes", "intermediates", "B", depends_on="torch"),
 )
 # One call meets cold caches and page faults by chance, so only gross growth counts.
 FIRST_CALL = (
-    Metric("first_call.joules", "first call's energy", "J", "floor", "machine", None, 0.002, 1.0),
+    Metric(
+        "first_call.joules", "first call's energy", "J", "floor", "machine", None, 0.002, 1.0,
+        uncertainty="first_call.uncertainty",
+    ),
     Metric(
         "first_call.peak_memory", "first call's memory", "B", "floor", "platform", None,
         2 * _BLOCK, 0.5,
@@ -80,6 +137,6 @@ FIRST_CALL = (
 
 FORMAT_1 = {
     metric.name: metric
-    for metric in (JOULES, MEMORY, GPU_MEMORY, ALLOCATED, LEAKED, *COUNTS, *FIRST_CALL)
+    for metric in (JOULES, SECONDS, MEMORY, GPU_MEMORY, ALLOCATED, LEAKED, *COUNTS, *FIRST_CALL)
 }
 """The metrics that every reader of a results file knows. A file declares any others itself."""

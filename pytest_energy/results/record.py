@@ -77,6 +77,11 @@ class Record:
         """Whether a check fails its test."""
         return any(check.fails for check in self.checks.values())
 
+    @property
+    def is_benchmark(self) -> bool:
+        """Whether its figures are the mean of many rounds, and not those of a single window."""
+        return self.spread is not None
+
     def value(self, metric: str) -> float | None:
         value: float | None = self.figures.figure(metric)
         return value
@@ -88,20 +93,6 @@ class Record:
 
     def is_budget(self, check: str) -> bool:
         return self.metric_of(check).budget == check
-
-    def judged_by(self, checks: Mapping[str, Check]) -> "Record":
-        """With these checks, and one figure for each metric though several processes had one.
-
-        A ratio is what was judged of a noisy figure, so there the old one is derived from it.
-        """
-        figures, aligned = self.figures, dict(checks)
-        for name, check in checks.items():
-            if self.metric_of(name).noise != "paired":
-                if check.new is not None and check.new != self.value(name):
-                    figures = figures.with_figure(name, check.new)
-            elif check.ratio and (now := self.value(name)):
-                aligned[name] = replace(check, old=now / check.ratio, new=now)
-        return replace(self, figures=figures, checks=aligned)
 
     def history_entry(self) -> dict[str, Any]:
         windows, names = self.figures.windows, ("seconds", *self.metrics, "pace")

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..probes.identity import GatedTest, Tests
 from ..results.machine import Machine
 from ..results.record import Record
 from ..sources.sharing import Ticket
+from .problems import Problem
 
-PROTOCOL = 4
+PROTOCOL = 5
 """The project under test may be pytest-energy itself, so the two ends can differ."""
 
 
@@ -27,7 +29,7 @@ class Start:
 
 @dataclass(frozen=True)
 class RunTest:
-    """The answer is `AtBenchmark` or `Done`. Without a `core`, the test takes no turns."""
+    """Start a test. The answer is `AtBenchmark` or `Done`. Without a `core` it takes no turns."""
 
     key: str
     core: int | None = None
@@ -37,13 +39,15 @@ class RunTest:
 
 @dataclass(frozen=True)
 class TakeTurn:
+    """Time that many calls. The answer is `TurnTaken`."""
+
     calls: int
     core: int
 
 
 @dataclass(frozen=True)
 class FinishBenchmark:
-    """The answer is the test's next `AtBenchmark`, or `Done`."""
+    """Make the remaining passes. The answer is the test's next `AtBenchmark`, or `Done`."""
 
     passes: int
     settled: frozenset[str] = frozenset()
@@ -56,27 +60,24 @@ class TearDown:
 
 
 @dataclass(frozen=True)
-class GatedTest:
-    id: str
-    file: str
-    """In the working tree, whichever side collected it."""
-    source_digest: str
-    fixtures: frozenset[str]
-    exclusive: bool
-
-
-@dataclass(frozen=True)
 class Collected:
-    tests: Mapping[str, GatedTest]
-    """By a key that is the same on both sides, which an id need not be."""
-    errors: Mapping[str, str]
-    """By the file or folder that could not be collected."""
+    """The gated tests that a worker has found."""
+
+    tests: Tests
+    errors: Mapping[str, Problem]
+    """By the file or folder that could not be collected; by nothing if pytest did not start."""
     loaded: Mapping[str, str] = field(default_factory=dict)
     """The file of each module and shared library that was loaded since the last answer."""
+
+    def problem_of(self, test: GatedTest) -> Problem | None:
+        """What kept it from being collected, if anything did."""
+        return next((e for where, e in self.errors.items() if test.file.startswith(where)), None)
 
 
 @dataclass(frozen=True)
 class AtBenchmark:
+    """The test has warmed a benchmark up, and waits for its turns."""
+
     name: str
     call_seconds: float
     turn_seconds: float
@@ -85,18 +86,21 @@ class AtBenchmark:
 
 @dataclass(frozen=True)
 class TurnTaken:
+    """What one turn took."""
+
     figures: Mapping[str, float | None]
     """For one call, by metric."""
 
 
 @dataclass(frozen=True)
 class Done:
-    problem: str | None
+    """A test has ended, with its `records` unless it had a `problem`."""
+
+    problem: Problem | None
     records: Mapping[str, Record] = field(default_factory=dict)
     """By the result's name."""
     machine: Machine = field(default_factory=dict)
     took_turns: frozenset[str] = frozenset()
-    tolerance: float | None = None
     loaded: Mapping[str, str] = field(default_factory=dict)
 
 

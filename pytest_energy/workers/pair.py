@@ -46,6 +46,8 @@ class Visit:
 
 @dataclass
 class PairResult:
+    """How a test ended on each side, and its turns."""
+
     old: Done
     new: Done
     turns: dict[str, Turns] = field(default_factory=dict)
@@ -66,7 +68,8 @@ class PairResult:
 
 
 def _figures(record: Record) -> dict[str, float | None]:
-    return {name: record.value(name) for name in (*record.metrics, "seconds")}
+    excused = (metric.excused for metric in record.metrics.values() if metric.excused)
+    return {name: record.value(name) for name in (*record.metrics, *excused)}
 
 
 class Pair:

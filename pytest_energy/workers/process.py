@@ -3,18 +3,22 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 from _queue import Empty, SimpleQueue  # gevent replaces those of `queue`
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from pickle import dumps, load
 
+from ..probes.identity import Tests, counterparts
 from ..runtime.system import thread, time
 from ..sources.processes import cpu_seconds_of, descendants
 from .invocation import Invocation
 from .messages import PROTOCOL, Answer, Collected, Done, Order, RunTest, Start
+from .problems import Problem
 from .scratch import Scratch
 from .side import Side
 
@@ -76,6 +80,8 @@ class Worker:
         thread.start_new_thread(self._listen, (answers,))
         self.alive = True
         self.may_hold_fixtures = False
+        self.keys: dict[str, str] = {}
+        """Its own key for each test that it has."""
         self.loaded: dict[str, str] = {}
         """The file of each module and shared library that it has loaded."""
         # The launcher must read this before it may import us, so it is plain JSON.
@@ -123,28 +129,37 @@ class Worker:
             answer = self._wait(due_seconds) if self.alive else None
         except Empty:
             self.alive = False
-            return Done(f"it gave no answer for {PATIENCE_SECONDS} s")
+            return Done(Problem(f"it gave no answer for {PATIENCE_SECONDS} s", is_crash=True))
         if answer is None:
             self.alive = False
-            lines = self._log.read_text(errors="replace").strip().splitlines()
-            errors = [text for text in lines if "error" in text.lower() or "+ Timeout +" in text]
-            return Done(
-                f"its process ended: {(errors or lines or ['no output'])[-1].strip('+ ')[:300]}"
-            )
+            return Done(Problem(f"its process {self._ending()}", is_crash=True))
         if isinstance(answer, Collected | Done):
             self.loaded |= answer.loaded
         return answer
 
-    def collected(self) -> Collected:
-        """Wait until it has started."""
+    def _ending(self) -> str:
+        try:
+            code = self._process.wait(_TEARDOWN_SECONDS)
+        except subprocess.TimeoutExpired:
+            return "stopped answering"
+        return f"died: {signal.strsignal(-code)}" if code < 0 else f"ended with exit code {code}"
+
+    def collected(self, tests: Tests, by_case_alone: Collection[str] = ()) -> Collected:
+        """Wait until it has started, and find these tests among its own. See `counterparts`."""
         answer = self._receive()
         if isinstance(answer, Done):
-            return Collected({}, {"": answer.problem or ""})
+            assert answer.problem
+            last_words = self._log.read_text(errors="replace").strip().rpartition("\n")[2][:300]
+            text = ": ".join(filter(None, [answer.problem.text, last_words]))
+            return Collected({}, {"": Problem(text)})
         assert isinstance(answer, Collected)
+        self.keys = counterparts(tests, answer.tests, by_case_alone)
         return answer
 
     def ask(self, order: Order, due_seconds: float | None = None) -> Answer:
         """Raises `Blocked` if it is idle once its answer is due."""
+        if isinstance(order, RunTest):
+            order = replace(order, key=self.keys.get(order.key, ""))
         self.may_hold_fixtures = True
         self._send(dumps(order))
         return self._receive(due_seconds)
@@ -173,11 +188,12 @@ class Worker:
         self.end(hurry=bool(error))
 
 
-def run_alone(invocation: Invocation, key: str, file: Path) -> Done:
+def run_alone(invocation: Invocation, tests: Tests) -> Done:
     """Measure one test of the working tree in a fresh process."""
+    ((key, test),) = tests.items()
     today = Side(invocation.rootdir, invocation.rootdir)
-    with Scratch() as scratch, Worker(invocation, today, scratch, [str(file.resolve())]) as worker:
-        worker.collected()
+    with Scratch() as scratch, Worker(invocation, today, scratch, [test.file]) as worker:
+        worker.collected(tests)
         done = worker.ask(RunTest(key))
     assert isinstance(done, Done)
     return done

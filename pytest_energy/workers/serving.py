@@ -5,29 +5,29 @@ import gc
 import os
 import sys
 import tracemalloc
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from pickle import dumps, load
-from typing import BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 import pytest
 
 from ..instruments.protocol import Turn
 from ..measuring.driver import Driver, Schedule
 from ..measuring.schedules import Plan, fit_turns, standard
-from ..plugin.measurer import Measurer
 from ..probes.identity import gated_tests, key_of_test
-from ..probes.marker import is_gated, read_marker
-from ..probes.names import MEASURER, WORKER
-from ..probes.options import parse_options
-from ..results.machine import Machine, is_traced
-from ..results.record import Record
+from ..probes.marker import is_gated
+from ..probes.measured import Measured
+from ..probes.names import WORKER
+from ..probes.options import Options
+from ..probes.private import tear_down
+from ..probes.probe import MakeSchedule
+from ..results.machine import is_traced
 from ..runtime import system
-from ..sources.shared_state import this_process
-from ..sources.sharing import borrow
 from . import messages
 from .imports import Imports
+from .problems import Problem, problem_of
 from .timeouts import Timeouts
 
 # Options that would make a worker write the user's files, wait for input or start more processes.
@@ -64,25 +64,28 @@ def _move_to(core: int) -> None:
             system.os.sched_setaffinity(0, allowed)
 
 
-def _cause(report: pytest.TestReport | pytest.CollectReport) -> str:
-    if isinstance(report.longrepr, tuple):
-        return report.longrepr[2]
-    crash = getattr(report.longrepr, "reprcrash", None)
-    lines = report.longreprtext.strip().splitlines() or ["failed"]
-    text = str(crash.message) if crash else lines[-1].removeprefix("E ").strip()
-    return text.partition("\n")[0][:300]
+class Measuring(Protocol):
+    """The hooks that measure tests, as far as a worker steers them."""
+
+    changes: dict[str, Any]
+    schedule: MakeSchedule
+    profile_seconds: float
 
 
 class WorkerSession:
+    """The plugin that takes the place of pytest's own loop over the tests."""
+
     __name__ = WORKER
 
     def __init__(self, orders: BinaryIO, answers: BinaryIO) -> None:
         self._orders, self._answers = orders, answers
         self.start: messages.Start = load(orders)
         self.timeouts, self._imports = Timeouts(), Imports()
-        self._errors: dict[str, str] = {}
-        self._problem: str | None = None
-        self._measured: tuple[Sequence[Record], Machine] = (), {}
+        self._errors: dict[str, Problem] = {}
+        self._problem: Problem | None = None
+        self._error: BaseException | None = None
+        self._has_started = False
+        self._measured = Measured()
         self._took_turns: set[str] = set()
 
     def _reply(self, answer: messages.Answer) -> messages.Order:
@@ -104,17 +107,31 @@ class WorkerSession:
             # A file or a test that the ref lacks would be a usage error.
             paths = dict.fromkeys(argument.partition("::")[0] for argument in config.args)
             config.args = [p for p in paths if config.option.pyargs or os.path.exists(p)]
-        return (yield)
+        with self._telling_errors():
+            return (yield)
 
-    def attach(self, config: pytest.Config) -> None:
-        """Called in place of the plugin's usual start."""
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_parse(self) -> Generator[None, object, object]:
+        with self._telling_errors():
+            return (yield)
 
-        def keep(report: pytest.TestReport, records: Sequence[Record], machine: Machine) -> None:
-            self._measured = records, machine
+    @contextlib.contextmanager
+    def _telling_errors(self) -> Iterator[None]:
+        """Those that keep pytest from starting, as of a ``conftest.py`` that cannot be imported."""
+        try:
+            yield
+        except Exception as error:
+            if not self._has_started:
+                self._reply(messages.Collected({}, {"": problem_of(error)}))
+            raise
 
-        sensors = borrow(self.start.sensors, this_process().clock)
-        self._measurer = Measurer(sensors, parse_options(config), None, keep)
-        config.pluginmanager.register(self._measurer, MEASURER)
+    def attach(self, options: Options, measurer: Measuring) -> None:
+        self._options, self._measurer = options, measurer
+
+    def keep(self, report: pytest.TestReport, measured: Measured) -> None:
+        self._measured = measured
+        if measured.problem and not self._problem:
+            self._problem = Problem(measured.problem)
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         files = self.start.files
@@ -129,20 +146,39 @@ class WorkerSession:
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
         if not report.passed:
-            where = str(collector.path.resolve()).replace(self.start.tree, self.start.work)
-            self._errors["" if collector.parent is None else where] = _cause(report)
+            self._note_error(collector, problem_of(None, report))
+        return report
+
+    def pytest_exception_interact(
+        self, node: object, call: pytest.CallInfo[object], report: pytest.CollectReport
+    ) -> None:
+        if isinstance(node, pytest.Collector) and call.excinfo:
+            self._note_error(node, problem_of(call.excinfo.value, report))
+
+    def _note_error(self, collector: pytest.Collector, problem: Problem) -> None:
+        where = str(collector.path.resolve()).replace(self.start.tree, self.start.work)
+        self._errors["" if collector.parent is None else where] = problem
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        self._error = call.excinfo.value if call.excinfo else None
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         skipped_subtest = report.skipped and hasattr(report, "context")
         if not report.passed and not skipped_subtest:
-            self._problem = self._problem or _cause(report)
+            self._problem = self._problem or problem_of(self._error, report)
+        self._error = None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         trees = self.start.tree, self.start.work
         items = {key_of_test(item, *trees): item for item in session.items if is_gated(item)}
-        tests = gated_tests(items.values(), *trees)
+        tests = gated_tests(items.values(), self._options, *trees)
+        self._has_started = True
         order = self._reply(messages.Collected(tests, self._errors, self._imports.news()))
         if not isinstance(order, messages.RunTest) or order.core is not None or order.explain:
             # Code that keeps objects sets off collections, which would walk all of pytest's too.
@@ -154,11 +190,11 @@ class WorkerSession:
                 done = self._run(items[order.key])
             elif isinstance(order, messages.TearDown):
                 with contextlib.suppress(Exception, pytest.fail.Exception):  # pytest will report it
-                    session._setupstate.teardown_exact(None)
+                    tear_down(session)
                 gc.collect()  # a fixture may leave that to close its socket
                 done = messages.Done(None)
             else:
-                done = messages.Done("its id differs from process to process")
+                done = messages.Done(Problem("it was not collected"))
             order = self._reply(replace(done, loaded=self._imports.news()))
 
     def _prepare_for(self, order: messages.RunTest) -> None:
@@ -177,11 +213,11 @@ class WorkerSession:
 
     def _run(self, item: pytest.Item) -> messages.Done:
         self._problem, self._took_turns = None, set()
-        self._measured = [], {}
+        self._measured = Measured()
         was_traced = is_traced()
         # The next test is not known yet. Naming the parent in its place keeps the wider
         # fixtures alive, and those that this test doesn't need are torn down here.
-        item.session._setupstate.teardown_exact(item)
+        tear_down(item.session, but_for=item)
         item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
         if not was_traced and is_traced():  # it would slow this side's later tests
             tracemalloc.stop()
@@ -189,9 +225,8 @@ class WorkerSession:
             sys.setprofile(None)
         if self._problem:
             return messages.Done(self._problem)
-        records = {record.key[1]: record for record in self._measured[0]}
-        turns, tolerance = frozenset(self._took_turns), read_marker(item).tolerance
-        return messages.Done(None, records, self._measured[1], turns, tolerance)
+        records = {record.key[1]: record for record in self._measured.records}
+        return messages.Done(None, records, self._measured.machine, frozenset(self._took_turns))
 
     def _on_order(self, drivers: Sequence[Driver], plan: Plan) -> Schedule:
         """The schedule of a benchmark that takes turns with its twin in another process."""

@@ -8,6 +8,7 @@ from pytest_energy.cli import main
 from pytest_energy.reports.comparison import compare_results
 from pytest_energy.reports.history import merge_runs
 from pytest_energy.results.file import read_results
+from pytest_energy.results.rules import Rules
 
 
 @pytest.fixture
@@ -54,19 +55,39 @@ def test_new_results_fail_only_under_strict(cli):
 @pytest.mark.parametrize(
     ("new", "text"),
     [
-        ([record("renamed")], "disappeared: t"),
-        ([], "no gated results"),
-        ([record(joules=20, gated=False)], "no gated results"),
-        ([record(machine="other")], "no entry for other"),
-        ([record(provenance="estimated")], "measured before, estimated now"),
-        ([record(joules=0.1, outcome="failed")], "may have ended early"),
+        ([record("renamed")], "none of these tests is in the baseline"),
+        ([], "no gated test ran"),
+        ([record(joules=20, gated=False)], "no gated test ran"),
+        ([record(), record("u", machine="other")], "another machine"),
+        ([record(provenance="estimated")], "was measured, and is estimated now"),
+        ([record(), record("u", joules=0.1, outcome="failed")], "failed before it could be judged"),
     ],
 )
-def test_comparing_nothing_is_not_green(cli, new, text):
-    code, output = cli(COMPARE, old=[record()], new=new)
+def test_what_was_not_compared_is_not_green(cli, new, text):
+    code, output = cli(COMPARE, old=[record(), record("u")], new=new)
     assert code == 1
-    assert "nothing could be judged" in output
-    assert text in output
+    assert text in " ".join(output.split())
+
+
+def test_a_run_that_was_cut_short_fails():
+    cut_short = replace(run(record()), missing={"u": "the run was cut short"})
+    judged = compare_results(run(record(), record("u")), cut_short)
+    assert judged.failure() == "1 gated test gave no result"
+
+
+@pytest.mark.parametrize(
+    ("rules", "options", "code"),
+    [
+        (Rules(0.9, tolerance_is_own=True), "--tolerance 1%", 0),
+        (Rules(0.9), "", 0),
+        (Rules(0.9), "--tolerance 1%", 1),
+        (Rules(0.9, budgets={"max_joules": 2.5}), "", 1),
+        (Rules(accepted="--energy-accept t"), "", 0),
+    ],
+)
+def test_a_result_is_held_to_its_own_rules(cli, rules, options, code):
+    new = [record(joules=3, rules=rules)]
+    assert cli(f"{COMPARE} {options}", old=[record()], new=new)[0] == code
 
 
 def test_verdicts_in_the_files_do_not_count(cli):

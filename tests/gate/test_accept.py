@@ -1,12 +1,12 @@
 """Intended regressions."""
 
 import pytest
-from records import FOR_PEOPLE, REGRESSED, record, run
+from records import FOR_PEOPLE, record, run
 from repositories import AGAINST, REPORT, commit, git, package, verdicts
 
-from pytest_energy.gate.accept import accept, matches
-from pytest_energy.gate.outcome import Policy
+from pytest_energy.gate.accept import matches
 from pytest_energy.reports.comparison import compare_results
+from pytest_energy.results.rules import Rules
 
 
 @pytest.mark.parametrize(
@@ -19,21 +19,21 @@ from pytest_energy.reports.comparison import compare_results
 )  # fmt: skip
 def test_a_pattern_names_whole_parts_of_an_id(pattern, expected):
     found = record("tests/test_io.py::Reader::test_parse[big-1]", name="cold")
-    assert matches(pattern, found) == expected
+    assert matches(pattern, found.label) == expected
 
 
 @FOR_PEOPLE
 def test_it_is_shown_with_its_size_and_fails_nothing(render):
-    accepted = accept(record(check=REGRESSED), {"t": "--energy-accept"})
-    assert Policy(strict=True).run_failure([accepted]) is None
-    text = render(run(accepted))
-    assert all(part in text for part in ("Energy grew from 1.00 J", "+100.0%", "--energy-accept t"))
+    judged = compare_results(run(record(joules=1)), run(record()), accepted=["t"], strict=True)
+    assert judged.failure() is None
+    text = render(judged.results)
+    assert all(part in text for part in ("Energy grew from 1.00 J", "+100.0%", "--accept t"))
     assert "no regressions" not in text
 
 
 def test_a_budget_is_not_waived():
-    over = record(checks={"joules": REGRESSED, "max_joules": REGRESSED})
-    assert accept(over, {"*": ""}).verdict == "regressed"
+    over = run(record(rules=Rules(budgets={"max_joules": 1})))
+    assert compare_results(over, over, accepted=["*"]).results.records[0].verdict == "regressed"
 
 
 def test_compare_accepts_too():

@@ -5,10 +5,9 @@ import subprocess
 from importlib.util import find_spec
 
 import pytest
+from sampling import against_stored
 
 from pytest_energy.gate.exact import judge_exact
-from pytest_energy.gate.stored import Baseline
-from pytest_energy.results.file import Results
 from pytest_energy.results.metrics import FORMAT_1
 from pytest_energy.results.record import Record
 
@@ -63,11 +62,11 @@ def test_one_small_convolution_fails_against_any_machines_counts(counted):
     base.write_text(
         base.read_text().replace(key, "elsewhere").replace('"platform": "', '"platform": "x')
     )
-    counted.run("--energy-baseline=base.json").assert_outcomes(passed=3)
-
     counted.write("model.py", LAYER.replace("EXTRA", EXTRA))
-    result = counted.run("--energy-baseline=base.json")
+    result = counted.run("--energy-baseline=base.json", "--energy-report=out.json")
     result.assert_outcomes(failed=3)
+    macs = [r["checks"]["macs"]["verdict"] for r in counted.results()]
+    assert macs == ["regressed", "pass", "regressed", "regressed"]
     result.stdout.fnmatch_lines(["*MACs grew from 590 k to 590 k (+256)*"])
 
 
@@ -102,13 +101,14 @@ def record(torch, count, **uncounted):
 
 
 def judge_counts(saved, new):
-    return Baseline(Results(records=tuple(saved))).judge_counts_alone(new)
+    checks = against_stored(*saved, [new]).record.checks
+    return {name: check for name, check in checks.items() if name != "joules"}
 
 
 def test_after_a_torch_upgrade_only_macs_fail():
     checks = judge_counts([record("2.4.0", 10)], record("2.13.0", 11))
     assert [check.verdict for check in checks.values()] == ["regressed", *["inconclusive"] * 3]
-    assert "torch 2.4.0 then, 2.13.0 now" in checks["macs"].note
+    assert "torch 2.4.0, and this is 2.13.0" in checks["operations"].note
     assert judge_counts([record("2.4.0", 10)], record("2.13.0", 9))["macs"].verdict == "improved"
 
 
@@ -152,7 +152,7 @@ def test_nothing(energy): energy(spend, 1)
 def test_without_a_rule(energy): energy(lambda: torch.fft.fft(X[:1] @ X.T))
 def test_int8(energy): energy(quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(256, 256))), X)
 """)
-    project.run("--energy-report=out.json").assert_outcomes(passed=3, failed=1)
+    project.run("--energy-report=out.json").assert_outcomes(passed=1, failed=3)
     assert {r["id"].partition("::test_")[2]: r["verdict"] for r in project.results()} == {
         "counted": "pass", "nothing": "inconclusive", "without_a_rule": "inconclusive",
         "int8": "regressed",

@@ -3,15 +3,18 @@
 import random
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from repositories import commit, git, package, snapshot
+from sampling import ANY, RULES, turns_of
 
-from pytest_energy.plugin.bisecting import Bisecting
+from pytest_energy.gate.finding import Finding
+from pytest_energy.gate.paired import pair_sample
+from pytest_energy.gate.samples import Samples
 from pytest_energy.refs.bisection import Culprit, forks, search
-from pytest_energy.refs.progress import Finding
-from pytest_energy.refs.ref import Ref
-from pytest_energy.results.checks import Check
+from pytest_energy.refs.culprit import Search
+from pytest_energy.results.metrics import JOULES
 
 
 def history(folder, parents):
@@ -65,17 +68,18 @@ def test_a_branch_from_before_the_good_commit_is_not_held_against_it(tmp_path):
     assert (forks(tmp_path, good, merge), forks(tmp_path, good, last)) == ([(fork, branch)], [])
 
 
-def test_a_close_call_is_measured_again_for_longer(tmp_path, pytester):
+def test_a_close_call_is_measured_again_for_longer(tmp_path):
     class Sides:
-        def compare(self, ref, tests, budget):
+        def compare(self, ref, keys, budget):
             budgets.append(budget)
-            verdict = "regressed" if budgets[1:] else "inconclusive"
-            return {"key": Finding({"": {"joules": Check(verdict, 1, 1.06)}})}
+            ratios = [1.1] * 3 if budgets[1:] else [1, 1.1, 1.2]
+            pairs = [pair_sample(ANY, ANY, turns_of({}, {"joules": each})) for each in ratios]
+            return {"key": Finding(samples={"": Samples(pairs=pairs)})}
 
-    budgets, plugin = [], Bisecting("a", "b")
-    plugin._sides, plugin._good, plugin._say = Sides(), Ref("a", "a", tmp_path), print
-    plugin._options = type("Options", (), {"time_budget": 30})
-    assert plugin._measure("b", {"key": None})["key", "", "joules"].verdict == "regressed"
+    budgets, tests = [], {"key": SimpleNamespace(rules=RULES)}
+    search = Search(SimpleNamespace(tests=tests, options=SimpleNamespace(time_budget=30)), print)
+    search._sides, search._work = Sides(), tmp_path
+    assert search._measure("b", {"key"})["key", "", JOULES].verdict == "regressed"
     assert budgets == [30, 60]
 
 

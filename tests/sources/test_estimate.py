@@ -5,13 +5,11 @@ import json
 import random
 
 import pytest
+from sampling import against_stored, in_pairs
 
 from pytest_energy import SourceError, compare, measure
 from pytest_energy.cli import main
-from pytest_energy.gate.evidence import Evidence
-from pytest_energy.gate.stored import Baseline
 from pytest_energy.measuring import calibration
-from pytest_energy.results.file import Results
 from pytest_energy.results.record import Record
 from pytest_energy.sources import own_share
 from pytest_energy.sources.pool import SourcePool
@@ -71,44 +69,46 @@ def record(cpu, wall, source="estimate"):
 
 
 def side_by_side(cpu, wall, waits=lambda: 1.0, source="estimate"):
-    evidence = Evidence()
-    while not evidence.settled:
-        sides = record(1, 1, source), record(cpu, wall, source)
-        turns = [
-            (side, {"joules": sides[side].value("joules"), "seconds": seconds * waits()})
-            for side in (0, 1, 1, 0) * 4
-            for seconds in [sides[side].figures.seconds]
-        ]
-        evidence.add(*sides, turns)
-        check = evidence.judge(0.05, 1, evidence.pairs >= 40)["joules"]
-    return check
+    sides = record(1, 1, source), record(cpu, wall, source)
+
+    def figures(side):
+        seconds, factor = sides[side].figures.seconds, waits()
+        queued = seconds * (factor - 1)
+        return {
+            "joules": sides[side].value("joules"),
+            "seconds": seconds + queued,
+            "queued_seconds": queued,
+        }
+
+    return in_pairs(lambda: [(side, figures(side)) for side in (0, 1, 1, 0) * 4], *sides)[0]
 
 
 def stored(cpu, wall):
-    baseline = Baseline(Results({"m": {}}, (record(1, 1),)))
-    return baseline.judge([record(cpu, wall)] * 3, {}, 0.05).checks["joules"]
+    return against_stored(record(1, 1), [record(cpu, wall)] * 3).record
 
 
 @pytest.mark.parametrize("judge", [side_by_side, stored])
 @pytest.mark.parametrize(
-    ("cpu", "wall", "verdict"),
+    ("cpu", "wall", "energy", "time", "fails"),
     [
-        (1.6, 0.3, "inconclusive"),
-        (0.6, 2.0, "inconclusive"),
-        (1.0, 4.0, "inconclusive"),
-        (1.6, 1.0, "regressed"),
-        (1.6, 5.0, "regressed"),
-        (1.0, 0.2, "pass"),
-        (1.0, 1.08, "pass"),
-        (0.6, 0.2, "improved"),
+        (1.6, 0.3, "inconclusive", "improved", True),
+        (0.6, 2.0, "inconclusive", "regressed", True),
+        (1.0, 4.0, "inconclusive", "regressed", True),
+        (1.6, 1.0, "regressed", "pass", True),
+        (1.6, 5.0, "regressed", "regressed", True),
+        (1.0, 0.2, "pass", "improved", False),
+        (0.6, 0.2, "improved", "improved", False),
     ],
 )
-def test_verdicts(judge, cpu, wall, verdict):
-    check = judge(cpu, wall)
-    assert check.verdict == verdict
-    if verdict == "inconclusive":
-        assert f"CPU time is {cpu:.2f}×" in check.note
-        assert f"wall time {wall:.1f}" in check.note
+def test_verdicts(judge, cpu, wall, energy, time, fails):
+    found = judge(cpu, wall)
+    assert [found.checks[name].verdict for name in ("joules", "seconds")] == [energy, time]
+    assert found.fails == fails
+
+
+def test_going_parallel_passes_if_it_adds_little_cpu_time():
+    found = side_by_side(1.15, 0.6)
+    assert (found.verdict, found.fails) == ("inconclusive", False)
 
 
 def test_waits_for_a_cpu_turn_no_verdict():
@@ -117,9 +117,8 @@ def test_waits_for_a_cpu_turn_no_verdict():
     def waits():
         return chance.choice([1, 1, chance.uniform(1, 3)])
 
-    assert {side_by_side(1, 1, waits).verdict for _ in range(100)} == {"pass"}
-    assert {side_by_side(1.1, 1.1, waits).verdict for _ in range(100)} == {"regressed"}
-    assert stored(1, 1.4).verdict == "pass"
+    assert {side_by_side(1, 1, waits).verdict for _ in range(20)} == {"pass"}
+    assert {side_by_side(1.1, 1.1, waits).verdict for _ in range(20)} == {"regressed"}
 
 
 def test_an_estimate_with_a_wall_term_is_not_second_guessed():

@@ -1,0 +1,55 @@
+"""Two saved runs, one judged against the other."""
+
+from dataclasses import replace
+
+from ..results.average import by_key, pooled
+from ..results.file import Results
+from ..results.record import Record
+from ..results.rules import Rules
+from .accept import Patterns, accepted_by, unmatched
+from .baseline import Baseline
+from .judge import judge
+from .outcome import FAILED, NO_GATED_TEST, all_unsaved
+
+
+def _broke(record: Record) -> bool:
+    """It may have ended early. A test that only failed its gate has checks, and whole figures."""
+    return record.outcome == "failed" and not record.checks
+
+
+def whole_results(results: Results) -> list[Record]:
+    """The gated ones, with the repeats of each as their mean."""
+    groups = by_key(record for record in results.records if record.gated).values()
+    return [pooled(whole) for repeats in groups if (whole := [r for r in repeats if not _broke(r)])]
+
+
+def judge_run(
+    old: Results, new: Results, tolerance: float | None, accepted: Patterns, strict: bool
+) -> Results:
+    """Each result is held to the rules that it was saved with, and then to these."""
+    baseline, records = Baseline(replace(old, records=tuple(whole_results(old)))), []
+    for record in whole_results(new):
+        rules = record.rules or Rules()
+        rules = replace(
+            rules,
+            tolerance=rules.tolerance if rules.tolerance_is_own or tolerance is None else tolerance,
+            accepted=accepted_by(accepted, record.id, record.label) or rules.accepted,
+            strict=strict or rules.strict,
+        )
+        samples = baseline.samples_for(record, new.machines.get(record.machine, {}))
+        # These were about a git ref, not about `old`.
+        record = replace(record, source_changed=False, blame=())
+        records.append(judge(rules, samples, record).record)
+    judged = {record.key for record in records}
+    missing = {r.id: FAILED for r in new.records if r.gated and r.key not in judged} | {
+        **new.missing
+    }
+    problems = [*new.problems, *all_unsaved(records)] if records or missing else [NO_GATED_TEST]
+    return Results(
+        new.machines,
+        (*records, *(replace(record, checks={}) for record in new.records if not record.gated)),
+        tuple(unmatched(accepted, [name for r in records for name in (r.id, r.label)])),
+        session=new.session,
+        missing=missing,
+        problems=tuple(dict.fromkeys(problems)),
+    )

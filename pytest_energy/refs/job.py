@@ -1,0 +1,43 @@
+"""What all the comparisons of one pytest run share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..gate.finding import Finding
+from ..probes.identity import Tests
+from ..probes.options import Options
+from ..workers.invocation import Invocation
+from ..workers.process import Worker
+from ..workers.scratch import Scratch
+from ..workers.side import Side
+from .loaded import LoadedCode
+from .prepare import prepare
+from .ref import Ref
+
+
+@dataclass
+class Job:
+    """Gated tests to measure in worker processes, and what has come of that so far."""
+
+    options: Options
+    invocation: Invocation
+    scratch: Scratch
+    say: Callable[[str], None]
+    """Shows a line of progress."""
+    tests: Tests = field(default_factory=dict)
+    findings: dict[str, Finding] = field(default_factory=dict)
+    """By the test's id. They are filled in on the way, so an interruption keeps what is whole."""
+    notes: list[str] = field(default_factory=list)
+
+    def finding(self, key: str) -> Finding:
+        test = self.tests[key]
+        return self.findings.setdefault(test.id, Finding(test.rules))
+
+    def prepare(self, ref: Ref, place: str = "ref") -> LoadedCode:
+        options, rootdir = self.options, self.invocation.rootdir
+        return prepare(ref, rootdir, self.scratch, options.build, options.install, self.say, place)
+
+    def worker(self, side: Side, tests: Tests, hash_seed: int | None = None) -> Worker:
+        """A fresh process that collects only the files of these tests."""
+        files = sorted({test.file for test in tests.values()})
+        return Worker(self.invocation, side, self.scratch, files, hash_seed)
