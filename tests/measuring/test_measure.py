@@ -70,6 +70,33 @@ def test_the_instruments_threads_are_not_the_users():
     assert result.cpu_seconds < 0.03
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts threads in /proc")
+def test_the_instruments_threads_take_no_signal_and_step_aside_for_a_fork():
+    code = """
+import os, signal, threading
+threads = []
+os.register_at_fork(before=lambda: threads.append(len(os.listdir("/proc/self/task"))))
+from pytest_energy import measure
+from pytest_energy.sources.shared_state import this_process
+
+def fork():
+    os.waitpid(os.fork() or os._exit(0), 0)
+
+with measure(sources="estimate"): pass
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+os.kill(os.getpid(), signal.SIGTERM)
+assert signal.sigwait([signal.SIGTERM]) == signal.SIGTERM
+fork()
+assert len(os.listdir("/proc/self/task")) == 1
+with measure(sources="estimate"):
+    this_process().clock.spawn(lambda: stepped.set() or 0.01, 0.01)
+    fork()
+    assert (stepped := threading.Event()).wait(60)
+assert threads == [1, 1]
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_nested_and_overlapping_windows(powercap):
     sources = [powercap.zone("intel-rapl:0", "package-0").source]
     shared, results = measure(sources=sources), []
