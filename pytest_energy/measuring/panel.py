@@ -2,67 +2,113 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from numbers import Real
+from operator import index
+from typing import Any, TypeVar
 
 from ..errors import EnergyError
 from ..instruments.protocol import Instrument, Observation, Occasion, Round, Setting, Stage, Turn
 from ..instruments.registry import wanted
 from ..warning import CodedWarning
 
+T = TypeVar("T")
 Kinds = Sequence[type[Instrument]]
 
 
 class Panel:
-    def __init__(self, setting: Setting, occasion: Occasion, kinds: Kinds | None = None) -> None:
-        self._working = [kind(setting, occasion) for kind in kinds or wanted(setting, occasion)]
-        self._failures: list[Observation] = []
+    """The instruments of one result. One that fails is dropped, and its figures are unknown."""
 
-    def _try(self, instrument: Instrument, action: Callable[..., Any], *arguments: Any) -> Any:
+    def __init__(self, setting: Setting, occasion: Occasion, kinds: Kinds | None = None) -> None:
+        self._working: list[Instrument] = []
+        self._failures: list[Observation] = []
+        for kind in kinds or wanted(setting, occasion):
+            try:
+                if kind.is_wanted(setting):
+                    self._working.append(kind(setting, occasion))
+            except Exception as error:
+                self._drop(kind, error)
+
+    def _drop(self, kind: type[Instrument], error: Exception) -> None:
+        if isinstance(error, EnergyError):  # the user asked for something that cannot be done
+            raise error
+        text = f"the instrument {kind.__name__} failed: {error!r}"
+        unknown = dict.fromkeys(metric.name for metric in kind.metrics)
+        self._failures.append(Observation(unknown, [CodedWarning(text, "failed")], unknown))
+        self._working = [each for each in self._working if type(each) is not kind]
+
+    def _try(self, instrument: Instrument, action: Callable[[Instrument], T]) -> T | None:
         try:
-            return action(*arguments)
-        except EnergyError:  # the user asked for something that cannot be done
-            raise
+            return action(instrument)
         except Exception as error:
-            text = f"the instrument {type(instrument).__name__} failed: {error!r}"
-            unknown = dict.fromkeys(metric.name for metric in instrument.metrics)
-            self._failures.append(Observation(unknown, [CodedWarning(text, "failed")], unknown))
-            self._working = [each for each in self._working if each is not instrument]
+            self._drop(type(instrument), error)
             return None
 
-    def _merged(self, parts: list[Observation | None]) -> Observation:
-        seen = parts[0] if parts and parts[0] else Observation({})
-        for part in parts[1:] + self._failures:
-            if part:
+    def _observe(self, action: Callable[[Instrument], object]) -> Observation:
+        seen = Observation({})
+        for instrument in self._working[::-1]:
+            if part := self._try(instrument, lambda each: _checked(action(each), each)):
                 seen.merge(part)
+        for failure in self._failures:
+            seen.merge(failure)
         return seen
 
     def start(self) -> None:
         for instrument in self._working:
             try:
-                self._try(instrument, instrument.start)
+                self._try(instrument, lambda each: each.start())
             except BaseException:
                 self._working = self._working[: self._working.index(instrument)]
                 self.stop()
                 raise
 
     def stop(self) -> Observation:
-        return self._merged([self._try(i, i.stop) for i in self._working[::-1]])
+        return self._observe(_stop)
 
     def summarize(self, rounds: Sequence[Round]) -> Observation:
-        return self._merged([self._try(i, i.summarize, rounds) for i in self._working[::-1]])
+        return self._observe(lambda each: each.summarize(rounds))
 
     def wants_more(self) -> bool:
-        return any(self._try(i, i.wants_more) for i in self._working)
+        return any(self._try(i, lambda each: bool(each.wants_more())) for i in self._working)
 
     def next_calls(self) -> int:
-        return max((self._try(i, i.next_calls) or 0 for i in self._working), default=0)
+        counts = [self._try(i, lambda each: index(each.next_calls())) for i in self._working]
+        return max((count or 0 for count in counts), default=0)
 
     @contextlib.contextmanager
     def during(self, stage: Stage, turn: Turn) -> Iterator[None]:
+        def enter(instrument: Instrument) -> None:
+            context = instrument.during(stage, turn)
+            context.__enter__()
+            stack.callback(self._try, instrument, lambda _: context.__exit__(None, None, None))
+
         with contextlib.ExitStack() as stack:
             for instrument in self._working:
-                context = instrument.during(stage, turn)
-                self._try(instrument, context.__enter__)
-                if instrument in self._working:
-                    stack.callback(self._try, instrument, context.__exit__, None, None, None)
+                self._try(instrument, enter)
             yield
+
+
+def _stop(instrument: Instrument) -> Observation:
+    seen = instrument.stop()
+    if instrument.occasion == "rounds" and isinstance(seen, Observation):
+        for name, value in seen.values.items():  # all of them are added up, declared or not
+            _check_number(name, value)
+    return seen
+
+
+def _check_number(name: str, value: object) -> None:
+    if value is not None and not isinstance(value, (int, float, Real)):
+        raise TypeError(f"it gave {value!r:.50} for {name}, not a number")
+
+
+def _checked(seen: Any, instrument: Instrument) -> Observation:
+    """Refuse here what would raise later, in the middle of the user's code."""
+    if not isinstance(seen, Observation):
+        raise TypeError(f"it gave a {type(seen).__name__}, not an Observation")
+    for metric in instrument.metrics:
+        _check_number(metric.name, seen.values.get(metric.name))
+    for name, room in seen.unseen.items():
+        _check_number(name, room)
+    for warning in seen.warnings:
+        if not isinstance(warning, CodedWarning):
+            raise TypeError(f"it gave the warning {warning!r:.50}, not a CodedWarning")
+    return seen

@@ -9,6 +9,9 @@ from repositories import commit
 
 from pytest_energy import EnergyError, Instrument, Metric, benchmark, measure, register_instrument
 from pytest_energy.instruments import registry
+from pytest_energy.instruments.protocol import Observation, Round, Setting, Turn
+from pytest_energy.measuring.panel import Panel
+from pytest_energy.sources.shared_state import this_process
 
 TOY = """
     from pytest_energy import Instrument, Metric, Observation, register_instrument
@@ -101,15 +104,41 @@ def own_registry(monkeypatch):
     monkeypatch.setattr(registry, "ADDED", [])
 
 
-@pytest.mark.parametrize("method", ["start", "stop"])
-def test_an_instrument_that_breaks_gives_unknown_and_spares_the_rest(own_registry, method):
-    members = {"metrics": [Metric("toy", "toy")], method: lambda self: 1 / 0}
-    register_instrument(type("Broken", (Instrument,), members))
+def broken(*arguments):
+    return 1 / 0
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"__init__": broken},
+        {"start": broken},
+        {"stop": broken},
+        {"stop": lambda self: {"toy": 1}},
+        {"stop": lambda self: None},
+        {"stop": lambda self: Observation({"toy": "many"})},
+        {"stop": lambda self: Observation({"toy": 1}, ["plain text"])},
+    ],
+)
+def test_an_instrument_that_breaks_gives_unknown_and_spares_the_rest(own_registry, members):
+    register_instrument(
+        type("Broken", (Instrument,), {"metrics": [Metric("toy", "toy")]} | members)
+    )
     with measure(sources="estimate") as window:
         pass
     for result in (window, benchmark(int, min_time=0, sources="estimate")):
         assert result.joules > 0 and result.figure("toy") is None and "toy" in result.unseen
-        assert "Broken failed: ZeroDivisionError" in str(result)
+        assert "the instrument Broken failed" in str(result)
+
+
+@pytest.mark.parametrize("method", ["is_wanted", "during", "wants_more", "next_calls", "summarize"])
+def test_a_panel_drops_an_instrument_whichever_method_breaks(method):
+    kind = type("Broken", (Instrument,), {"metrics": [Metric("toy", "toy")], method: broken})
+    panel = Panel(Setting(this_process().pool.sensors("estimate")), "rounds", [kind])
+    with panel.during("turn", Turn("timed")):
+        assert not panel.wants_more() and not panel.next_calls()
+    seen = panel.summarize([Round(0)])
+    assert seen.unseen == {"toy": None} and "ZeroDivisionError" in seen.warnings[0]
 
 
 @pytest.mark.parametrize(
