@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from ..instruments.memory.gauges import MAXRSS_BYTES, own_gauge
+from ..instruments.memory.gauges import MAXRSS_BYTES, lifetime_peak
 from ..results.measurement import Measurement
 from ..sources.pool import Sources
 from ..warning import CodedWarning
@@ -42,8 +42,10 @@ def measure_command(
             signal.signal(signal.SIGINT, interrupt)
             signal.signal(signal.SIGTERM, terminate)
     code = code if code >= 0 else 128 - code  # as a shell reports death by a signal
-    # The kernel's exact figure starts from our own size, so it tells only above that.
-    if exact > own_gauge().read()[1] + 2**20 and exact >= (result.peak_memory or 0):
+    if "peak_memory" not in result.unseen:
+        return code, result
+    # The kernel's figure starts from our own size, so it tells only above that.
+    if exact > lifetime_peak() + 2**20 and exact >= (result.peak_memory or 0):
         warnings = [warning for warning in result.warnings if warning.code != "lower-bound"]
         unseen = {name: room for name, room in result.unseen.items() if name != "peak_memory"}
         return code, result.figures(peak_memory=exact, warnings=warnings, unseen=unseen)

@@ -5,7 +5,7 @@ from typing import Any
 from ..instruments.accelerators import wait_for_queued_work
 from ..instruments.protocol import Observation, Setting
 from ..results.measurement import MEASUREMENT_FIELDS, Measurement, Window
-from ..runtime.system import epoch
+from ..runtime.system import epoch, gc
 from .panel import Panel
 
 
@@ -28,10 +28,12 @@ def fields_of(seen: Observation, setting: Setting) -> dict[str, Any]:
 
 
 class OpenWindow:
-    """Opens when it is made."""
+    """A window whose instruments are running. It opens when it is made."""
 
     def __init__(self, setting: Setting, name: str | None = None) -> None:
         self._setting, self._name, self._panel = setting, name, Panel(setting, "window")
+        if setting.settle and setting.memory and gc.isenabled():
+            gc.collect()  # freeing earlier garbage would hide as much of the window's own growth
         wait_for_queued_work()
         setting.sensors.hold()
         try:

@@ -24,6 +24,8 @@ _PARENT, _STARTED = 4, 22
 
 
 class CpuTime:
+    """A clock of the CPU time that this process and its descendants have used."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._lock = thread.RLock()

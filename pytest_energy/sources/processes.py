@@ -7,10 +7,14 @@ import contextlib
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Protocol
+from mmap import PAGESIZE
+from typing import Any, NamedTuple, Protocol
 
-from ..runtime.system import os, read_file, time
+from ..runtime.system import os, read_file, resource, time
 
+PAGE_BYTES = PAGESIZE
+_FORKED_WITHOUT_EXEC = 0x40
+_FAULTS_IN_A_MOMENT = 100
 _CAN_PEEK = hasattr(os, "waitid")
 _DARWIN_PEEK = 0x04 | 0x01 | 0x20
 """WEXITED, WNOHANG and WNOWAIT in macOS's sys/wait.h."""
@@ -18,6 +22,8 @@ HAS_PROC = sys.platform == "linux" and os.access("/proc/thread-self/children", o
 
 
 class Accounted(Protocol):
+    """A set of processes of which the system keeps an account."""
+
     def account(self) -> Any: ...
 
 
@@ -100,12 +106,60 @@ def cpu_seconds_of(pid: int) -> float:
 def resident_bytes(pid: int) -> int:
     if sys.platform != "linux":
         return int(_ask_psutil(pid, "memory_info").rss)
-    return int(read_file(f"/proc/{pid}/statm").split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return int(read_file(f"/proc/{pid}/statm").split()[1]) * PAGE_BYTES
 
 
-def private_bytes(pid: int) -> int:
-    """Resident memory that no other process shares. This walks the page tables, so it is slow."""
+class Footprint(NamedTuple):
+    """A process's memory in bytes, and its page faults. One that has ended has only the faults."""
+
+    resident: int = 0
+    highest: int = 0
+    files: int = 0
+    """The part of `resident` that is mapped from files, such as libraries."""
+    faults: int = 0
+    reaped_faults: int = 0
+    is_fork: bool = False
+    """Whether it still runs its parent's program, and so shares pages with it."""
+
+
+def footprint(pid: int) -> Footprint:
+    """Only Linux tells more than the sizes. OSError if the process is gone."""
     if sys.platform != "linux":
-        return int(_ask_psutil(pid, "memory_full_info").uss)
-    lines = read_file(f"/proc/{pid}/smaps_rollup").splitlines()
-    return sum(int(line.split()[1]) for line in lines if line.startswith(b"Private_")) * 1024
+        memory = _ask_psutil(pid, "memory_info")
+        return Footprint(memory.rss, getattr(memory, "peak_wset", memory.rss))
+    counts = _fault_counts(pid)
+    for _ in range(3):  # the sizes and the faults must be those of one moment
+        before, status, counts = counts, read_file(f"/proc/{pid}/status"), _fault_counts(pid)
+        if counts.is_fork == before.is_fork and counts.faults - before.faults < _FAULTS_IN_A_MOMENT:
+            break
+    resident, highest, files = (_size(status, name) for name in (b"VmRSS", b"VmHWM", b"RssFile"))
+    return counts._replace(resident=resident, highest=highest, files=files)
+
+
+def _fault_counts(pid: int) -> Footprint:
+    fields = read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    flags, minor, reaped_minor, major, reaped_major = map(int, fields[6:11])
+    is_fork = bool(flags & _FORKED_WITHOUT_EXEC)
+    return Footprint(0, 0, 0, minor + major, reaped_minor + reaped_major, is_fork)
+
+
+def _size(table: bytes, name: bytes) -> int:
+    """The bytes in a line such as ``VmRSS: 12 kB``, or 0 if there is none."""
+    rest = table.partition(b"\n" + name + b":")[2]
+    return int(rest.split(None, 1)[0]) * 1024 if rest else 0
+
+
+def reaped_faults() -> int:
+    """The page faults of the children that this process has waited for, on Linux."""
+    if sys.platform != "linux":
+        return 0
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_minflt + usage.ru_majflt
+
+
+def inherited_bytes(pid: int) -> int:
+    """What a fork on Linux still shares with its parent. This walks its pages, so it is slow."""
+    table = read_file(f"/proc/{pid}/smaps_rollup")
+    if not _size(table, b"Rss"):
+        raise ProcessLookupError(pid)
+    return max(0, _size(table, b"Anonymous") - _size(table, b"Private_Dirty"))

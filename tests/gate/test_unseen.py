@@ -23,7 +23,7 @@ def test_a_spike_in_a_short_child_is_not_within_budget(project):
     project.run(REPORT)
     for result in project.results():
         assert result["checks"]["max_memory"]["verdict"] in ("regressed", "inconclusive")
-        assert "lower-bound" in result["warning_codes"] and "peak_memory" in result["unseen"]
+        assert ("peak_memory" in result["unseen"]) == (sys.platform != "linux")
 
 
 @linux

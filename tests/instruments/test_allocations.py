@@ -1,5 +1,6 @@
 """Small memory, and leaks."""
 
+import ctypes
 import functools
 import gc
 import itertools
@@ -13,11 +14,12 @@ import pytest
 from repositories import REPORT
 
 from pytest_energy import benchmark
+from pytest_energy.instruments.memory import heap
 
 
 def quickly(function, **options):
     result = benchmark(function, min_time=0, sources="estimate", **options)
-    assert not tracemalloc.is_tracing() and not gc.get_freeze_count()
+    assert not tracemalloc.is_tracing() and gc.get_freeze_count() < 1000
     return result
 
 
@@ -33,6 +35,25 @@ def test_a_leak(monkeypatch, make):
     monkeypatch.setattr("pytest_energy.instruments.allocations._PATIENCE_SECONDS", 0.05)
     kept = []
     assert quickly(lambda: kept.append(make(5000))).leaked_bytes == pytest.approx(5000, rel=0.15)
+
+
+@pytest.mark.skipif(not heap.glibc(), reason="it asks glibc")
+@pytest.mark.parametrize(("size", "touched"), [(64_000, False), (64_000, True), (700, True)])
+def test_a_leak_in_c(monkeypatch, size, touched):
+    monkeypatch.setattr("pytest_energy.instruments.allocations._PATIENCE_SECONDS", 600)
+    monkeypatch.setattr("pytest_energy.instruments.allocations._MOST_LOST_BYTES", 500 * size)
+    libc, lost = heap.glibc(), (ctypes.c_void_p * 10**6)()
+    count = itertools.count()
+
+    def lose():
+        sum(range(2000))
+        lost[next(count)] = block = libc.malloc(size)
+        ctypes.memset(block, 1, size if touched else 0)
+
+    assert quickly(lose).leaked_bytes == pytest.approx(size, rel=0.15)
+    for block in lost[: next(count)]:
+        libc.free(block)
+    assert quickly(lambda: libc.free(libc.malloc(size))).leaked_bytes == 0
 
 
 def cycle():

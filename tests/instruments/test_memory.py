@@ -1,18 +1,30 @@
+import gc
+import logging
 import multiprocessing
+import os
+import subprocess
 import sys
 import time
+import tracemalloc
+import warnings
 from subprocess import check_output
 from types import SimpleNamespace
 
 import pytest
-from simulators import not_on_windows
+from simulators import codes, not_on_windows
 
 from pytest_energy import benchmark, measure
-from pytest_energy.instruments.memory import gauges, heap
+from pytest_energy.instruments.memory import gauges, heap, recycled
 from pytest_energy.sources.shared_state import this_process
 
 MB = 10**6
 linux = pytest.mark.skipif(sys.platform != "linux", reason="exact peaks need Linux")
+
+
+@pytest.fixture(autouse=True)
+def _no_free_heap_from_earlier_tests():
+    if libc := heap.glibc():
+        libc.malloc_trim(0)
 
 
 def spike(megabytes, seconds=0):
@@ -50,30 +62,158 @@ def test_a_benchmarks_peak_does_not_depend_on_holes_in_the_heap():
             spike(size)
 
     benchmark(growing, min_time=0, rounds=1)
-    blocks = [b"x" * (size * MB) for size in (9, 1, 8, 1, 7, 1, 6, 1)]
-    del blocks[::2]
+    kept = [b"x" * (size * MB) for size in (9, 1, 8, 1, 7, 1, 6, 1)]
+    del kept[::2]
     assert benchmark(growing, min_time=0, rounds=1).peak_memory == about(9)
 
 
-@not_on_windows
-def test_child_processes_are_sampled():
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        pool.apply(spike, [1])
+def exactly(result):
+    assert "peak_memory" not in result.unseen
+    return result.peak_memory
+
+
+def blocks(size, megabytes):
+    return [b"x" * size for _ in range(megabytes * MB // (size + 48))]
+
+
+@linux
+@pytest.mark.parametrize("size", [40 * MB, 100_000, 208])
+def test_garbage_from_before_does_not_hide_growth(size):
+    gc.collect()
+    gc.disable()
+    try:
+        garbage = blocks(size, 41)
+        garbage.append(garbage)
+        del garbage
         with measure() as result:
-            pool.apply(spike, [60, 1.0])
-    assert result.peak_memory == pytest.approx(60 * MB, abs=8 * MB)
-    assert any("lower bound" in warning for warning in result.warnings)
+            gc.collect()
+            blocks(100_000, 30)
+    finally:
+        gc.enable()
+    assert exactly(result) == about(30)
+
+
+@linux
+def test_a_windows_own_garbage_counts_once_and_what_it_drops_is_no_garbage():
+    old = [b"x" * (40 * MB)]
+    with measure() as result:
+        garbage = [b"x" * (40 * MB)]
+        garbage.append(garbage)
+        del garbage, old[0]
+        gc.collect()
+        spike(60)
+    assert exactly(result) == about(40)
+
+
+@linux
+def test_a_benchmarks_peak_is_not_hidden_by_the_garbage_of_its_last_call():
+    def call():
+        gc.collect(0)
+        garbage = [b"x" * (10 * MB)]
+        garbage.append(garbage)
+
+    assert exactly(benchmark(call, min_time=0, rounds=1)) == about(10)
+
+
+@linux
+@pytest.mark.parametrize(("size", "kept_one_in"), [(208, 1000), (208, 4), (5000, 8)])
+def test_freed_blocks_between_living_ones_count_when_they_are_used_again(size, kept_one_in):
+    kept = []
+    for _ in range(2):
+        with measure() as result:
+            kept.append(blocks(size, 12)[::kept_one_in])
+        assert exactly(result) == about(12)
+    result = benchmark(lambda: len(blocks(size, 12)), min_time=0, rounds=1)
+    assert [exactly(result), result.first_call.peak_memory] == [about(12)] * 2
+
+
+@linux
+def test_reuse_that_cannot_be_followed_gives_a_lower_bound():
+    kept = blocks(208, 20)[::1000]
+    tracemalloc.start()
+    try:
+        with measure() as result:
+            kept.append(0)
+    finally:
+        tracemalloc.stop()
+    assert result.unseen["peak_memory"] > 15 * MB
+
+
+@linux
+def test_brief_windows_do_not_visit_the_heap(monkeypatch):
+    kept, cpu_seconds, reads = blocks(100_000, 50)[::100], [1e6], []
+    monkeypatch.setattr(this_process(), "_parts", {})
+    monkeypatch.setattr(recycled, "time", SimpleNamespace(process_time=lambda: cpu_seconds[0]))
+    monkeypatch.setattr(recycled.Stamps, "_remove_spoilt", lambda self: reads.append(1) or 0)
+
+    def visits():
+        reads.clear()
+        with measure():
+            pass
+        return len(reads)
+
+    assert visits() and min(visits() for _ in range(3)) == 0
+    cpu_seconds[0] += 0.01
+    assert visits() and kept
+
+
+def python(code):
+    subprocess.run([sys.executable, "-S", "-c", code], check=True)
+
+
+@linux
+def test_a_brief_childs_peak_beside_a_larger_parent_and_after_a_larger_child():
+    ballast, peaks = b"x" * (60 * MB), []
+    for megabytes in (50, 0, 20, 20):
+        with measure() as result:
+            python(f"import os; x = b'x' * {megabytes * MB}; os._exit(0)")
+        peaks.append(exactly(result))
+    assert peaks[1] < 8 * MB < len(ballast)
+    assert [peak - peaks[1] for peak in peaks] == [about(50), 0, about(20), about(20)]
+    assert os.system is sys.modules["posix"].system  # and no longer wrapped
+
+
+@linux
+def test_children_add_up_only_while_they_live_together():
+    code = f"x = b'x' * {20 * MB}; print(flush=True); open(0).read()"
+    start = [sys.executable, "-S", "-c", code]
+    with measure() as in_turn:
+        spike(20)
+        for _ in range(2):
+            subprocess.run(start, input=b"", capture_output=True)
+    with measure() as together:
+        both = [subprocess.Popen(start, stdin=-1, stdout=-1) for _ in range(2)]
+        for child in both:
+            child.stdout.readline()
+        with measure() as idle:
+            pass
+        for child in both:
+            child.communicate()
+    assert 20 * MB < exactly(in_turn) < 30 * MB and exactly(idle) == about(0)
+    assert exactly(together) == pytest.approx(2 * in_turn.peak_memory, abs=4 * MB)
+
+
+@not_on_windows
+def test_a_living_workers_spike_under_an_earlier_one():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(spike, [70])
+        with measure() as result:
+            pool.apply(spike, [40, 0.1 if sys.platform == "linux" else 1])
+    assert result.peak_memory == pytest.approx(40 * MB, abs=8 * MB)
+    assert ("lower-bound" in codes(result)) == (sys.platform != "linux")
 
 
 @linux
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_fork_does_not_count_its_parents_memory():
-    ballast = b"x" * (100 * MB)
-    with measure() as result:
-        child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[0.3])
-        child.start()
-        child.join()
-    assert result.peak_memory < len(ballast) / 3
+def test_a_fork_counts_what_it_takes_and_not_its_parents_memory():
+    ballast, peaks = b"x" * (100 * MB), []
+    for megabytes in (0, 40):
+        with measure() as result:
+            child = multiprocessing.get_context("fork").Process(target=spike, args=[megabytes])
+            child.start()
+            child.join()
+        peaks.append(exactly(result))
+    assert peaks[0] < len(ballast) / 5 and peaks[1] - peaks[0] == pytest.approx(40 * MB, rel=0.2)
 
 
 def test_other_systems_sample_and_say_so(monkeypatch):
@@ -81,8 +221,66 @@ def test_other_systems_sample_and_say_so(monkeypatch):
     monkeypatch.setattr(this_process(), "_parts", {})
     with measure() as result:
         spike(60, 0.6)
-    assert result.peak_memory == about(60)
-    assert any("lower bound" in warning for warning in result.warnings)
+    assert result.peak_memory == about(60) and "lower-bound" in codes(result)
+
+
+@linux
+def test_a_sampled_peak_is_bounded_by_the_record_and_by_page_faults(monkeypatch):
+    monkeypatch.setattr(gauges, "own_gauge", gauges.ResidentSize)
+    monkeypatch.setattr(gauges, "_COUNTS_EVERY_PAGE", True)
+    monkeypatch.setattr(this_process(), "_parts", {})
+    level = gauges.ResidentSize().reset()
+    monkeypatch.setattr(gauges, "lifetime_peak", lambda: level)
+    with measure() as record:
+        level += 500 * MB
+    with measure() as later:
+        pass
+    assert record.peak_memory == about(500) and record.unseen["peak_memory"] == 0
+    assert later.peak_memory + later.unseen["peak_memory"] == about(0)
+
+
+@pytest.mark.parametrize("kind", ["log records", "warnings", "output"])
+def test_what_pytest_captures_is_named(kind, caplog, recwarn, capsys):
+    warnings.simplefilter("always")
+    emit = {"log records": logging.getLogger("a").error, "warnings": warnings.warn, "output": print}
+    with measure() as few:
+        emit[kind]("x" * 400)
+    with measure() as many:
+        for _ in range(3000):
+            emit[kind]("x" * 400)
+    (warning,) = (each for each in many.warnings if each.code == "captured")
+    assert kind in warning and "captured" not in codes(few)
+    assert len(caplog.records) + len(recwarn) + capsys.readouterr().out.count("\n") == 3001
+
+
+@linux
+def test_marked_bodies_under_a_budget(project):
+    project.tests("""
+        import gc, json, subprocess, sys
+        TEXT, kept = json.dumps([{"id": i, "name": f"n{i}"} for i in range(100_000)]), []
+        pytestmark = pytest.mark.energy(max_memory="15 MB")
+
+        @pytest.fixture
+        def garbage():
+            ring = [b"x" * 40_000_000]
+            ring.append(ring)
+
+        def test_garbage(garbage):
+            first = b"x" * 10_000_000
+            gc.collect()
+            hold(10)
+
+        def test_loads(): kept.append(json.loads(TEXT)[::1000])
+        def test_loads_again(): json.loads(TEXT)
+        def test_child(): subprocess.run([sys.executable, "-S", "-c", "pass"])
+        def test_large_child(): subprocess.run([sys.executable, "-S", "-c", "b'x' * 20_000_000"])
+    """)
+    project.run("--energy-report=out.json")
+    results = {result["id"].partition("::test_")[2]: result for result in project.results()}
+    verdicts = {name: result["checks"]["max_memory"]["verdict"] for name, result in results.items()}
+    assert verdicts == dict.fromkeys(results, "regressed") | {"child": "pass"}
+    assert results["garbage"]["peak_memory"] == about(20)
+    assert results["loads_again"]["peak_memory"] == about(results["loads"]["peak_memory"] / MB)
 
 
 def test_memory_can_be_left_out():
@@ -200,8 +398,8 @@ for memory in (False, True):
 @linux
 def test_free_memory_that_is_not_reused_does_not_count():
     heap.steady()
-    blocks = [b"x" * (size * MB) for size in (20, 1, 10, 1)]
-    del blocks[::2]
+    kept = [b"x" * (size * MB) for size in (20, 1, 10, 1)]
+    del kept[::2]
     with measure() as outer:
         with measure() as empty:
             pass

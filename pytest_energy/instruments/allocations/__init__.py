@@ -1,17 +1,18 @@
-"""What Python and NumPy allocate: exact to the byte, where resident memory moves in megabytes."""
+"""What Python and NumPy allocate: to the byte, and what any code leaves behind."""
 
 import contextlib
-import logging
 import sys
 import tracemalloc
 import warnings
 from collections.abc import Iterator, Sequence
-from gc import collect, freeze, get_freeze_count, unfreeze
+from gc import collect
 from itertools import pairwise
 from typing import NamedTuple
 
 from ...results.metrics import ALLOCATED, LEAKED
 from ...warning import CodedWarning
+from ..memory import heap, old_objects_set_aside
+from ..memory.captured import log_handlers
 from ..protocol import Instrument, Observation, Round, Setting, Stage, Turn
 
 _QUICK_CALL_SECONDS, _BATCH_SECONDS, _LARGEST_FIRST_BATCH = 0.05, 0.005, 200
@@ -19,22 +20,22 @@ _PATIENCE_SECONDS = 2.0
 """How long memory may keep growing before that is called a leak, and not a cache that fills."""
 _OWN_BYTES, _LEAST_LEAK = 600, 32
 _ENOUGH_BLOCKS = 20
+_LEAST_HEAP_LEAK = 128
+_HEAP_NOISE_BYTES = 16 * 2**10
+"""glibc counts the freed blocks that it keeps at hand as used."""
+_MOST_LOST_BYTES = 2**29
+"""A quick call could lose all of the machine's memory within our patience."""
 _IN_USE = CodedWarning("allocations are unknown: the code uses tracemalloc itself", "tracemalloc")
 
 
 @contextlib.contextmanager
 def tracing(frames: int) -> Iterator[None]:
-    """What exists already is set aside, so that a collection takes no time."""
-    was_frozen = get_freeze_count()
-    if not was_frozen:
-        freeze()
-    tracemalloc.start(frames)
-    try:
-        yield
-    finally:
-        tracemalloc.stop()
-        if not was_frozen:
-            unfreeze()
+    with old_objects_set_aside():  # so that a collection takes no time
+        tracemalloc.start(frames)
+        try:
+            yield
+        finally:
+            tracemalloc.stop()
 
 
 @contextlib.contextmanager
@@ -44,9 +45,8 @@ def unrecorded() -> Iterator[None]:
     def refuse(*arguments: object) -> bool:
         return False
 
-    handlers = [h for h in logging.root.handlers if type(h).__name__ == "LogCaptureHandler"]
     with contextlib.ExitStack() as undo:
-        for handler in handlers:
+        for handler in log_handlers():
             handler.addFilter(refuse)
             undo.callback(handler.removeFilter, refuse)
         if "_pytest" in sys.modules:
@@ -67,11 +67,27 @@ class _Level(NamedTuple):
     calls: int
     traced_bytes: int
     all_blocks: int
-    traced_blocks: int | None
+    heap_bytes: int
+    traced_blocks: int | None = None
+
+
+def _traced_slope(a: _Level, b: _Level) -> float:
+    return max(0, b.traced_bytes - a.traced_bytes - _OWN_BYTES) / (b.calls - a.calls)
+
+
+def _heap_slope(a: _Level, b: _Level, noise: int = _HEAP_NOISE_BYTES) -> float:
+    """What `malloc` has handed out for each call, which tracemalloc does not see of C code."""
+    growth, calls = b.heap_bytes - a.heap_bytes, b.calls - a.calls
+    # Each new trace costs the heap a little more than tracemalloc owns up to.
+    untraced = growth - max(0, b.traced_bytes - a.traced_bytes)
+    return growth / calls if untraced >= max(noise, _LEAST_HEAP_LEAK * calls) else 0.0
 
 
 class Allocations(Instrument):
-    """Tracing slows code several times, so it stops as soon as a call leaves nothing behind."""
+    """The instrument of a call's allocations and of its leak, in Python or in C.
+
+    Tracing slows code several times, so it stops as soon as a call leaves nothing behind.
+    """
 
     metrics = (ALLOCATED, LEAKED)
     watches = ("own pass",)
@@ -110,24 +126,30 @@ class Allocations(Instrument):
         _forget_attribute_names()
         collect()
         blocks, traced = sys.getallocatedblocks(), tracemalloc.get_traced_memory()[0]
-        self._levels.append(_Level(self._calls, traced, blocks, None))
+        in_heap = heap.usage().used - tracemalloc.get_tracemalloc_memory()
+        self._levels.append(_Level(self._calls, traced, blocks, in_heap))
         calls = self._planned.pop(0) if self._planned else self._calls_while_it_grows()
         self._calls += calls
         return calls
 
     def _calls_while_it_grows(self) -> int:
-        levels = self._levels
-        slopes = [
-            max(0, b.traced_bytes - a.traced_bytes - _OWN_BYTES) / (b.calls - a.calls)
-            for a, b in pairwise(levels)
-        ]
+        first, now = self._levels[0], self._levels[-1]
+        stretches = list(pairwise(self._levels))[-2:]
+        traced = [_traced_slope(*stretch) for stretch in stretches]
+        if traced[-1] < _LEAST_LEAK or self._only_replaces():
+            traced = [0.0]
+        in_heap = [_heap_slope(*stretch) for stretch in stretches]
         # A list that grows is traced whole when it first moves, so one stretch proves nothing.
-        self._leak = min(slopes[-2:])
-        if slopes[-1] < _LEAST_LEAK or self._only_replaces():
-            self._leak = 0.0
+        self._leak = max(min(traced), min(in_heap))
+        # Where calls are quick, more of them tell a small leak from the noise.
+        is_unsure = self._singles > 1 and _heap_slope(*stretches[-1], noise=0)
+        if not (traced[-1] or in_heap[-1] or is_unsure):
             return 0
         elapsed = self.setting.sensors.clock.now() - self._began
-        if elapsed > _PATIENCE_SECONDS and len(slopes) > 2:
+        is_enough = (
+            elapsed > _PATIENCE_SECONDS or now.heap_bytes - first.heap_bytes > _MOST_LOST_BYTES
+        )
+        if is_enough and len(self._levels) > 3:
             return 0
         return max(1, min(self._calls, round(self._calls * (_PATIENCE_SECONDS / elapsed - 0.8))))
 

@@ -55,6 +55,8 @@ class _Peak:
 
 
 class WindowSites(Instrument):
+    """The instrument that finds the lines which hold a window's peak."""
+
     watches = ("window",)
 
     @classmethod
@@ -72,7 +74,10 @@ class WindowSites(Instrument):
 
 
 class PassSites(Instrument):
-    """One call shows how high the peak is, the next what it holds, and further ones what stays."""
+    """The instrument that finds the lines behind a benchmark's peak and leak.
+
+    One call shows how high the peak is, the next what it holds, and further ones what stays.
+    """
 
     watches = ("own pass",)
     chooses_calls = True

@@ -1,22 +1,53 @@
 """Peak memory, of this process with its children, and of the GPU."""
 
 import contextlib
+from collections.abc import Iterator
 from sys import modules
 
 from ...results.metrics import GPU_MEMORY, MEMORY, Metric
+from ...runtime.system import gc
+from ...sources.processes import HAS_PROC, may_have_children
 from ...sources.shared_state import this_process
 from ...warning import CodedWarning
 from ..accelerators import torch_cuda
 from ..protocol import Instrument, Observation, Setting
-from . import gauges, heap
+from . import gauges, heap, pools
+from .captured import capture_warnings, captured_bytes
 from .tracker import MemoryTracker
 
 _HARMLESS_CHILD_SECONDS = 0.0005
 """In less CPU time than this, children cannot touch enough pages to matter."""
+_FROZEN_BY_PYTHON = 1000
+"""Python 3.12 freezes a few hundred objects itself. More are a program's, and must stay so."""
+
+
+@contextlib.contextmanager
+def old_objects_set_aside() -> Iterator[None]:
+    """The collector neither frees what exists already, nor spends time on it."""
+    is_ours = gc.get_freeze_count() <= _FROZEN_BY_PYTHON
+    if is_ours:
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if is_ours:
+            gc.unfreeze()
+
+
+@contextlib.contextmanager
+def _clean_slate() -> Iterator[None]:
+    """Leave a call no garbage to free, and no freed memory to reuse. That slows it."""
+    with old_objects_set_aside(), heap.unrecycled():
+        plugs = pools.borrow(2**18)
+        yield
+        del plugs
 
 
 class Memory(Instrument):
-    """A window's peak depends on how the heap reuses blocks. In an own pass it does not."""
+    """The instrument of peak memory, above the level at entry.
+
+    A window's peak depends a little on how the heap reuses blocks. In an own pass it does not.
+    """
 
     metrics = (MEMORY, GPU_MEMORY)
     watches = ("window", "own pass")
@@ -32,11 +63,11 @@ class Memory(Instrument):
         self._tracker = this_process().only(MemoryTracker)
         if self.occasion == "own pass":
             self._undo = contextlib.ExitStack()
-            self._undo.enter_context(heap.unrecycled())
-        self._children = sensors.cpu.look()
-        stamp = self.occasion == "window" and not quick
+            self._undo.enter_context(_clean_slate())
+        self._captured = {} if quick else captured_bytes()
+        self._children, self._faulted = sensors.cpu.look(), gauges.faulted_bytes()
         gpus = () if quick else sensors.gpus
-        self._watch = self._tracker.begin(gpus, stamp, sensors.cpu.is_childless())
+        self._watch = self._tracker.begin(gpus, not quick, sensors.cpu.is_childless())
 
     def stop(self) -> Observation:
         watch, cpu = self._watch, self.setting.sensors.cpu
@@ -46,13 +77,21 @@ class Memory(Instrument):
         finally:
             if self._undo:
                 self._undo.close()
-        seen = Observation({MEMORY.name: watch.growth})
-        if seconds - self._children[0] > _HARMLESS_CHILD_SECONDS or escapes != self._children[1]:
-            _lower_bound(seen, MEMORY, "memory of child processes is sampled")
+        seen = Observation({MEMORY.name: watch.growth}, capture_warnings(self._captured))
+        had_children = seconds - self._children[0] > _HARMLESS_CHILD_SECONDS
+        if escapes != self._children[1]:
+            _lower_bound(seen, MEMORY, "peak memory lacks a process that could not be followed")
+        elif had_children and not (HAS_PROC and self._tracker.own.exact and watch.is_thorough):
+            room = None if may_have_children() else self._room_by_faults()
+            _lower_bound(seen, MEMORY, "memory of child processes is sampled", room)
         elif not self._tracker.own.exact:
             # No window held more than the process ever has.
-            room = gauges.lifetime_peak() - watch.entry - watch.growth
-            _lower_bound(seen, MEMORY, "peak memory is sampled on this system", max(0, room))
+            room = max(0, gauges.lifetime_peak() - watch.entry - watch.growth)
+            if (by_faults := self._room_by_faults()) is not None:
+                room = min(room, by_faults)
+            _lower_bound(seen, MEMORY, "peak memory is sampled on this system", room)
+        elif watch.doubt > MEMORY.least_step:
+            _lower_bound(seen, MEMORY, "peak memory may lack reused blocks", watch.doubt)
         if torch_cuda():
             seen.values[GPU_MEMORY.name] = watch.torch_growth
             if not watch.sees_torch_resets:
@@ -62,6 +101,12 @@ class Memory(Instrument):
             if watch.cards_growth or "cupy" in modules or "jax" in modules:  # their pools hide use
                 _lower_bound(seen, GPU_MEMORY, "GPU memory is sampled from the whole card")
         return seen
+
+    def _room_by_faults(self) -> int | None:
+        """Nor did a window grow by more than the pages that it touched."""
+        if self._faulted is None or (faulted := gauges.faulted_bytes()) is None:
+            return None
+        return max(0, faulted - self._faulted - self._watch.growth)
 
 
 def _lower_bound(seen: Observation, metric: Metric, cause: str, room: int | None = None) -> None:

@@ -3,10 +3,12 @@
 import contextlib
 import sys
 
-from ...runtime.system import os, read_file, resource, time
-from ...sources.processes import descendants, may_have_children, private_bytes, resident_bytes
+from ...runtime.system import os, read_file, resource
+from ...sources.processes import PAGE_BYTES, resident_bytes
 
 MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
+_COUNTS_EVERY_PAGE = sys.platform == "darwin"
+"""Linux and Windows may hand out many pages for one fault."""
 
 
 def lifetime_peak() -> int:
@@ -18,22 +20,29 @@ def lifetime_peak() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * MAXRSS_BYTES
 
 
+def faulted_bytes() -> int | None:
+    """All that this process and its ended children have ever touched, where that is known."""
+    if sys.platform == "win32" or not _COUNTS_EVERY_PAGE:
+        return None
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_minflt + usage.ru_majflt for usage in usages) * PAGE_BYTES
+
+
 class ResidentSize:
-    """The present size alone: peaks are only seen by sampling it."""
+    """A gauge of the present size. It misses a spike, unless that sets a record for the process."""
 
     exact = False
-
-    def read(self) -> tuple[int, int]:
-        """Bytes in use now, and the most since `reset`."""
-        level = resident_bytes(os.getpid())
-        return level, level
+    _record = sys.maxsize
 
     def peak(self) -> int:
-        return self.read()[1]
+        """The most bytes that it knows of since `reset`."""
+        record = lifetime_peak()
+        return record if record > self._record else resident_bytes(os.getpid())
 
     def reset(self) -> int:
         """Gives the bytes in use now."""
-        return self.peak()
+        self._record = lifetime_peak()
+        return resident_bytes(os.getpid())
 
 
 class HighWaterMark(ResidentSize):
@@ -53,14 +62,11 @@ class HighWaterMark(ResidentSize):
         self._identity = os.fstat(self._file)[1:3]
 
     def peak(self) -> int:
-        peak = lifetime_peak()
-        return peak if peak > self._floor else self.read()[1]
-
-    def read(self) -> tuple[int, int]:
+        if (peak := lifetime_peak()) > self._floor:
+            return peak
         text = read_file("/proc/self/status")
         start = text.index(b"VmHWM:")
-        _, peak, _, _, level, _ = text[start : start + 80].split(None, 5)
-        return int(level) * 1024, int(peak) * 1024
+        return int(text[start : start + 40].split()[1]) * 1024
 
     def reset(self) -> int:
         try:  # a test may close every descriptor, and give the number to a file of its own
@@ -78,26 +84,3 @@ def own_gauge() -> ResidentSize:
     with contextlib.suppress(OSError, ValueError):
         return HighWaterMark() if sys.platform == "linux" else ResidentSize()
     return ResidentSize()
-
-
-class Children:
-    """Memory of child processes, without the pages that they share with their parent."""
-
-    def __init__(self) -> None:
-        self._shared: dict[int, tuple[int, float]] = {}
-
-    def read(self) -> int:
-        total, known, self._shared = 0, self._shared, {}
-        for pid in descendants() if may_have_children() else ():
-            with contextlib.suppress(OSError):
-                resident, now = resident_bytes(pid), time.perf_counter()
-                shared, expires = known.get(pid, (0, 0.0))
-                # Finding the private part is slow, so it is seldom repeated.
-                if now > expires or resident < shared:
-                    shared = 0
-                    with contextlib.suppress(PermissionError):
-                        shared = max(0, resident - private_bytes(pid))
-                    expires = now + 500 * (time.perf_counter() - now)
-                self._shared[pid] = shared, expires
-                total += resident - shared
-        return total
