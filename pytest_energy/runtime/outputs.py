@@ -78,7 +78,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Wait for other processes that change this file, by whatever name they know it."""
-    # Not before a run has measured: filelock adds an audit hook, which slows all Python code.
+    # Not in a process that will still measure: filelock adds an audit hook, which slows every
+    # id(), at its first use or, in some versions, at its import.
     from filelock import FileLock
 
     target = Path(os.path.realpath(path))

@@ -108,6 +108,7 @@ def test_the_command(charge, tmp_path, capsys, monkeypatch):
     assert "whole model" in capsys.readouterr().out
     assert isinstance(torch.load(tmp_path / "new.pt", weights_only=False)[0], ConvLayer)
     assert main(["advise", "no.such:model", *options]) == 2
+    assert "new.pt" not in capsys.readouterr().err  # its own file may be replaced
     assert main(["advise", f"{__file__}:network", "--input=1x3x8x8"]) == 2
     assert "48 channels" in capsys.readouterr().err
 
