@@ -58,7 +58,7 @@ def test_a_first_call_that_got_much_worse_regresses(project, option):
     )
 
 
-def test_a_librarys_set_up_that_moves_to_another_test_is_not_red(project):
+def test_a_librarys_set_up_that_moves_to_another_test_is_no_regression(project):
     project.tests("""
         from functools import cache
         start_library = cache(lambda: spend(50) or hold(60))
@@ -68,9 +68,9 @@ def test_a_librarys_set_up_that_moves_to_another_test_is_not_red(project):
     """)
     project.run(SAVE)
     assert project.run(GATE, "--energy-strict").ret == 0
-    result = project.run(GATE, REPORT, "test_it.py::test_it[b]")
-    assert (result.ret, project.results()[0]["verdict"]) == (0, "inconclusive")
-    result.stdout.fnmatch_lines(["*other tests had run before*"])
+    result = project.run(GATE, "test_it.py::test_it[b]")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*other tests had run before*", "*first_call=False*"])
 
 
 def test_a_budget_does_not_pass_over_a_hungry_first_call(project):
@@ -91,9 +91,9 @@ def test_a_budget_does_not_pass_over_a_hungry_first_call(project):
         @pytest.mark.energy(rounds=3)
         def test_body(): body()
     """)
-    result = project.run(REPORT, "--energy-strict")
+    result = project.run(REPORT)
     result.assert_outcomes(passed=1, failed=3)
-    result.stdout.fnmatch_lines(["*but the first call took 14? MiB*first_call=False*"])
+    result.stdout.fnmatch_lines(["*its first call took 14? MiB*", "*first_call=False*"])
     assert project.results()[-1]["first_call"]["peak_memory"] == pytest.approx(150e6, rel=0.05)
 
 

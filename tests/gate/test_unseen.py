@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from records import unwrapped
 from repositories import commit
 
 REPORT = "--energy-report=out.json"
@@ -75,20 +76,19 @@ def test_a_gpu_budget_without_a_gpu_says_so(project, monkeypatch):
         def test_it(energy): energy(spend, 1)
     """)
     result = project.run("--energy")
-    assert result.ret == 0
-    result.stdout.fnmatch_lines(["*max_gpu_memory was not checked: no GPU is in use*"])
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*no figure for max_gpu_memory*", "*only where a GPU is in use*"])
 
 
 @pytest.mark.parametrize("option", ["--energy-baseline=base.json", "--energy-against=main"])
-def test_a_gate_without_a_gated_test_says_so(project, option):
+def test_a_gate_without_a_gated_test_fails(project, option):
     project.tests("def test_it(energy): energy(spend, 1)")
     project.run("--energy-save=base.json").stdout.fnmatch_lines(["nothing was judged: *no budget*"])
     project.tests("def test_it(): pass\n@pytest.mark.energy\ndef test_skipped(): pytest.skip()")
     commit(project)
-    for strict in ([], ["--energy-strict"]):
-        result = project.run(option, *strict)
-        assert result.ret == len(strict)
-        result.stdout.fnmatch_lines(["*nothing was judged: no gated test*"])
+    result = project.run(option)
+    assert result.ret == 1
+    unwrapped(result).fnmatch_lines(["*no gated test ran*Give a test the `energy` fixture*"])
 
 
 def test_a_pass_shows_the_growth_that_it_rules_out(project):

@@ -8,6 +8,7 @@ import tempfile
 
 import psutil
 import pytest
+from records import unwrapped
 from repositories import AGAINST, REPORT, commit, git, install, package, snapshot, verdicts
 from simulators import eventually
 
@@ -64,20 +65,20 @@ def test_every_kind_of_test_against_a_ref(project, scratch):
 
     result = project.run(AGAINST, REPORT, "test_it.py", "test_added.py::test_new")
 
-    result.assert_outcomes(passed=8, failed=3)
+    result.assert_outcomes(passed=6, failed=5)
     assert verdicts(project) == {
         ("slower", None): "regressed", ("same", None): "pass", ("memory", None): "regressed",
         ("body", None): "regressed", ("lenient", None): "pass", ("edited", None): "pass",
         ("several", "added"): "new", ("several", "block"): "improved", ("several", "call"): "pass",
-        ("new", None): "pass", ("broken_before", None): "new",
+        ("new", None): "pass", ("broken_before", None): "inconclusive",
         ("after_another", None): "inconclusive",
     }  # fmt: skip
     assert [r["id"] for r in project.results() if r["source_changed"]] == [
         "test_it.py::test_edited"
     ]
     result.stdout.fnmatch_lines(["*pair 1,*", "Energy grew from 1.00 J to 1.10 J*+10.0%*"])
-    result.stdout.fnmatch_lines(["*broken on main: assert 1 > 1*"])
-    result.stdout.fnmatch_lines(["*main lacks it, so today's test ran on both*test_new*"])
+    result.stdout.fnmatch_lines(["*does not run on main: assert 1 > 1*"])
+    unwrapped(result).fnmatch_lines(["*main lacks it, so today's test ran on both*test_new*"])
     assert snapshot(project.path / ".git") == before
     assert not list(scratch.glob("pytest-energy*"))
 
@@ -181,10 +182,10 @@ def test_benchmarks_that_the_ref_lacks_run_on_its_code(project):
     result = project.run(AGAINST, REPORT, "tests", "src/shop/inline.py")
     assert verdicts(project) == {
         ("it", None): "pass", ("it", "added"): "regressed", ("new", None): "regressed",
-        ("of_new_code", None): "new", ("inline", None): "new",
+        ("of_new_code", None): "new", ("inline", None): "inconclusive",
     }  # fmt: skip
     result.stdout.fnmatch_lines(["Energy grew from 3.00 J to 6.00 J*"])
-    result.stdout.fnmatch_lines(["*broken on main: *", "*'shop.added'*"])
+    result.stdout.fnmatch_lines(["*main lacks added*"])
 
 
 def test_todays_tests_on_both_sides(project):
@@ -273,25 +274,19 @@ def test_collections_do_not_walk_pytests_own_objects(project):
     assert project.results()[0]["joules"] == 1
 
 
-def test_a_ref_on_which_nothing_runs_is_not_green(project):
-    project.tests(SIMPLE)
-    commit(project)
-    package(project, 1, folder="shop")
-    result = project.run(AGAINST)
-    assert result.ret == 1
-    result.stdout.fnmatch_lines(["*nothing could be judged: broken on main: *No module named*"])
-
-
-def test_a_crash_on_the_ref_spares_the_other_tests(project):
+def test_a_ref_that_is_broken_fails_its_tests_and_spares_the_others(project):
     tests = "import os\ndef test_a(energy): energy({})\ndef test_b(energy): energy(spend, 1)"
     project.tests(tests.format("os._exit, 3"))
+    project.tests(SIMPLE, "test_2.py")
     commit(project)
     project.tests(tests.format("spend, 1"))
-    assert project.run(AGAINST, REPORT).ret == 0
-    assert verdicts(project) == {("a", None): "new", ("b", None): "pass"}
+    package(project, 1, folder="shop")
+    result = project.run(AGAINST, REPORT)
+    result.assert_outcomes(passed=1, failed=2)
+    result.stdout.fnmatch_lines(["*on main: *No module named*", "*on main: *exit code 3*"])
 
 
-def test_noise_between_processes_ends_inconclusive(project):
+def test_noise_that_could_hide_gross_growth_fails(project):
     project.tests("""
         import os
         def test_it(energy):
@@ -303,8 +298,8 @@ def test_noise_between_processes_ends_inconclusive(project):
     commit(project)
     project.pytester._monkeypatch.setenv("COUNTER", str(project.powercap.root / "count"))
     result = project.run(AGAINST, REPORT, "--energy-time-budget=1ms")
-    assert (result.ret, verdicts(project)) == (0, {("it", None): "inconclusive"})
-    result.stdout.fnmatch_lines(["*still open after 3 pairs*"])
+    assert (result.ret, verdicts(project)) == (1, {("it", None): "inconclusive"})
+    result.stdout.fnmatch_lines(["*too noisy*", "*--energy-time-budget*"])
 
 
 def test_unknown_refs(project):

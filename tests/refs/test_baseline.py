@@ -6,6 +6,8 @@ import subprocess
 import sys
 
 import pytest
+from records import unwrapped
+from repositories import commit
 
 SAVE, GATE = "--energy-save=base.json", "--energy-baseline=base.json"
 REPORT = "--energy-report=out.json"
@@ -60,30 +62,72 @@ def test_twice_the_work_fails_its_own_test_and_keeps_its_baseline(saved):
     assert saved.run(GATE, "--energy-tolerance=150%").ret == 0
 
 
-def test_more_memory_fails_on_another_processor_too(saved):
+def test_without_its_commit_another_machines_baseline_fails_until_it_is_saved(saved):
     edit(saved, lambda data: move_to_another_machine(data, cpu="Other CPU"))
     layers(saved, joules=5, megabytes=45)
-    result = saved.run(GATE, REPORT, "-q")
-    result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines([
-        "*no entry for this machine (cpu Other CPU there*--energy-against*",
-        "Peak memory grew from * MiB to 4* MiB (*",
-    ])  # fmt: skip
-    assert saved.results()[0]["checks"]["joules"]["verdict"] == "new"
-
-
-def test_a_baseline_of_another_platform_is_not_green_until_it_is_saved(saved):
-    edit(saved, lambda data: move_to_another_machine(data, platform="plan9"))
-    assert saved.run(GATE).ret == 1
-    assert saved.run(GATE, SAVE).ret == 0
+    result = saved.run(GATE, SAVE, REPORT, "-q")
+    result.assert_outcomes(failed=2)
+    unwrapped(result).fnmatch_lines(["*another machine (cpu Other CPU there*--energy-save*"])
+    result.stdout.fnmatch_lines(["Peak memory grew from * MiB to 4* MiB (*"])
+    assert saved.run(SAVE).ret == 0
     assert len({record["machine"] for record in saved.results("base.json")}) == 2
+
+
+def test_the_baselines_commit_settles_what_its_figures_cannot(project):
+    project.tests("""
+        import shop
+        def test_slower(energy): energy(spend, shop.JOULES)
+        def test_same(energy): energy(spend, 1)
+    """)
+    project.write("shop.py", "JOULES = 1")
+    commit(project)
+    project.run(SAVE)
+    edit(project, lambda data: move_to_another_machine(data, cpu="Other CPU"))
+    project.tests("import shop\ndef test_unsaved(energy): energy(spend, shop.JOULES)", "test_2.py")
+    commit(project, {"shop.py": "JOULES = 1.3"})
+    project.run(GATE, REPORT, "-n1", plugins=["xdist"]).assert_outcomes(passed=1, failed=2)
+    assert [r["verdict"] for r in project.results()] == ["regressed", "pass", "regressed"]
+
+
+def test_no_fixture_is_alive_and_no_mock_is_lifted_while_a_regression_is_confirmed(project):
+    tests = """
+        import os, threading, time
+        from unittest import mock
+
+        @pytest.fixture(scope="session")
+        def lock():
+            os.mkdir("lock")
+            yield
+            os.rmdir("lock")
+
+        @pytest.fixture
+        def watched():
+            seen, done = set(), threading.Event()
+            def watch():
+                while not done.wait(0.0001):
+                    seen.add(os.getlogin)
+            with mock.patch("os.getlogin") as fake:
+                (thread := threading.Thread(target=watch)).start()
+                yield
+                done.set()
+                thread.join()
+            assert seen <= {{fake}}
+
+        def test_it(energy, lock, watched): energy(spend, {})
+    """
+    project.tests(tests.format(1))
+    project.run(SAVE)
+    project.tests(tests.format(2.0))
+    result = project.run(GATE)
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["Energy grew*", "*from 2 processes*"])
 
 
 def test_renaming_every_test_is_not_green(saved):
     layers(saved, name="test_b")
     result = saved.run(GATE)
     assert result.ret == 1
-    result.stdout.fnmatch_lines(["*nothing could be judged: not in the baseline*"])
+    unwrapped(result).fnmatch_lines(["*none of these tests is in the baseline*--energy-save*"])
 
 
 def test_a_new_test_fails_only_when_strict(saved):
@@ -142,7 +186,7 @@ def test_every_report_shows_a_regression(saved):
 @pytest.mark.skipif(
     not os.path.exists("/proc/self/schedstat"), reason="only Linux tells of waiting"
 )
-def test_a_save_beside_busy_programs_says_so_and_decides_nothing(project, monkeypatch):
+def test_a_save_beside_busy_programs_says_so_and_proves_no_pass(project, monkeypatch):
     """Everything is held to one CPU, so that the run is crowded on any machine."""
     monkeypatch.setenv("REAL_PACE", "1")
     cpu = f"import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])"
@@ -157,6 +201,6 @@ def test_a_save_beside_busy_programs_says_so_and_decides_nothing(project, monkey
             hog.kill()
             hog.wait()
     result.stdout.fnmatch_lines(["*other programs crowded the machine during 1 saved result*"])
-    project.tests(tests.format(5))
-    assert project.run(GATE, REPORT).ret == 0
-    assert project.results()[0]["verdict"] == "inconclusive"
+    project.tests(tests.format(1.0))
+    assert project.run(GATE, REPORT).ret == 1
+    assert "saved while other programs crowded" in project.results()[0]["checks"]["joules"]["note"]
