@@ -10,7 +10,7 @@ from .exact import judge_exact
 from .floor import judge_floor, least_step
 from .paired import FEWEST_PAIRS, judge_paired
 from .samples import PairSample, Samples
-from .unseen import unknown, unless_unseen
+from .unseen import unknown, unless_unlike, unless_unseen
 
 _TAIL = 0.01
 """The chance of overstating a ratio at one look, shared among all the results of a run."""
@@ -39,7 +39,7 @@ def from_pairs(metric: Metric, samples: Samples, tolerance: float) -> Answer | N
     is_firm = check.verdict != "inconclusive" and (
         enough or (metric.repeats and check.verdict == "pass")
     )
-    check = unless_unseen(check, metric, news)
+    check = unless_unlike(unless_unseen(check, metric, news), metric, olds[-1], news[-1])
     return Answer(check, is_firm or bool(enough and check.remedy), _NOISY)
 
 

@@ -13,7 +13,7 @@ from .drift import allowance, judge_drifting, typical_step, was_crowded
 from .exact import judge_exact
 from .floor import judge_floor, least_step
 from .paired import is_slight
-from .unseen import unknown, unless_unseen
+from .unseen import unknown, unless_unlike, unless_unseen
 
 USE_PAIRS = "compare with a git ref, using --energy-against"
 _NOISY = Obstacle("the stored figure cannot rule out growth of 25%", USE_PAIRS)
@@ -68,7 +68,7 @@ def _by_interval(
             check, is_firm = Check("pass", check.old, check.new, tolerance=tolerance), False
         elif ratio <= 1 + tolerance and rules_out_gross_growth(check):
             check = replace(check, verdict="pass")
-    return unless_unseen(check, metric, runs), is_firm
+    return unless_unlike(unless_unseen(check, metric, runs), metric, old, runs[0]), is_firm
 
 
 def _by_floor(

@@ -7,9 +7,21 @@ from ..results.checks import Check, Obstacle
 from ..results.metrics import Metric
 from ..results.record import Record
 
+_CALLED_ONCE = Obstacle(
+    "only one side could be called more than once", "give each call fresh input, with setup="
+)
+
 
 def unknown(metric: Metric) -> Obstacle:
     return Obstacle(f"its {metric.label} is unknown or zero", metric.if_unknown)
+
+
+def unless_unlike(check: Check, metric: Metric, old: Record, new: Record) -> Check:
+    """One cold call costs more than the mean of warm ones, and would hide growth behind that."""
+    then, now = (any(w.code == "called-once" for w in r.figures.warnings) for r in (old, new))
+    if then == now or metric.noise != "paired" or check.verdict == "regressed":
+        return check
+    return check.hindered_by(_CALLED_ONCE)
 
 
 def unless_unseen(check: Check, metric: Metric, records: Sequence[Record]) -> Check:

@@ -18,6 +18,7 @@ from ..instruments.protocol import Instrument, Observation, Round, Setting, Turn
 from ..instruments.registry import wanted
 from ..results.average import average
 from ..results.measurement import Benchmark, Measurement, Window
+from ..results.metrics import SECONDS
 from ..runtime.system import epoch
 from ..sources.ticks import tick_seconds
 from ..warning import CodedWarning
@@ -389,6 +390,7 @@ def with_first_call(result: Benchmark[Any], first: Measurement, setting: Setting
     kept = {f"first_{n}": first.others[n] for n in ("profile", "sites") if n in first.others}
     doubt = one_call_uncertainty(setting.sensors, first, result.watts)
     figures = {"joules": first.joules, "uncertainty": doubt, "peak_memory": first.peak_memory}
+    figures["seconds"] = SECONDS.own_part(first.figure)
     unseen = {f"first_call.{name}": room for name, room in first.unseen.items() if name in figures}
     codes = ("lower-bound", "children-escaped", "counter-paused")
     causes = [warning for warning in first.warnings if warning.code in codes]

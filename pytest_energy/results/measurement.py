@@ -30,6 +30,8 @@ class FirstCall:
     joules: float | None = None
     uncertainty: float | None = None
     peak_memory: int | None = None
+    seconds: float | None = None
+    """Without any wait for a CPU that other programs had."""
 
 
 def utc_text(epoch_seconds: float) -> str:

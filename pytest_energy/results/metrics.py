@@ -130,6 +130,9 @@ FIRST_CALL = (
         uncertainty="first_call.uncertainty",
     ),
     Metric(
+        "first_call.seconds", "first call's time", "s", "floor", "machine", None, 0.05, 1.0,
+    ),
+    Metric(
         "first_call.peak_memory", "first call's memory", "B", "floor", "platform", None,
         2 * _BLOCK, 0.5,
     ),

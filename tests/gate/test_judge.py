@@ -8,7 +8,7 @@ import pytest
 from records import record
 from sampling import ANY, RULES, against_stored, in_pairs, turns_of
 
-from pytest_energy import stats
+from pytest_energy import CodedWarning, stats
 from pytest_energy.gate.judge import judge
 from pytest_energy.gate.paired import NEW, OLD, pair_sample
 from pytest_energy.gate.samples import Samples
@@ -133,6 +133,19 @@ def test_nothing_is_green_where_the_sides_may_be_unlike(joules, verdict):
 def test_only_code_that_the_old_side_lacks_passes_without_samples(facts, rules, verdict, fails):
     found = judge(rules, Samples(**facts), ANY).record
     assert (found.verdict, found.fails, found.rules) == (verdict, fails, rules)
+
+
+def test_one_cold_call_is_not_compared_with_warm_ones():
+    once = record(warnings=[CodedWarning("only the first call was measured", "called-once")])
+    for old, new, fails in ((once, ANY, True), (ANY, once, True), (once, once, False)):
+        assert in_pairs(lambda: turns_of({}, {}), old, new)[0].fails == fails
+        assert against_stored(old, [new]).record.fails == fails
+
+
+def test_a_wait_behind_a_cache_shows_in_the_first_call():
+    old, new = (record(others={"first_call": {"seconds": each}}) for each in (0.001, 0.2))
+    found, _ = in_pairs(lambda: turns_of({}, {}), old, new)
+    assert found.checks["first_call.seconds"].verdict == "regressed"
 
 
 def paced(joules, interpreter=1.0, native=1.0, crowding=0.0, provenance="estimated", spread=0.1):
