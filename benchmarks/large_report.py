@@ -15,7 +15,7 @@ from pytest_energy.reports.history import merge_runs
 from pytest_energy.reports.terminal import summary
 from pytest_energy.results.checks import Check, Verdict
 from pytest_energy.results.file import Results
-from pytest_energy.results.metrics import FORMAT_1, SECONDS
+from pytest_energy.results.metrics import BUILT_IN, SECONDS
 from pytest_energy.results.record import Record
 
 
@@ -35,7 +35,7 @@ def made_up(count: int) -> Results:
         name = f"tests/test_module_{index // 500}.py::test_case[size-{index}]"
         own = replace(figures, joules=old * ratio, uncertainty=old / 50)
         records.append(
-            Record(name, "machine", own, checks=checks, metrics=FORMAT_1 | {SECONDS.name: SECONDS})
+            Record(name, "machine", own, checks=checks, metrics=BUILT_IN | {SECONDS.name: SECONDS})
         )
     return Results({"machine": {}}, tuple(records))
 

@@ -6,7 +6,7 @@ from pytest_energy.reports import html, markdown, terminal
 from pytest_energy.results.checks import Check
 from pytest_energy.results.file import Results
 from pytest_energy.results.measurement import Measurement, Window
-from pytest_energy.results.metrics import FORMAT_1, SECONDS
+from pytest_energy.results.metrics import BUILT_IN, SECONDS
 from pytest_energy.results.record import Record
 from pytest_energy.sources.protocol import Reading
 
@@ -16,7 +16,7 @@ UNBUILT = Check(
     "inconclusive", note="main did not build its extension", remedy="pass --energy-build",
     blocks=True,
 )  # fmt: skip
-TIMED = FORMAT_1 | {SECONDS.name: SECONDS}
+TIMED = BUILT_IN | {SECONDS.name: SECONDS}
 AWKWARD = [
     "a/b::c", "=1+1", "<b>", "a|b", "a\\|b", "`a``", "@user", "a\nb", "x" * 300, '"><script>',
     "</details>", "\x1b[2J\0", "\udc80",

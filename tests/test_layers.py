@@ -22,9 +22,6 @@ LAYERS = [
     ["workloads", "study", "suite"],
     ["plugin", "cli", "github", "__main__"],
 ]
-LEFT_OUT = {
-    ("workers.launch", "workers.serving"),
-}
 LEVELS = {package: level for level, packages in enumerate(LAYERS) for package in packages}
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -54,9 +51,7 @@ def imported_by(path):
 
 @pytest.fixture(scope="module")
 def imports():
-    return {
-        (name, other) for name, path in MODULES.items() for other in imported_by(path)
-    } - LEFT_OUT
+    return {(name, other) for name, path in MODULES.items() for other in imported_by(path)}
 
 
 def layer_of(module):

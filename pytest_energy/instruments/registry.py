@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from ..errors import EnergyError
-from ..results.metrics import FORMAT_1, Metric
+from ..results.metrics import BUILT_IN, Metric
 from ..results.record import metric_from_dict
 from .allocations import Allocations
 from .allocations.sites import PassSites, WindowSites
@@ -23,17 +23,17 @@ ADDED: list[type[Instrument]] = []
 
 
 _SLOW: list[type[Instrument]] = [Ops, PassProfiler, PassSites, Allocations, WindowSites]
-_BUILT_IN = [*_SLOW, Pace, Memory, Tracer, WindowProfiler, Queueing, EnergyOfWindow, EnergyOfRounds]
+_OURS = [*_SLOW, Pace, Memory, Tracer, WindowProfiler, Queueing, EnergyOfWindow, EnergyOfRounds]
 """Outermost first: energy starts last and stops first, so it sees nothing of the others."""
 
 
 def wanted(setting: Setting, occasion: Occasion) -> list[type[Instrument]]:
-    kinds = ADDED + _BUILT_IN
+    kinds = ADDED + _OURS
     return [kind for kind in kinds if occasion in kind.watches and kind.is_wanted(setting)]
 
 
 def declared_metrics() -> dict[str, Metric]:
-    return FORMAT_1 | {metric.name: metric for kind in ADDED for metric in kind.metrics}
+    return BUILT_IN | {metric.name: metric for kind in ADDED for metric in kind.metrics}
 
 
 def register_instrument(instrument: T) -> T:

@@ -9,11 +9,11 @@ from typing import Any
 
 from ..results.file import Results
 from ..results.measurement import utc_text
-from ..results.metrics import FORMAT_1, SECONDS
+from ..results.metrics import BUILT_IN, SECONDS
 from ..results.record import PROFILES, Record
 from .totals import calls, kwh, spent_joules
 
-_METRICS = [name for name in FORMAT_1 if name != SECONDS.name]
+_METRICS = [name for name in BUILT_IN if name != SECONDS.name]
 _FIRST = ("id", "name", "machine", "verdict", *_METRICS, "uncertainty", "provenance", SECONDS.name)
 _NOT_COPIED = (
     "params", "extra", "checks", "domains", "windows", "history", "relative_to", "pace", "kernels",

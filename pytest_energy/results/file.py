@@ -12,7 +12,7 @@ from ..runtime.outputs import locked, write_atomically
 from ..text.units import format_bytes
 from .codec import convert, given, plain
 from .machine import Machine
-from .metrics import FORMAT_1
+from .metrics import BUILT_IN
 from .record import PROFILES, Record, metric_from_dict
 from .session import SessionCost
 
@@ -45,7 +45,7 @@ class Results:
 
     def to_json(self) -> str:
         """The text of a results file."""
-        added = {n: m for r in self.records for n, m in r.metrics.items() if n not in FORMAT_1}
+        added = {n: m for r in self.records for n, m in r.metrics.items() if n not in BUILT_IN}
         own = {name: getattr(self, name) for name in _OWN_FIELDS} | {"metrics": added}
         data = {
             "format": FORMAT,
@@ -121,7 +121,7 @@ def parse_results(data: object, path: Path) -> Results:
             f"({FORMAT}). It was left as it is: upgrade pytest-energy"
         )
     parts = convert(given(data), _Parts)
-    metrics = FORMAT_1 | {name: metric_from_dict(name, m) for name, m in parts.metrics.items()}
+    metrics = BUILT_IN | {name: metric_from_dict(name, m) for name, m in parts.metrics.items()}
     records = []
     for index, entry in enumerate(parts.results, 1):
         try:

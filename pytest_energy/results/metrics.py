@@ -138,7 +138,7 @@ FIRST_CALL = (
     ),
 )  # fmt: skip
 
-FORMAT_1 = {
+BUILT_IN = {
     metric.name: metric
     for metric in (JOULES, SECONDS, MEMORY, GPU_MEMORY, ALLOCATED, LEAKED, *COUNTS, *FIRST_CALL)
 }

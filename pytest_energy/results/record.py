@@ -9,7 +9,7 @@ from .checks import Check, Verdict, worst
 from .codec import Amount, Count, convert, given, plain
 from .commits import Commit
 from .measurement import Measurement, utc_text
-from .metrics import COUNTS, FORMAT_1, Metric
+from .metrics import BUILT_IN, COUNTS, Metric
 from .rules import Rules
 from .stored import OTHERS, read_figures
 from .stored import PROFILES as PROFILES
@@ -44,7 +44,7 @@ class Record:
     """Earlier saves, oldest first."""
     checks: Mapping[str, Check] = field(default_factory=dict)
     """By the name of a metric or of its budget."""
-    metrics: Mapping[str, Metric] = field(default_factory=lambda: FORMAT_1, repr=False)
+    metrics: Mapping[str, Metric] = field(default_factory=lambda: BUILT_IN, repr=False)
     unknown: Mapping[str, Any] = field(default_factory=dict)
     """Fields that this version has no use for. They are written back as they came."""
     group: str | None = None
@@ -118,7 +118,7 @@ class Record:
 
     @classmethod
     def from_dict(
-        cls, data: Mapping[str, Any], metrics: Mapping[str, Metric] = FORMAT_1
+        cls, data: Mapping[str, Any], metrics: Mapping[str, Metric] = BUILT_IN
     ) -> "Record":
         """Raises a ValueError that names a field that is missing or of the wrong kind."""
         figures = read_figures(data, metrics)
@@ -161,5 +161,5 @@ _OWN_FIELDS = tuple(
     f.name for f in fields(Record) if f.name not in ("figures", "metrics", "unknown")
 )
 _EMPTY = Record("", "", read_figures({"joules": None, "provenance": "measured"}, ()))
-FIELDS = frozenset([*_EMPTY.to_dict(), *OTHERS, *FORMAT_1])
+FIELDS = frozenset([*_EMPTY.to_dict(), *OTHERS, *BUILT_IN])
 """The fields of a result that this version knows, whichever instruments there are."""

@@ -213,19 +213,17 @@ def shared_libraries(maps: bytes) -> set[str]:
 
 def main() -> None:
     import json
+    from pkgutil import resolve_name
 
     # The two pipes belong to the protocol. Whatever the tests print goes to the log.
     orders, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    protocol, side, search_path = json.loads(orders.readline())
+    program, protocol, side, search_path = json.loads(orders.readline())
     python = side.pop("python")
     (finder := OwnCode(**side)).install(search_path)
     finder.pass_on(python)
-
-    from pytest_energy.workers.serving import serve
-
-    serve(protocol, orders, answers)
+    resolve_name(program)(protocol, orders, answers)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from .side import Side
 
 PATIENCE_SECONDS = 1800
 """A worker that stays silent this long is taken to hang."""
+_PROGRAM = "pytest_energy.workers.serving:serve"
 _TEARDOWN_SECONDS = 30
 _LOOK_SECONDS = 0.5
 _IDLE_SHARE = 0.05
@@ -86,7 +87,7 @@ class Worker:
         """The file of each module and shared library that it has loaded."""
         # The launcher must read this before it may import us, so it is plain JSON.
         search_path = [os.path.join(invocation.folder, entry) for entry in sys.path]
-        launch = json.dumps([PROTOCOL, vars(side), search_path], default=str)
+        launch = json.dumps([_PROGRAM, PROTOCOL, vars(side), search_path], default=str)
         wanted = files and [str(side.moved(Path(file))) for file in files]
         places = str(side.work), str(side.tree), self._folder.name
         self._send(

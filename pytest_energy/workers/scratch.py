@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from ..errors import EnergyError
 from ..runtime.system import os
 from . import watchdog
@@ -21,7 +19,6 @@ if sys.platform == "win32":
 
     from ..sources.windows import Job
 
-_PREFIX, _LOCK, _CLAIMED = "pytest-energy-", "lock", "claimed"
 _SHOWN_LINES = 25
 _CREATE_SUSPENDED = 0x4
 
@@ -33,16 +30,12 @@ class Scratch:
     """
 
     def __init__(self) -> None:
-        _remove_abandoned()
         self._endings: dict[int, Callable[[], None]] = {}
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
-        self._lock = FileLock(self.path / _LOCK, thread_local=False)
-        self._lock.acquire()
-        (self.path / _CLAIMED).touch()  # until now, a free lock did not mean that it is abandoned
+        self.path = Path(tempfile.mkdtemp(prefix=watchdog.PREFIX)).resolve()
         its_input, self._to_watchdog = os.pipe()
         with open(its_input) as stdin:
             self._watchdog = subprocess.Popen(
-                [sys.executable, "-I", "-S", watchdog.__file__, self.path],
+                [sys.executable, "-I", "-S", watchdog.__file__, self.path, *sys.path],
                 stdin=stdin,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -102,15 +95,6 @@ class Scratch:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._lock.release()
         os.close(self._to_watchdog)
         self._watchdog.wait()
         shutil.rmtree(self.path, ignore_errors=True)
-
-
-def _remove_abandoned() -> None:
-    for claimed in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_CLAIMED}"):
-        with contextlib.suppress(OSError):  # it is in use, or another user's
-            with FileLock(claimed.with_name(_LOCK), timeout=0):
-                claimed.unlink()
-            shutil.rmtree(claimed.parent, ignore_errors=True)

@@ -8,7 +8,7 @@ import pytest
 from sampling import against_stored
 
 from pytest_energy.gate.exact import judge_exact
-from pytest_energy.results.metrics import FORMAT_1
+from pytest_energy.results.metrics import BUILT_IN
 from pytest_energy.results.record import Record
 
 pytestmark = pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")
@@ -137,7 +137,7 @@ def test_counting_nothing_is_not_green(before):
 
 def test_a_count_that_varies_is_inconclusive():
     old, new = ([record("2.13.0", count) for count in side] for side in ([5, 5, 5], [6, 7, 6]))
-    assert judge_exact(FORMAT_1["macs"], old, new).verdict == "inconclusive"
+    assert judge_exact(BUILT_IN["macs"], old, new).verdict == "inconclusive"
 
 
 def test_a_budget_does_not_pass_on_what_was_not_counted(project):

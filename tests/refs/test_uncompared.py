@@ -86,7 +86,7 @@ def test_like_is_compared_with_like_whatever_the_ids(project):
         random.shuffle(sizes)  # as a set would have them
 
         @pytest.mark.parametrize("case", sizes)
-        def test_shuffled(energy, case): energy(spend, case[0] * (shop.JOULES if case == (4,) else 1))
+        def test_shuffled(energy, case): energy(spend, case[0] * shop.JOULES ** (case == (4,)))
 
         @pytest.mark.parametrize("pid", [os.getpid()])
         def test_unstable(energy, pid): energy(spend, 1)

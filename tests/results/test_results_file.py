@@ -13,7 +13,7 @@ from pytest_energy.results import file as results_file
 from pytest_energy.results.blame import Blame
 from pytest_energy.results.checks import Check
 from pytest_energy.results.file import merge_into, read_results
-from pytest_energy.results.metrics import FORMAT_1, Metric
+from pytest_energy.results.metrics import BUILT_IN, Metric
 from pytest_energy.results.record import FIELDS
 from pytest_energy.results.rules import Rules
 from pytest_energy.results.session import SessionCost
@@ -132,7 +132,7 @@ def test_every_kind_of_record_is_read_as_it_was_written(tmp_path):
     full = record(
         "t\udc80",
         others={"queries": 2, "queued_seconds": 0.25},
-        metrics=FORMAT_1 | {"queries": Metric("queries", "SQL queries", budget="max_queries")},
+        metrics=BUILT_IN | {"queries": Metric("queries", "SQL queries", budget="max_queries")},
         checks={"queries": Check("new", None, 2, note=note, remedy="save again", blocks=True)},
         blame=(Blame("joules", "parse", "shop.py", 3, None, 1.5),),
         commit={"id": "a1", "code": "b2", "later": True},
