@@ -5,7 +5,8 @@
 
 Every case runs on an idle machine and beside a bursty CPU hog on each core, at default settings.
 The gates take turns, run by run. pytest-benchmark runs on both commits, and fails a median that
-grew by more than the tolerance. `inconclusive` counts as a miss.
+grew by more than the tolerance. An unchanged test that fails is a false alarm, whatever the cause.
+Every second stored baseline is given another machine's key.
 """
 
 import argparse
@@ -37,6 +38,7 @@ class Case:
     tick: float = 0.0
     """Of the CPU's clock, which is replaced by one that moves only so often."""
     gates: tuple[str, ...] = ("ours", "pytest-benchmark")
+    by_waiting: bool = False
 
 
 def spread_out(count: int) -> list[float]:
@@ -50,11 +52,15 @@ LOADS = ("idle", "hog")
 CASES = {
     "40": Case("40 unchanged benchmarks", spread_out(40), 3),
     "200": Case("200 unchanged benchmarks", spread_out(200), 1, gates=("ours",)),
-    "single": Case("One unchanged benchmark in a run", [0.001], 50),
+    "suites": Case("Suites of three unchanged benchmarks", spread_out(3), 50),
+    "waits": Case("Added waits of 20%", TEN, 10, 0.2, by_waiting=True),
     "10%": Case("Slowdowns of 10%", TEN, 5, 0.1, workloads=BOTH, gates=ALL),
     "5%": Case("Slowdowns of 5%, at a tolerance of 2%", TEN, 5, 0.05, 0.02, workloads=BOTH),
     "ticks": Case(
         "Slowdowns of 10%, on Windows' clock", [0.0005] * 10, 10, 0.1, tick=1 / 64, gates=("ours",)
+    ),
+    "stored suites": Case(
+        "Two unchanged benchmarks, stored", spread_out(2), 50, stored=True, gates=("ours",)
     ),
     "stored": Case(
         "Slowdowns of 30%, stored", TEN, 5, 0.3, 0.05, True, BOTH, gates=("ours", "release")
@@ -70,21 +76,23 @@ class Run:
     seconds: float
 
 
-def run_once(case: Case, gate: str, project: Project) -> Run:
+def run_once(case: Case, gate: str, project: Project, number: int) -> Run:
     project.edit(0)
     project.seconds_spent = 0
     tolerance = f"--energy-tolerance={case.tolerance:.0%}"
     if gate == "pytest-benchmark":
-        before, slower = project.peer_medians(), project.edit(case.growth)
+        before, slower = project.peer_medians(), project.edit(case.growth, case.by_waiting)
         grown = zip(before, project.peer_medians(), strict=True)
         verdicts = ["regressed" if b > a * (1 + case.tolerance) else "pass" for a, b in grown]
     elif case.stored:
         (project.folder / "base.json").unlink(missing_ok=True)
         project.verdicts("--energy-save=base.json")
-        slower = project.edit(case.growth)
+        if number % 2:
+            project.move_baseline()
+        slower = project.edit(case.growth, case.by_waiting)
         verdicts = project.verdicts("--energy-baseline=base.json", tolerance)
     else:
-        slower = project.edit(case.growth)
+        slower = project.edit(case.growth, case.by_waiting)
         verdicts = project.verdicts("--energy-against=HEAD", tolerance)
     found = list(zip(slower, verdicts, strict=True))
     return Run([v for s, v in found if not s], [v for s, v in found if s], project.seconds_spent)
@@ -93,11 +101,12 @@ def run_once(case: Case, gate: str, project: Project) -> Run:
 def describe(runs: list[Run]) -> str:
     same = [verdict for run in runs for verdict in run.unchanged]
     more = [verdict for run in runs for verdict in run.slower]
-    red = sum("regressed" in run.unchanged for run in runs)
+    alarms = [run.unchanged.count("regressed") + run.unchanged.count("red") for run in runs]
     return (
-        f"false alarms {same.count('regressed')}/{len(same)} in {red}/{len(runs)} runs, "
-        f"inconclusive {same.count('inconclusive')}/{len(same)}, "
+        f"false alarms {sum(alarms)}/{len(same)} in {sum(map(bool, alarms))}/{len(runs)} runs, "
+        f"wide {same.count('inconclusive')}/{len(same)}, "
         + (f"caught {more.count('regressed')}/{len(more)}, " if more else "")
+        + (f"failed uncompared {more.count('red')}, " if more else "")
         + (f"passed though slower {more.count('pass') + more.count('improved')}, " if more else "")
         + f"median {statistics.median(run.seconds for run in runs):.1f} s a run"
     )
@@ -114,9 +123,9 @@ def measure(case: Case, gates: list[str], loads: list[str], runs: int, scratch: 
     for project in projects.values() if case.tick else ():
         project.coarsen_the_clock(case.tick)
     found: dict[tuple[str, str], list[Run]] = defaultdict(list)
-    for _, load, (gate, kind) in product(range(runs), loads, projects):
+    for number, load, (gate, kind) in product(range(runs), loads, projects):
         with hogs((os.cpu_count() or 1) if load == "hog" else 0):
-            run = run_once(case, gate, projects[gate, kind])
+            run = run_once(case, gate, projects[gate, kind], number)
         found[gate, load].append(run)
         print("   ", gate, kind, load, describe([run]), file=sys.stderr, flush=True)
     print(case.title)

@@ -61,10 +61,14 @@ for index, wanted in enumerate(SECONDS):
 print(json.dumps(sizes))
 """
 CALL = """
+import time
+
 def call(index):
     unit, size = KINDS[index % len(KINDS)], SIZES[index]
     for _ in range(UNITS[index]):
         unit(size)
+    if WAITS[index]:
+        time.sleep(WAITS[index])
 """
 TESTS = """
 import pytest, work
@@ -106,7 +110,7 @@ class Project:
         self, folder: Path, workload: str, seconds: list[float], code: Path | None
     ) -> None:
         self.folder, self.source, self.code = folder, WORKLOADS[workload], code
-        self.seconds_spent = 0.0
+        self.seconds, self.seconds_spent = seconds, 0.0
         folder.mkdir()
         calibration = f"{self.source}\nSECONDS = {seconds}\n{CALIBRATION}"
         self.sizes = json.loads(self.run(sys.executable, "-c", calibration))
@@ -140,12 +144,16 @@ class Project:
             sys.exit(done.stdout + done.stderr)
         return done.stdout
 
-    def edit(self, growth: float) -> list[bool]:
-        """Make a random half of the benchmarks do that much more work, and tell which."""
+    def edit(self, growth: float, by_waiting: bool = False) -> list[bool]:
+        """Make a random half of the benchmarks work or wait that much longer, and tell which."""
         count = len(self.sizes)
         slower = [bool(growth) and i < count / 2 for i in random.sample(range(count), count)]
-        units = [round(UNITS * (1 + growth * chosen)) for chosen in slower]
-        text = f"{self.source}\nSIZES, UNITS = {self.sizes}, {units}\n{CALL}"
+        more = [growth if chosen else 0 for chosen in slower]
+        units = [UNITS if by_waiting else round(UNITS * (1 + share)) for share in more]
+        waits = [
+            s * share if by_waiting else 0 for s, share in zip(self.seconds, more, strict=True)
+        ]
+        text = f"{self.source}\nSIZES, UNITS, WAITS = {self.sizes}, {units}, {waits}\n{CALL}"
         (self.folder / "work.py").write_text(text)
         return slower
 
@@ -153,9 +161,21 @@ class Project:
         self.run(sys.executable, "-m", "pytest", "-p", fixture, f"test_{fixture}.py", *arguments)
 
     def verdicts(self, *arguments: str) -> list[str]:
+        """A test that failed without having regressed is `red`."""
         self._pytest("energy", "--energy-report=out.json", *arguments)
         results = json.loads((self.folder / "out.json").read_text())["results"]
-        return [r["verdict"] for r in sorted(results, key=lambda r: r["params"]["index"])]
+        return [
+            "red" if r["outcome"] == "failed" and r["verdict"] != "regressed" else r["verdict"]
+            for r in sorted(results, key=lambda r: r["params"]["index"])
+        ]
+
+    def move_baseline(self) -> None:
+        """As if it had been saved on another model of processor."""
+        data = json.loads((self.folder / "base.json").read_text())
+        (machine,) = data["machines"].values()
+        data["machines"] = {"other": {**machine, "cpu": "Another CPU"}}
+        data["results"] = [{**result, "machine": "other"} for result in data["results"]]
+        (self.folder / "base.json").write_text(json.dumps(data))
 
     def peer_medians(self) -> list[float]:
         self._pytest("benchmark", "--benchmark-json=peer.json")

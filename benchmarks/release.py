@@ -6,7 +6,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-COMMIT = "86a8ae5"
+COMMIT = "56fde8e"
 
 
 def export(folder: Path) -> Path:
