@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-
-import jinja2
+from typing import TYPE_CHECKING
 
 from ..runtime.outputs import beginning_of
 from .tables import printable
+
+if TYPE_CHECKING:
+    from jinja2 import Template
 
 _OUR_HEAD = re.compile(
     rb"""\s*<!DOCTYPE html>.*content="default-src 'none'; style-src 'unsafe-inline'[^<]*"""
@@ -21,11 +23,13 @@ def is_our_page(path: Path) -> bool:
     return bool(_OUR_HEAD.match(beginning_of(path)))
 
 
-def load_template(package: str, name: str, *, also_from: Sequence[str] = ()) -> jinja2.Template:
+def load_template(package: str, name: str, *, also_from: Sequence[str] = ()) -> "Template":
     """A file in the package's `templates` folder. What it prints is escaped and printable.
 
     It may include the files of the packages `also_from`, and our style sheet.
     """
+    import jinja2  # every worker process would wait for it
+
     return jinja2.Environment(
         loader=jinja2.ChoiceLoader(
             [jinja2.PackageLoader(p) for p in (package, *also_from, __package__)]
