@@ -128,6 +128,20 @@ def test_freed_blocks_between_living_ones_count_when_they_are_used_again(size, k
 
 
 @linux
+def test_each_of_many_small_holes_counts_as_the_heap_changes():
+    code = """
+from pytest_energy import measure
+for size in range(2000, 2004):
+    with measure(sources="estimate") as m:
+        kept = [b"x" * size for _ in range(36_000)][::3]
+    print(m.peak_memory)"""
+    assert (
+        list(map(int, check_output([sys.executable, "-c", code]).split()))
+        == [pytest.approx(74 * MB, rel=0.1)] * 4
+    )
+
+
+@linux
 def test_reuse_that_cannot_be_followed_gives_a_lower_bound():
     kept = blocks(208, 20)[::1000]
     tracemalloc.start()

@@ -38,7 +38,8 @@ def old_objects_set_aside() -> Iterator[None]:
 def _clean_slate() -> Iterator[None]:
     """Leave a call no garbage to free, and no freed memory to reuse. That slows it."""
     with old_objects_set_aside(), heap.unrecycled():
-        plugs = pools.borrow(2**18)
+        # The last few blocks of each size stay free, or the smallest call would take fresh pages.
+        plugs = [batch for size, batch in pools.borrow(2**16) if len(batch) == 2**16 // size]
         yield
         del plugs
 

@@ -104,10 +104,10 @@ class Children:
 
 def _survey(childless: bool) -> tuple[int, dict[int, Footprint]]:
     """The page faults of all that have been reaped, by us or by others, and those that are left."""
+    if childless or not may_have_children():
+        return reaped_faults(), {}
     for _ in range(5):
         reaped, found, is_steady = reaped_faults(), {}, True
-        if childless or not may_have_children():
-            return reaped_faults(), {}
         for pid in descendants():
             try:
                 found[pid] = footprint(pid)

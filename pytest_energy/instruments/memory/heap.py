@@ -17,6 +17,7 @@ _HIGHEST_THRESHOLD = 32 * 2**20
 _MOST_PLUGS = 10_000
 _PIECES = (120 * 2**10, 16 * 2**10, 2 * 2**10, 600)
 """From just under what glibc would map afresh, to just over what Python serves itself."""
+_SORTED_AT_ONCE = 10_000
 _TYPICAL_OBJECT_BYTES = 64
 
 
@@ -37,7 +38,7 @@ def glibc() -> ctypes.CDLL | None:
     # The first is glibc 2.33's, whose counts no longer wrap at 4 GiB.
     name = "mallinfo2" if hasattr(libc, "mallinfo2") else "mallinfo"
     word = ctypes.c_size_t if name == "mallinfo2" else ctypes.c_uint
-    libc.counts = libc[name]  # type: ignore[attr-defined]
+    vars(libc)["counts"] = libc[name]
     libc.counts.restype = type("Counts", (ctypes.Structure,), {"_fields_": [("all", word * 10)]})
     mallocs = {ctypes.cast(lib.malloc, ctypes.c_void_p).value for lib in (libc, ctypes.CDLL(None))}
     return libc if len(mallocs) == 1 else None
@@ -100,19 +101,29 @@ def borrowed() -> Iterator[tuple[Sequence[int], Sequence[int]]]:
 def _free_pieces(libc: ctypes.CDLL) -> Iterator[tuple[int, int]]:
     end, counts, largest = libc.sbrk(0), usage(), _PIECES[0]
     top, left = end - counts.top, counts.free
+    # One request sorts only so many newly freed holes, and overlooks the others.
+    for _ in range(counts.holes // _SORTED_AT_ONCE):
+        libc.free(libc.malloc(largest))
     # glibc serves holes first, and then the top of the heap.
     for size in _PIECES:
         while left > 0 and (piece := libc.malloc(size)):
-            if top <= piece < end + largest * 4:
+            if piece >= top and _is_last(libc, piece):
                 libc.free(piece)
                 break
             yield piece, size
             left -= size
-            if piece > end and not is_resident(piece + size // 2):
+            if piece > end and piece > libc.sbrk(0) and not is_resident(piece + size // 2):
                 return  # a thread's own heap, whose end we cannot ask for
     for _ in range(usage().top // (largest + 16) - 1):
         if piece := libc.malloc(largest):
             yield piece, largest
+
+
+def _is_last(libc: ctypes.CDLL, piece: int) -> bool:
+    """The word after a block holds the size of the next, so this tells the top from a hole."""
+    after = piece + libc.malloc_usable_size(piece)
+    left = int(libc.sbrk(0) - after)
+    return 0 < left <= ctypes.c_size_t.from_address(after).value
 
 
 def _ours_to_tune() -> ctypes.CDLL | None:

@@ -7,8 +7,9 @@ leave a stamp here and there, and count afterwards how many were overwritten.
 
 import ctypes
 import sys
+from collections.abc import Callable
 
-from ...runtime.system import os, time
+from ...runtime.system import os, read_at, time
 from . import heap, pools
 
 _SPACING = 256 * 2**10
@@ -20,6 +21,40 @@ _SHARE_OF_THE_TIME = 0.02
 _FEW_HOLES = 1000
 
 
+class _Store:
+    """The stamps in one allocator's free memory, by address."""
+
+    def __init__(self, stamp: Callable[[], dict[int, bytes]], free: Callable[[], int]) -> None:
+        self._stamp, self._free = stamp, free
+        self.stamps: dict[int, bytes] = {}
+        self.free_when_stamped, self._count_when_stamped = -sys.maxsize, 0
+
+    def has_changed(self) -> bool:
+        lost = (self._count_when_stamped - len(self.stamps)) * _SPACING
+        return max(lost, abs(self._free() - self.free_when_stamped)) > _SLACK
+
+    def stamp(self) -> None:
+        self.stamps = self._stamp()
+        self.remove_spoilt()
+        self.free_when_stamped, self._count_when_stamped = self._free(), len(self.stamps)
+
+    def remove_spoilt(self) -> int:
+        """Gives the bytes of those that went back to the system."""
+        unmapped, spoilt = 0, []
+        memory = os.open("/proc/self/mem", os.O_RDONLY)  # where a pointer would crash, this fails
+        for spot, stamp in self.stamps.items():
+            try:
+                if read_at(memory, len(stamp), spot) != stamp:
+                    spoilt.append(spot)
+            except OSError:
+                spoilt.append(spot)
+                unmapped += _SPACING
+        os.close(memory)
+        for spot in spoilt:
+            del self.stamps[spot]
+        return unmapped
+
+
 class Stamps:
     """Marks in free and resident memory, each of which stands for `_SPACING` bytes.
 
@@ -28,20 +63,27 @@ class Stamps:
     """
 
     def __init__(self) -> None:
-        self._stamps: dict[int, bytes] = {}
-        self._as_stamped = (-sys.maxsize, 0, 0)
-        """The free bytes in the heap and in the pools, and those that the stamps stood for."""
+        self._pools = _Store(_stamp_pools, pools.free_bytes)
+        self._heap = _Store(_stamp_heap, self._free_in_heap)
         self._holes = 0
         self._was_busy = self._follows_work = True
         self._passed_at = self._look_due = 0.0
         self.allocated = 0
         """What `heap.allocated` was at the last look."""
-        self.missed = 0
-        """Free bytes that could not be stamped, as where `-X dev` wipes each freed block."""
 
     @property
     def free_bytes(self) -> int:
-        return len(self._stamps) * _SPACING
+        return (len(self._pools.stamps) + len(self._heap.stamps)) * _SPACING
+
+    @property
+    def missed(self) -> int:
+        """Free bytes that could not be stamped, as where `-X dev` wipes each freed block."""
+        return 0 if self._pools.stamps else self._pools.free_when_stamped
+
+    def _free_in_heap(self) -> int:
+        usage = heap.usage()
+        self._holes = usage.holes
+        return usage.free
 
     def _has_worked(self) -> bool:
         return time.process_time() - self._passed_at > _BRIEF_SECONDS
@@ -52,7 +94,7 @@ class Stamps:
             at_once
             or self._has_worked()
             # Freeing one large block takes no time at all.
-            or (self._holes < _FEW_HOLES and abs(heap.usage().free - self._as_stamped[0]) > _SLACK)
+            or (self._holes < _FEW_HOLES and self._heap.has_changed())
         )
         if self._follows_work or self._was_busy or time.process_time() > self._look_due:
             self._look()
@@ -60,47 +102,27 @@ class Stamps:
 
     def _look(self) -> None:
         began = time.process_time()
-        self._remove_spoilt()
-        now, self.allocated = self._free_memory(), heap.allocated()
-        cost = time.process_time() - began
-        if any(abs(a - b) > _SLACK for a, b in zip(now, self._as_stamped, strict=True)):
-            self._stamp()
-        self._was_busy, self._look_due = False, time.process_time() + cost / _SHARE_OF_THE_TIME
-
-    def _free_memory(self) -> tuple[int, int, int]:
-        usage = heap.usage()
-        self._holes = usage.holes
-        return usage.free, pools.free_bytes(), self.free_bytes
-
-    def _stamp(self) -> None:
-        in_pools = _stamp_pools()
-        self._stamps = in_pools | _stamp_heap()
-        self._remove_spoilt()
-        self._as_stamped = self._free_memory()
-        self.missed = 0 if in_pools.keys() & self._stamps.keys() else self._as_stamped[1]
+        if self._follows_work or not self._was_busy:  # or else they have just been checked
+            self._remove_spoilt()
+        self.allocated, have_pools_changed = heap.allocated(), self._pools.has_changed()
+        has_heap_changed, cost = self._heap.has_changed(), time.process_time() - began
+        if have_pools_changed:
+            self._pools.stamp()
+        if have_pools_changed or has_heap_changed:  # stamping the pools takes lists from the heap
+            self._heap.stamp()
+        self._was_busy = False
+        self._look_due = max(self._look_due, time.process_time() + cost / _SHARE_OF_THE_TIME)
 
     def check(self) -> int:
         """Remove those that are gone. Gives the bytes that went back to the system, used or not."""
-        has_worked, before = self._has_worked(), len(self._stamps)
+        has_worked, before = self._has_worked(), self.free_bytes
         unmapped = self._remove_spoilt() if has_worked or self._follows_work else 0
-        self._was_busy |= has_worked or len(self._stamps) < before
+        self._was_busy |= has_worked or self.free_bytes < before
         self._passed_at = time.process_time()
         return unmapped
 
     def _remove_spoilt(self) -> int:
-        unmapped, spoilt = 0, []
-        memory = os.open("/proc/self/mem", os.O_RDONLY)  # where a pointer would crash, this fails
-        for spot, stamp in self._stamps.items():
-            try:
-                if os.pread(memory, len(stamp), spot) != stamp:
-                    spoilt.append(spot)
-            except OSError:
-                spoilt.append(spot)
-                unmapped += _SPACING
-        os.close(memory)
-        for spot in spoilt:
-            del self._stamps[spot]
-        return unmapped
+        return self._pools.remove_spoilt() + self._heap.remove_spoilt()
 
 
 def _stamp_pools() -> dict[int, bytes]:
