@@ -147,7 +147,7 @@ def judge_drifting(metric: Metric, old: Record, runs: Sequence[Record], toleranc
     errors = _own_error(metric, old) ** 2 + error**2 / count
     width = 2 * math.sqrt(spread**2 * (1 + 1 / count) + errors)
     ratio = stats.Ratio(math.exp(centre), math.exp(low - width), math.exp(high + width))
-    check = judge_ratio(before, ratio, tolerance)
+    check = judge_ratio(metric, before, ratio, tolerance)
     if check.verdict != "regressed":
         return check
     notes = [f"from {len(runs)} processes"] if runs[1:] else []

@@ -70,7 +70,7 @@ def _best(
         note = samples.note if metric.required and not paired.check.note else paired.check.note
         return paired._replace(check=replace(paired.check, note=note))
     if stored:
-        return _without_pairs(stored, samples.obstacles[0]) if samples.obstacles else stored
+        return _without_pairs(stored, samples.stored[metric.name], samples.obstacles)
     if paired and paired.check.verdict == "regressed":
         return paired._replace(check=paired.check.noting(str(samples.obstacles[0])))
     if samples.unsaved and metric.comparable == "anywhere":
@@ -83,15 +83,16 @@ def _best(
     return None
 
 
-def _without_pairs(stored: Answer, why: Obstacle) -> Answer:
-    """Pairs would have settled what a stored figure leaves open, so their remedy is the one."""
+def _without_pairs(stored: Answer, old: Record | Obstacle, obstacles: list[Obstacle]) -> Answer:
+    """Pairs would have made up for an unlike or noisy figure, so their remedy is the one."""
 
-    def combined(cause: str | None) -> Obstacle:
-        return why if cause == why.cause else Obstacle(f"{cause}, and {why.cause}", why.remedy)
+    def combined(own: Obstacle) -> Obstacle:
+        why = obstacles[0] if obstacles else own
+        return own if why == own else Obstacle(f"{own.cause}, and {why.cause}", why.remedy)
 
-    check = stored.check.hindered_by(combined(stored.check.note)) if stored.check.remedy else None
-    wide = stored.if_too_wide and combined(stored.if_too_wide.cause)
-    return stored._replace(check=check or stored.check, if_too_wide=wide)
+    if isinstance(old, Obstacle):
+        return stored._replace(check=stored.check.hindered_by(combined(old)))
+    return stored._replace(if_too_wide=stored.if_too_wide and combined(stored.if_too_wide))
 
 
 def _is_suspect(stored: Answer | None, paired: Answer | None) -> bool:

@@ -20,11 +20,11 @@ _LEAST_SKEW = 0.03
 _CHANCE_OF_A_MISS = 0.01
 
 
-def judge_ratio(old: float, ratio: stats.Ratio, tolerance: float) -> Check:
+def judge_ratio(metric: Metric, old: float, ratio: stats.Ratio, tolerance: float) -> Check:
     verdict: Verdict = "pass" if ratio.high <= 1 + tolerance else "inconclusive"
     if ratio.low > 1 + tolerance:
         verdict = "regressed"
-    elif ratio.high < 1 / (1 + tolerance):
+    elif ratio.high < 1 / (1 + tolerance) and old * (1 - ratio.value) >= metric.least_step:
         verdict = "improved"
     return Check(verdict, old, old * ratio.value, ratio.low, ratio.high, tolerance)
 
@@ -78,7 +78,9 @@ def judge_paired(metric: Metric, changes: Sequence[Change], tolerance: float, ta
 
     def judged(chance: float) -> Check:
         margin = stats.margin(logs, chance) if len(logs) >= FEWEST_PAIRS else math.inf
-        return judge_ratio(old, stats.ratio_interval(math.exp(stats.mean(logs)), margin), tolerance)
+        return judge_ratio(
+            metric, old, stats.ratio_interval(math.exp(stats.mean(logs)), margin), tolerance
+        )
 
     hopeful = judged(_CHANCE_OF_A_MISS)
     if hopeful.verdict in ("pass", "improved"):
