@@ -38,7 +38,7 @@ def execute(options: argparse.Namespace) -> int:
         for line in [*align(rows), *filter(None, [each.problem]), *warnings]:
             print(f"  {line}")
     exact = own_gauge().exact
-    print("memory:", "exact; child processes are sampled" if exact else "sampled, a lower bound")
+    print("memory:", "exact" if exact else "sampled, a lower bound")
     if named and any(each.problem for each in found):
         return 1
     sensors = this_process().pool.sensors(options.source)

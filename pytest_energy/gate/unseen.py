@@ -34,5 +34,5 @@ def unless_unseen(check: Check, metric: Metric, records: Sequence[Record]) -> Ch
         allowed = allowed * (1 + check.tolerance) + metric.least_step
     if all(room is not None and check.new + room <= allowed for room in rooms):
         return replace(check, verdict="pass")
-    obstacle = Obstacle(f"its {metric.label} is only a lower bound", "its warning says why")
+    obstacle = Obstacle(f"its {metric.label} is only a lower bound", metric.if_unseen)
     return Check("inconclusive", check.old).hindered_by(obstacle)

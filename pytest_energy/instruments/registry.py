@@ -29,7 +29,14 @@ _OURS = [*_SLOW, Pace, Memory, Tracer, WindowProfiler, Queueing, EnergyOfWindow,
 
 def wanted(setting: Setting, occasion: Occasion) -> list[type[Instrument]]:
     kinds = ADDED + _OURS
-    return [kind for kind in kinds if occasion in kind.watches and kind.is_wanted(setting)]
+    return [kind for kind in kinds if occasion in kind.watches and _may_be_wanted(kind, setting)]
+
+
+def _may_be_wanted(kind: type[Instrument], setting: Setting) -> bool:
+    try:
+        return kind.is_wanted(setting)
+    except Exception:  # its panel asks again, and tells what went wrong
+        return True
 
 
 def declared_metrics() -> dict[str, Metric]:

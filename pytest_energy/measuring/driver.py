@@ -392,7 +392,7 @@ def with_first_call(result: Benchmark[Any], first: Measurement, setting: Setting
     figures = {"joules": first.joules, "uncertainty": doubt, "peak_memory": first.peak_memory}
     figures["seconds"] = SECONDS.own_part(first.figure)
     unseen = {f"first_call.{name}": room for name, room in first.unseen.items() if name in figures}
-    codes = ("lower-bound", "children-escaped", "counter-paused")
+    codes = ("lower-bound", "children-escaped", "counter-paused", "captured")
     causes = [warning for warning in first.warnings if warning.code in codes]
     warnings = [warning for warning in causes if warning not in result.warnings]
     return with_observation(result, Observation({"first_call": figures, **kept}, warnings, unseen))

@@ -109,7 +109,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "energy(max_joules=, max_seconds=, max_memory=, max_gpu_memory=, max_leak=, max_macs=, "
         "ops=, counts_from=, tolerance=, rounds=, min_time=, relative_to=, first_call=, "
-        "exclusive=): with --energy, measure and gate this test",
+        "memory=, exclusive=): with --energy, measure and gate this test",
     )
     only_listing = config.getoption("collectonly", False) or config.getoption("help", False)
     if _is_on(config, config.option) and not only_listing:

@@ -74,8 +74,12 @@ class Measurer:
                 raise pytest.fail.Exception(str(error), pytrace=False) from None
             options = self._options
             min_time = options.min_time if marker.min_time is None else marker.min_time
-            plan = Plan(min_time, marker.rounds, True, options.idle, options.hold, options.tick)
-            setting = Setting(self._sensors, idle=options.idle, ops=marker.ops, gated=True)
+            plan = Plan(
+                min_time, marker.rounds, marker.memory, options.idle, options.hold, options.tick
+            )
+            setting = Setting(
+                self._sensors, marker.memory, options.idle, ops=marker.ops, gated=True
+            )
             setting = replace(setting, first_call=marker.first_call, **self.changes)
             examples = getattr(getattr(item, "obj", None), "is_hypothesis_test", None) is True
             known = {name: record.figures for name, record in item.stash.get(_KNOWN, {}).items()}

@@ -78,6 +78,7 @@ def _path(value: object) -> Path:
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "first_call": _flag,
+    "memory": _flag,
     "exclusive": _flag,
     "ops": _flag,
     "counts_from": _path,
@@ -94,6 +95,7 @@ class Marker:
 
     budgets: Mapping[str, float] = field(default_factory=dict)
     first_call: bool = True
+    memory: bool = True
     exclusive: bool = False
     ops: bool = False
     counts_from: Path | None = None

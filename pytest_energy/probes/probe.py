@@ -229,7 +229,10 @@ class Probe:
         inside = any(not self._runs[other] for other in self._blocks)
         paced = self._claim([name]) and self._setting.paced and not inside
         idle = idle or self._setting.idle
+        memory = memory and self._setting.memory
         setting = replace(self._setting, memory=memory, idle=idle, settle=settle, paced=paced)
+        if memory and isenabled() and not (inside or self._has_examples):
+            collect()  # old garbage that is freed in the block would hide its growth
         self._blocks.add(name)
         return measure(name, on_result=self._keep).with_setting(setting)
 

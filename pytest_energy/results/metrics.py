@@ -43,6 +43,8 @@ class Metric:
     """Whether a result that lacks it cannot be judged."""
     if_unknown: str = "its warning says why"
     """What the user can do about a missing figure."""
+    if_unseen: str = "its warning says why"
+    """And about one that is only a lower bound."""
     repeats: bool = False
     """Whether it comes out so alike each time that one look is enough to pass."""
     uncertainty: str | None = None
@@ -87,6 +89,7 @@ class Metric:
 
 _BLOCK = 2 * 2**20
 """Allocators take and keep memory in pieces this large, so a smaller change means nothing."""
+_WITHOUT_MEMORY = "do without that figure, by memory=False on the marker"
 
 JOULES = Metric(
     "joules", "energy", "J", "paired", "machine", "max_joules", required=True,
@@ -101,7 +104,8 @@ SECONDS = Metric(
 # A single window's peak depends on how the heap happens to reuse its blocks.
 MEMORY = Metric(
     "peak_memory", "peak memory", "B", "floor", "platform", "max_memory", _BLOCK,
-    if_unknown="leave memory=False out", chance_share=0.35, chance_most=8e6,
+    if_unknown="leave memory=False out", if_unseen=_WITHOUT_MEMORY,
+    chance_share=0.35, chance_most=8e6,
 )  # fmt: skip
 # The libraries pick other algorithms, with other workspaces, on another GPU.
 GPU_MEMORY = Metric(
@@ -134,7 +138,7 @@ FIRST_CALL = (
     ),
     Metric(
         "first_call.peak_memory", "first call's memory", "B", "floor", "platform", None,
-        2 * _BLOCK, 0.5,
+        2 * _BLOCK, 0.5, if_unseen=_WITHOUT_MEMORY,
     ),
 )  # fmt: skip
 

@@ -18,7 +18,7 @@ from multiprocessing.connection import (
 from typing import Any, Literal
 
 from ..errors import SourceError
-from ..runtime.clock import Clock
+from ..runtime.clock import Clock, start_thread
 from ..runtime.system import os, thread
 from ..warning import CodedWarning
 from .counter import Counter
@@ -92,7 +92,7 @@ def share(sensors: Sensors) -> tuple[Ticket, Callable[[], None]]:
             listening.put(address or listener.address)
             while not stopped:
                 with contextlib.suppress(OSError):  # a client may die while it connects
-                    thread.start_new_thread(answer, (_blocking(listener.accept()),))
+                    start_thread(answer, _blocking(listener.accept()))
 
     def stop() -> None:
         nonlocal stopped
@@ -100,7 +100,7 @@ def share(sensors: Sensors) -> tuple[Ticket, Callable[[], None]]:
         with contextlib.suppress(OSError):
             Client(ticket.address).close()  # wakes the thread that waits to accept
 
-    thread.start_new_thread(accept, ())
+    start_thread(accept)
     ticket = Ticket(sources, estimates, sensors.notes, listening.get(timeout=60), key)
     return ticket, stop
 

@@ -14,7 +14,8 @@ from pathlib import Path
 from pickle import dumps, load
 
 from ..probes.identity import Tests, counterparts
-from ..runtime.system import thread, time
+from ..runtime.clock import start_thread
+from ..runtime.system import time
 from ..sources.processes import cpu_seconds_of, descendants
 from .invocation import Invocation
 from .messages import PROTOCOL, Answer, Collected, Done, Order, RunTest, Start
@@ -78,7 +79,7 @@ class Worker:
             )
         self._orders = open(orders, "wb")  # noqa: SIM115
         self._inbox: SimpleQueue[Answer | None] = SimpleQueue()
-        thread.start_new_thread(self._listen, (answers,))
+        start_thread(self._listen, answers)
         self.alive = True
         self.may_hold_fixtures = False
         self.keys: dict[str, str] = {}

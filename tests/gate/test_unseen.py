@@ -72,11 +72,17 @@ print([warning.code for warning in m.warnings], m.unseen)"""
 
 def test_a_gpu_budget_without_a_gpu_says_so(project, monkeypatch):
     project.tests("""
+        @pytest.mark.energy(memory=False)
+        def test_no_memory(energy):
+            assert energy.benchmark(lambda: spend(1)).peak_memory is None
+            with energy.measure("block") as block: spend(1)
+            assert block.peak_memory is None
+
         @pytest.mark.energy(max_gpu_memory="1 GB", max_joules=2)
         def test_it(energy): energy(spend, 1)
     """)
     result = project.run("--energy")
-    result.assert_outcomes(failed=1)
+    result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*no figure for max_gpu_memory*", "*only where a GPU is in use*"])
 
 
