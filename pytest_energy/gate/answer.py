@@ -12,8 +12,8 @@ class Answer(NamedTuple):
     is_firm: bool
     if_too_wide: Obstacle | None = None
     """What to tell the user if its interval stays too wide to pass."""
-    lacks_only_confirmation: bool = False
-    """Whether it would be a firm regression if a second process showed the same."""
+    gross_in_runs: int = 0
+    """In how many runs a stored figure shows growth that no ordinary drift explains."""
 
 
 BLIND_SPOT = 0.25

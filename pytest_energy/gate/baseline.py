@@ -1,5 +1,9 @@
 """Choosing, among a file's saved results, those that today's can be compared with."""
 
+from collections.abc import Collection
+from dataclasses import replace
+
+from ..results.average import by_key, pooled
 from ..results.checks import Obstacle
 from ..results.commits import Commit
 from ..results.file import Results
@@ -11,11 +15,22 @@ from .samples import Samples
 NOT_SAVED = "it is not in the baseline"
 
 
+def _broke(record: Record) -> bool:
+    """It may have ended early. A test that only failed its gate has checks, and whole figures."""
+    return record.outcome == "failed" and not record.checks
+
+
+def whole_results(results: Results) -> list[Record]:
+    """The gated ones, with the repeats of each as their mean."""
+    groups = by_key(record for record in results.records if record.gated).values()
+    return [pooled(whole) for repeats in groups if (whole := [r for r in repeats if not _broke(r)])]
+
+
 class Baseline:
-    """The results of a file, by test."""
+    """The whole, gated results of a file, by test."""
 
     def __init__(self, results: Results) -> None:
-        self.results = results
+        self.results = results = replace(results, records=tuple(whole_results(results)))
         self._keys = {record.machine for record in results.records}
         self._by_test: dict[str, list[Record]] = {}
         self._by_function: dict[str, list[Record]] = {}
@@ -23,6 +38,11 @@ class Baseline:
         for record in results.records:
             self._by_test.setdefault(record.id, []).append(record)
             self._by_function.setdefault(record.id.partition("[")[0], []).append(record)
+
+    @property
+    def functions(self) -> Collection[str]:
+        """The ids of its tests, without those of their cases."""
+        return self._by_function.keys()
 
     def has_machine(self, key: str) -> bool:
         return key in self._keys

@@ -85,6 +85,8 @@ def allowance(metric: Metric, old: Record, run: Record) -> Allowance:
         ends = [0.0, *(sorted([0, change, longer])[1] for change in changes)]
         raw = math.log((run.value(metric.name) or 1) / (old.value(metric.name) or 1))
         likely = sorted([min(ends), raw, max(ends)])[1]
+    if _is_crowded(then) or _is_crowded(now):  # the load may have slowed only the yardsticks
+        ends.append(0.0)
     return Allowance(
         min(ends) - (_COST_OF_CROWDING if _is_crowded(then) else 0),
         likely,

@@ -2,32 +2,19 @@
 
 from dataclasses import replace
 
-from ..results.average import by_key, pooled
 from ..results.file import Results
-from ..results.record import Record
 from ..results.rules import Rules
 from .accept import Patterns, accepted_by, unmatched
-from .baseline import Baseline
+from .baseline import Baseline, whole_results
 from .judge import judge
 from .outcome import FAILED, NO_GATED_TEST, all_unsaved
-
-
-def _broke(record: Record) -> bool:
-    """It may have ended early. A test that only failed its gate has checks, and whole figures."""
-    return record.outcome == "failed" and not record.checks
-
-
-def whole_results(results: Results) -> list[Record]:
-    """The gated ones, with the repeats of each as their mean."""
-    groups = by_key(record for record in results.records if record.gated).values()
-    return [pooled(whole) for repeats in groups if (whole := [r for r in repeats if not _broke(r)])]
 
 
 def judge_run(
     old: Results, new: Results, tolerance: float | None, accepted: Patterns, strict: bool
 ) -> Results:
     """Each result is held to the rules that it was saved with, and then to these."""
-    baseline, records = Baseline(replace(old, records=tuple(whole_results(old)))), []
+    baseline, records = Baseline(old), []
     for record in whole_results(new):
         rules = record.rules or Rules()
         rules = replace(

@@ -30,6 +30,8 @@ class Finding:
     obstacle: Obstacle = _NEVER_MET
     """Why a result has no samples, unless the old side is `lacking` its code."""
     lacking: str | None = None
+    may_be_new: bool = True
+    """Whether its absence from a baseline can be put down to new code."""
     crash: str | None = None
     """How today's code ended its process. It would end pytest's too."""
     is_whole: bool = False

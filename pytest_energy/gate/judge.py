@@ -14,6 +14,11 @@ from .side_by_side import from_pairs
 from .stored import from_stored
 from .wall_time import cross_check
 
+_RUNS_TO_OUTRANK_PAIRS = 3
+_OUTSIDE = (
+    "the baseline's commit is as slow today, so the cause lies outside the repository; if that is "
+    "meant, save again"
+)
 _UNCERTAIN = Obstacle(
     "it is over its budget, but by less than its uncertainty", "raise --energy-min-time"
 )
@@ -63,10 +68,12 @@ def judge(rules: Rules, samples: Samples, new: Record) -> Judgement:
 def _best(
     metric: Metric, samples: Samples, paired: Answer | None, stored: Answer | None
 ) -> Answer | None:
-    """Pairs outrank a stored figure, unless that is firm: it sees a changed environment too."""
+    """Pairs outrank a stored figure, unless that is firm or gross: they share one environment."""
     if stored and stored.is_firm:
         return stored
     if paired and not samples.obstacles:
+        if stored and stored.gross_in_runs >= _RUNS_TO_OUTRANK_PAIRS and _is_clear(paired):
+            return stored._replace(check=stored.check.noting(_OUTSIDE), is_firm=True)
         note = samples.note if metric.required and not paired.check.note else paired.check.note
         return paired._replace(check=replace(paired.check, note=note))
     if stored:
@@ -100,7 +107,11 @@ def _is_suspect(stored: Answer | None, paired: Answer | None) -> bool:
         return False
     if paired is None:
         return stored.check.verdict in ("regressed", "inconclusive")
-    return stored.lacks_only_confirmation and paired.check.verdict != "regressed"
+    return 0 < stored.gross_in_runs < _RUNS_TO_OUTRANK_PAIRS and _is_clear(paired)
+
+
+def _is_clear(paired: Answer) -> bool:
+    return paired.is_firm and paired.check.verdict in ("pass", "improved")
 
 
 def _with_judged_figures(new: Record, checks: Mapping[str, Check]) -> Record:

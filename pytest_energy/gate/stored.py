@@ -8,7 +8,7 @@ from ..results.checks import Check, Obstacle
 from ..results.metrics import Metric
 from ..results.record import Record
 from ..runtime.system import math
-from .answer import Answer, rules_out_gross_growth
+from .answer import BLIND_SPOT, Answer, rules_out_gross_growth
 from .drift import allowance, judge_drifting, typical_step, was_crowded
 from .exact import judge_exact
 from .floor import judge_floor, least_step
@@ -45,7 +45,12 @@ def from_stored(
     check, is_firm = rule(metric, old, runs, tolerance)
     is_alone = check.verdict == "regressed" and len(runs) == 1  # one process can be slow by chance
     why = _CROWDED_THEN if was_crowded(old) else _CROWDED if all(map(was_crowded, runs)) else _NOISY
-    return Answer(check, is_firm and not check.remedy and not is_alone, why, is_firm and is_alone)
+    is_gross = check.verdict == "regressed" and (
+        is_firm or (metric.noise == "paired" and (check.ratio or 0) > 1 + BLIND_SPOT)
+    )
+    return Answer(
+        check, is_firm and not check.remedy and not is_alone, why, len(runs) if is_gross else 0
+    )
 
 
 def _has_figure(metric: Metric, record: Record) -> bool:

@@ -1,6 +1,6 @@
 """The hooks that gather results, write the files and set the exit code."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 
 import pytest
@@ -14,6 +14,7 @@ from ..probes.options import Options
 from ..probes.tally import Tally
 from ..reports.formats import write_report
 from ..results.session import SessionCost
+from ..results.values import shorten
 from ..text.console import for_console
 from .distributed import received_with
 from .measurer import GATED_ID, IS_BENCHMARK
@@ -63,6 +64,14 @@ class Collector:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._tally.miss(report.nodeid, "it could not be collected")
+        elif report.skipped:
+            self._tally.skipped_files.append(report.nodeid)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        # A worker of ours listed the tests, and it knows nothing of options such as --lf.
+        plain = (each.rpartition("@")[0] for each in ids)
+        self._tally.selected = {shorten(each) for each in (*ids, *plain)}
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._tally.expected |= dict.fromkeys(map(id_of, filter(is_gated, session.items)))
@@ -115,7 +124,7 @@ class Collector:
                 summary.errors.append(str(error))
         if self._saver:
             try:
-                summary.written.append(self._saver.finish())
+                summary.written.append(self._saver.finish(results))
             except EnergyError as error:
                 summary.errors.append(str(error))
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and results.records:

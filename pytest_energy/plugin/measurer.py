@@ -15,7 +15,7 @@ from ..probes.identity import gated_tests, id_of
 from ..probes.marker import group_of, is_benchmark, is_gated, read_marker, uses_fixture
 from ..probes.measured import Measured, Scribe, extra_of, only_first_call
 from ..probes.options import Options
-from ..probes.private import tear_down
+from ..probes.private import has_unraised_outcome, tear_down
 from ..probes.probe import MakeSchedule, Probe
 from ..probes.verdicts import Verdicts
 from ..reports.sentences import failure_lines
@@ -124,7 +124,8 @@ class Measurer:
                 finally:
                     measured = self._scribe.of_ordinary_test(item, window.close(), traced)
                     item.stash[_MEASURED] = measured
-            if _PROBE in item.stash:  # it may have asked for the fixture while it ran
+            # It may have asked for the fixture while it ran.
+            if _PROBE in item.stash and not has_unraised_outcome(item):
                 self._conclude(item, item.stash[_PROBE], traced)
             return outcome
         finally:

@@ -31,9 +31,16 @@ class Saver:
         if known and self._keeper.keep(Results(machines, known)):
             self._unwritten.clear()
 
-    def finish(self) -> str:
-        """Gives a line for the summary. Raises `EnergyError` if the file could not be written."""
+    def finish(self, run: Results) -> str:
+        """Gives a line for the summary. Raises `EnergyError` if the file could not be written.
+
+        The file names the tests that were left out, so that nobody takes it for a run that passed.
+        """
         self._keeper.dismiss()
-        if self._unwritten:
-            merge_into(self._path, Results(self._machines, tuple(self._unwritten)))
+        failed = {
+            record.id: "it failed, so it was not saved" for record in run.records if record.fails
+        }
+        missing = {**failed, **run.missing} if self._count else {}
+        if self._unwritten or missing:
+            merge_into(self._path, Results(self._machines, tuple(self._unwritten), missing=missing))
         return f"saved {self._count} gated results to {self._path}"

@@ -20,6 +20,15 @@ def case_of(item: pytest.Item, tree: str = "", work: str = "") -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
+def is_from_a_set(item: pytest.Item) -> bool:
+    """pytest numbers the cases whose values it cannot name, as in ``case1``."""
+    case = getattr(item, "callspec", None)
+    given = (each for mark in item.iter_markers("parametrize") for each in mark.args[1:2])
+    if not (case and any(isinstance(values, set | frozenset) for values in given)):
+        return False
+    return any(re.search(rf"(^|-){name}\d+($|-)", case.id) for name in case.params)
+
+
 def _describe(value: object, depth: int) -> str:
     kind = type(value).__name__
     with contextlib.suppress(Exception):  # a user's object may refuse to be looked at
@@ -28,7 +37,7 @@ def _describe(value: object, depth: int) -> str:
             code = getattr(value, "__code__", None)
             if code and value.__name__ == "<lambda>":
                 held += [code.co_code, code.co_names, code.co_consts]
-            return value.__qualname__ + _describe(held, depth + 1)
+            return f"{value.__module__}.{value.__qualname__}" + _describe(held, depth + 1)
         if isinstance(value, str | bytes):
             return f"{len(value)} {value[:_LONGEST_TEXT]!r}"
         if isinstance(value, Mapping):

@@ -13,7 +13,7 @@ import pytest
 
 from ..results.rules import Rules
 from ..results.values import shorten
-from .cases import case_of
+from .cases import case_of, is_from_a_set
 from .marker import FIXTURES, Marker, is_gated, read_marker
 from .options import Options
 
@@ -33,6 +33,13 @@ class GatedTest:
     fixtures: frozenset[str]
     exclusive: bool
     rules: Rules
+    is_from_a_set: bool
+    """Whether its id numbers the items of a set, whose order is chance."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those of its classes and its function."""
+        return tuple(self.function.removeprefix(f"{self.file}::").split("::"))
 
 
 Tests = Mapping[str, GatedTest]
@@ -71,6 +78,7 @@ def gated_tests(
             _own_fixtures(item),
             marker.exclusive,
             marker.rules(options),
+            is_from_a_set(item),
         )
     return found
 
@@ -82,13 +90,14 @@ def counterparts(tests: Tests, found: Tests, by_case_alone: Collection[str] = ()
     random or were edited, the id does, except for the functions in `by_case_alone`.
     """
     cases = Counter((test.function, test.case) for test in tests.values())
+    theirs = Counter((test.function, test.case) for test in found.values())
     by_case = {(test.function, test.case): key for key, test in found.items()}
     matched = {}
     for key, test in tests.items():
         case, namesake = (test.function, test.case), found.get(key)
         if namesake and namesake.case == test.case:
             matched[key] = key
-        elif case in by_case:
+        elif cases[case] == theirs[case] == 1:
             matched[key] = by_case[case]
         elif namesake and (test.function, namesake.case) not in cases:
             matched |= {} if test.function in by_case_alone else {key: key}

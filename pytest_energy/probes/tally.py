@@ -30,6 +30,9 @@ class Tally:
         self._skipped: set[str] = set()
         self.expected: dict[str, None] = {}
         """The ids of the gated tests that were collected, in their order."""
+        self.selected: set[str] | None = None
+        """Under xdist, the ids of all the tests that were to run."""
+        self.skipped_files: list[str] = []
         self.other_benchmarks = 0
         """How many tests are for another plugin, and so are not gated."""
 
@@ -62,7 +65,8 @@ class Tally:
     def _add_those_that_did_not_run(self) -> None:
         """What workers had settled before the run was cut short is kept."""
         verdicts = self._verdicts
-        for test in [t for t in {**self.expected, **verdicts.findings} if t not in self._ended]:
+        found = [t for t in verdicts.findings if self.selected is None or t in self.selected]
+        for test in [t for t in dict.fromkeys([*self.expected, *found]) if t not in self._ended]:
             finding = verdicts.finding_of(test)
             today = finding.today().values() if finding.is_whole else ()
             if finding.rules and today and not finding.crash:
@@ -85,6 +89,8 @@ class Tally:
             problems += all_unsaved(gated)
         if self._skipped and options.compared_with:
             notes.append(f"{counted(len(self._skipped), 'gated test')} skipped, so not compared")
+        if self.skipped_files and options.compared_with:
+            notes.append(f"skipped whole, so not compared: {', '.join(self.skipped_files[:5])}")
         labels = [*self.expected, *self._ended, *(record.label for record in gated)]
         notes += unmatched(self._verdicts.accepted, labels)
         if options.save and (crowded := sum(map(was_crowded, gated))):

@@ -13,10 +13,11 @@ import pytest
 
 from ..errors import EnergyError, ResultsFileError
 from ..gate.accept import Patterns, accepted_by
-from ..gate.baseline import Baseline
-from ..gate.finding import UNSTABLE_ID, Finding
+from ..gate.baseline import NOT_SAVED, Baseline
+from ..gate.finding import Finding
 from ..gate.judge import judge
 from ..gate.samples import Samples
+from ..results.checks import Obstacle
 from ..results.file import read_results
 from ..results.machine import Machine
 from ..results.record import Record
@@ -25,6 +26,10 @@ from .marker import read_marker
 from .options import Options
 
 _NOT_COUNTED = "its counts are not in the baseline"
+_UNANNOUNCED = Obstacle(
+    "it was not gated when the tests were collected, or had another id then",
+    "name `energy` among its arguments or mark it, and give its cases fixed ids",
+)
 
 
 @dataclass
@@ -56,7 +61,7 @@ class Verdicts:
         return self._count_files[path]
 
     def finding_of(self, test: str) -> Finding:
-        return self.findings.get(test) or Finding(obstacle=UNSTABLE_ID)
+        return self.findings.get(test) or Finding(obstacle=_UNANNOUNCED, may_be_new=False)
 
     def measured_already(self, test: str) -> Mapping[str, Record]:
         """By name, the results that pytest need not measure again.
@@ -93,16 +98,17 @@ class Verdicts:
     def _samples(self, record: Record, machine: Machine) -> Samples:
         finding, name = self.finding_of(record.id), record.key[1]
         if self.options.against or name in finding.samples:
-            return finding.samples_of(name)
-        if not self.baseline:
+            samples = finding.samples_of(name)
+        elif self.baseline:
+            samples = self.baseline.samples_for(record, machine)
+            samples.obstacles = [finding.obstacle] if self.findings else []
+        else:
             return Samples()
-        samples = self.baseline.samples_for(record, machine)
-        if record.id not in self.findings:
-            # Where workers did collect the tests, they found this one under another id.
-            is_unstable = self.findings and samples.lacking
-            return Samples(obstacles=[UNSTABLE_ID]) if is_unstable else samples
-        lacking = None if finding.obstacle == UNSTABLE_ID else samples.lacking
-        return replace(samples, obstacles=[finding.obstacle], lacking=lacking)
+        if samples.lacking == NOT_SAVED and samples.obstacles and not finding.may_be_new:
+            first, *more = samples.obstacles
+            obstacle = replace(first, cause=f"{NOT_SAVED}, and {first.cause}")
+            return replace(samples, lacking=None, obstacles=[obstacle, *more])
+        return samples
 
 
 def _with_portable_figures(samples: Samples, baseline: Baseline, record: Record) -> Samples:

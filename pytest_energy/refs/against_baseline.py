@@ -1,7 +1,8 @@
 """Tests against a stored baseline. What its figures cannot decide, its commit does, in pairs."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from ..errors import EnergyError
@@ -9,13 +10,14 @@ from ..gate.baseline import Baseline
 from ..gate.finding import UNSTABLE_ID
 from ..gate.judge import Judgement, judge
 from ..gate.samples import Samples
-from ..probes.identity import shuffled_functions
+from ..probes.identity import GatedTest, shuffled_functions
 from ..results.checks import Obstacle
 from ..results.record import Record
 from ..runtime.system import time
 from ..text.units import counted
 from ..workers.messages import Done, RunTest
 from ..workers.side import Side
+from .additions import defined_in
 from .against_ref import compare_with_ref
 from .comparison import QUIET_SECONDS, give_up_on_today, time_left
 from .history import saved_ref
@@ -33,6 +35,7 @@ def compare_with_baseline(job: Job, baseline: Baseline, path: Path, machine_key:
     undecided = {key for key in keys if _wants_pairs(job, key)}
     for key in job.tests.keys() - undecided:
         job.finding(key).is_whole = True
+    is_renamed = _renaming(baseline, job.invocation.rootdir)
     for number, (ref, of_ref) in enumerate(_by_ref(job, baseline, path, machine_key, undecided)):
         if isinstance(ref, Ref):
             job.say(f"running {ref.name} beside {counted(len(of_ref), 'test')}")
@@ -40,11 +43,15 @@ def compare_with_baseline(job: Job, baseline: Baseline, path: Path, machine_key:
                 compare_with_ref(
                     job, job.prepare(ref, f"ref{number}"), of_ref, baseline.samples_for
                 )
+                for finding in map(job.finding, of_ref):
+                    finding.may_be_new = bool(finding.lacking)
                 continue
             except EnergyError as error:  # the stored figures may do all the same
                 ref = Obstacle(f"its commit cannot be run ({error})", "use --energy-against")
-        for finding in map(job.finding, of_ref):
-            finding.obstacle = ref
+        for key in of_ref:
+            finding = job.finding(key)
+            finding.may_be_new = finding.obstacle != UNSTABLE_ID and not is_renamed(job.tests[key])
+            finding.obstacle = UNSTABLE_ID if finding.obstacle == UNSTABLE_ID else ref
             for samples in finding.samples.values():
                 samples.obstacles = [ref]
     for _ in range(_MOST_CONFIRMATIONS):
@@ -52,6 +59,20 @@ def compare_with_baseline(job: Job, baseline: Baseline, path: Path, machine_key:
         keys = _measure_alone(job, baseline, keys)
     for key in job.tests:
         job.finding(key).is_whole = True
+
+
+def _renaming(baseline: Baseline, rootdir: Path) -> Callable[[GatedTest], bool]:
+    """Tells whether a saved test has gone from a test's file, or one of its name from another."""
+    names_in = cache(lambda file: defined_in(rootdir / file))
+    gone = {
+        (file, names)
+        for function in baseline.functions
+        for file, *parts in [function.split("::")]
+        if (names := tuple(parts)) and names not in names_in(file)
+    }
+    return lambda test: any(
+        file == test.id.partition("::")[0] or names == test.names for file, names in gone
+    )
 
 
 def _judgements(job: Job, key: str) -> list[Judgement]:
@@ -108,7 +129,9 @@ def _measure_alone(job: Job, baseline: Baseline, keys: Collection[str]) -> set[s
                     run = replace(record, id=test.id)
                     if name not in finding.samples:
                         finding.samples[name] = baseline.samples_for(run, done.machine)
-                    _add_run(finding.samples[name], run, test.function in shuffled)
+                    _add_run(
+                        finding.samples[name], run, test.function in shuffled or test.is_from_a_set
+                    )
                 if (now := time.perf_counter()) - said > QUIET_SECONDS and waiting:
                     said, left = now, (now - began) / count * len(waiting)
                     job.say(f"{counted(len(waiting), 'test')} to go, {time_left(left)}")

@@ -1,6 +1,7 @@
 """Tests beside a git ref: prepare it, choose whose version of each test to run, and run pairs."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from ..gate.finding import UNSTABLE_ID
 from ..gate.samples import Samples
 from ..probes.identity import Tests
 from ..results.checks import Obstacle
-from .additions import added_names, defined_in
+from .additions import Additions, defined_in
 from .comparison import RefComparison
 from .job import Job
 from .loaded import LoadedCode
@@ -17,6 +18,7 @@ from .prepare import caveats
 from .progress import Apart, FirstSamples, Progress
 
 _MIXED_FILE = "move the test to a file named test_*.py"
+_IMPORT_LATE = "import what is new inside the tests that use it"
 
 
 def begin(
@@ -76,7 +78,7 @@ def _run_todays_tests(
             each.give_up(Obstacle(cause, _MIXED_FILE))
     comparison.run(todays)
     comparison.explain(todays)
-    added = cache(lambda: added_names(code.layout))
+    additions = Additions(code.layout)
     for key, each in todays.items():
         finding = each.finding
         for name in each.wanted if not job.options.current_tests else ():
@@ -85,16 +87,22 @@ def _run_todays_tests(
             finding.samples[name] = Samples(lacking=f"it is not measured on {code.ref}")
         if key in on_ref or finding.obstacle == UNSTABLE_ID:
             continue
-        if each.problem and (names := sorted(each.problem.missing & added())):
-            finding.lacking = f"{code.ref} lacks {names[0]}"
-        elif not (each.problem or each.is_collected):
-            finding.lacking = f"{code.ref} has no such case"
+        if each.problem:
+            needed = additions.needed_by(each.test, each.problem.missing, each.is_collected)
+            finding.lacking = needed and f"{code.ref} lacks {needed}"
+            if not needed and additions.needed_by(each.test, each.problem.missing, True):
+                each.give_up(replace(finding.obstacle, remedy=_IMPORT_LATE))
+        elif not each.is_collected:
+            known = [
+                test.id
+                for other, test in job.tests.items()
+                if test.function == each.test.function
+                and (other not in todays or todays[other].is_collected)
+            ]
+            if additions.explain(each.test, known):
+                finding.lacking = f"{code.ref} has no such case"
 
 
 def _defined_on_the_ref(code: LoadedCode, tests: Tests) -> set[str]:
     names_in = cache(lambda file: defined_in(code.old.moved(Path(file))))
-    return {
-        key
-        for key, test in tests.items()
-        if tuple(test.function.removeprefix(f"{test.file}::").split("::")) in names_in(test.file)
-    }
+    return {key for key, test in tests.items() if test.names in names_in(test.file)}

@@ -28,6 +28,7 @@ from .progress import Apart, Progress
 QUIET_SECONDS = 5
 """The time between two lines of progress."""
 _SLOW_FIXTURE_SECONDS = 2
+_MAKE_IGNORED = "what git ignores is not copied, so make or link it with --energy-build"
 
 Tests = Mapping[str, Progress]
 """By their keys."""
@@ -180,12 +181,12 @@ class RefComparison:
                     each.give_up(UNSTABLE_ID if each.test.function in strays else self._absent())
 
     def _absent(self) -> Obstacle:
-        return Obstacle(f"{self.code.ref} does not collect it", "name it in --energy-accept")
+        return Obstacle(f"{self.code.ref} has no such case", _MAKE_IGNORED)
 
     def _give_up_on_the_ref(self, each: Progress, problem: Problem) -> None:
         options = self.job.options
         if problem.is_missing_file:
-            remedy = "what git ignores is not copied, so make or link it with --energy-build"
+            remedy = _MAKE_IGNORED
         elif options.current_tests:
             remedy = "leave --energy-tests=current out, so that the ref runs its own tests"
         elif problem.missing and not options.install:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..gate.files import judge_run, whole_results
+from ..gate.baseline import whole_results
+from ..gate.files import judge_run
 from ..gate.outcome import run_failure
 from ..results.file import Results
 from ..results.record import Record

@@ -71,13 +71,21 @@ class Results:
                 entry = old.history_entry()
                 # A resumed run saves again what its first part had saved.
                 again = entry["time"] and entry == record.history_entry()
-                history = (*old.history, *[entry] * (not again))[-HISTORY_LENGTH:]
+                history = old.history if again else (*old.history, entry)[-HISTORY_LENGTH:]
                 unknown = {k: v for k, v in old.unknown.items() if k not in record.figures.others}
                 record = replace(record, history=history, unknown=unknown)
             records[record.key] = record
         used = {record.machine for record in newer.records}
         machines = {**self.machines, **{k: m for k, m in newer.machines.items() if k in used}}
-        return replace(self, machines=machines, records=tuple(records.values()), session=None)
+        saved = {record.id for record in newer.records}
+        missing = {test: why for test, why in self.missing.items() if test not in saved}
+        return replace(
+            self,
+            machines=machines,
+            records=tuple(records.values()),
+            session=None,
+            missing=missing | {**newer.missing},
+        )
 
 
 _OWN_FIELDS = tuple(f.name for f in fields(Results) if f.name not in ("records", "unknown"))

@@ -49,8 +49,8 @@ class Metric:
     """Whether it comes out so alike each time that one look is enough to pass."""
     uncertainty: str | None = None
     """The field that says how far it may be off."""
-    excused: str | None = None
-    """The field with the part of it that other programs caused."""
+    undisturbed: str | None = None
+    """The field with the most that it would have been without other programs."""
     checked_by: str | None = None
     """The metric that can contradict it, where it is only estimated from CPU time."""
     remainder: str | None = None
@@ -68,10 +68,10 @@ class Metric:
         return self.name.startswith("first_call.")
 
     def own_part(self, figure: Callable[[str], float | None]) -> float | None:
-        """Its value among some figures, less what is `excused`."""
+        """Its value among some figures, without what other programs added."""
         value = figure(self.name)
-        excused = (figure(self.excused) or 0) if self.excused else 0
-        return value - excused if value and excused < value else value
+        limit = figure(self.undisturbed) if self.undisturbed else None
+        return min(value, limit) if value and limit else value
 
     def format(self, value: float | None) -> str:
         if self.unit == "B":
@@ -98,8 +98,8 @@ JOULES = Metric(
 )  # fmt: skip
 # No wait is shorter than its step, and energy shows the growth of calls that are.
 SECONDS = Metric(
-    "seconds", "time", "s", "paired", "machine", "max_seconds", 50e-6, excused="queued_seconds",
-    chance_share=100, chance_most=0.002,
+    "seconds", "time", "s", "paired", "machine", "max_seconds", 50e-6,
+    undisturbed="own_seconds", chance_share=100, chance_most=0.002,
 )  # fmt: skip
 # A single window's peak depends on how the heap happens to reuse its blocks.
 MEMORY = Metric(

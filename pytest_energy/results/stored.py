@@ -58,7 +58,7 @@ class _Others(Struct):
 
     first_call: _Amounts | None = None
     pace: _Pace | None = None
-    queued_seconds: Amount | None = None
+    own_seconds: Amount | None = None
     recorded: _Amounts | None = None
     kernels: _Amounts | None = None
     uncounted: _Amounts | None = None
@@ -84,7 +84,7 @@ class _Save(Struct):
     time: str | None = None
     commit: _Commit | None = None
     seconds: Amount | None = None
-    queued_seconds: Amount | None = None
+    own_seconds: Amount | None = None
     pace: _Pace | None = None
 
 

@@ -68,8 +68,8 @@ class PairResult:
 
 
 def _figures(record: Record) -> dict[str, float | None]:
-    excused = (metric.excused for metric in record.metrics.values() if metric.excused)
-    return {name: record.value(name) for name in (*record.metrics, *excused)}
+    more = filter(None, (metric.undisturbed for metric in record.metrics.values()))
+    return {name: record.value(name) for name in (*record.metrics, *more)}
 
 
 class Pair:

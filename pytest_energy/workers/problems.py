@@ -3,12 +3,14 @@
 import ast
 import contextlib
 import linecache
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from traceback import walk_tb
 
 import pytest
 
+from ..instruments.profile.stacks import is_ours
 from ..sources.passwords import without_passwords
 
 
@@ -60,9 +62,11 @@ def _missing_names(error: BaseException) -> list[str]:
     places = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
     if isinstance(error, ImportError):
         imports = [node for place in places[-1:] for node in _nodes_at(*place)]
-        return [each.name for n in imports if isinstance(n, ast.ImportFrom) for each in n.names]
+        names = [each.name for n in imports if isinstance(n, ast.ImportFrom) for each in n.names]
+        return [name for name in names if not hasattr(sys.modules.get(error.name or ""), name)]
     if isinstance(error, TypeError):
-        calls = [node for place in places for node in _nodes_at(*place)]
+        callers = [place for place in places if not is_ours(place[0])]
+        calls = [node for place in callers[-1:] for node in _nodes_at(*place)]
         return [k.arg for n in calls if isinstance(n, ast.Call) for k in n.keywords if k.arg]
     return []
 

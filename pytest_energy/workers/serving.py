@@ -99,6 +99,9 @@ class WorkerSession:
             pytest.exit("no more orders", 0)
         return order
 
+    def pytest_addoption(self, parser: pytest.Parser) -> None:
+        parser.addini("cache_dir", "")  # `serve` sets it, even where the cache is turned off
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         disarm(config)

@@ -86,7 +86,7 @@ def test_a_cost_that_only_some_calls_pay_is_seen():
 @pytest.mark.parametrize(
     ("new", "verdict"),
     [({"seconds": 1.2}, "regressed"), ({"seconds": 0.5}, "improved"),
-     ({"seconds": 2, "queued_seconds": 1}, "pass")],
+     ({"seconds": 2, "own_seconds": 1}, "pass")],
 )  # fmt: skip
 def test_waiting_is_a_regression_of_time_unless_it_is_for_a_cpu(new, verdict):
     found, _ = in_pairs(lambda: turns_of({}, new))
@@ -94,10 +94,10 @@ def test_waiting_is_a_regression_of_time_unless_it_is_for_a_cpu(new, verdict):
 
 
 @pytest.mark.parametrize(
-    ("seconds", "queued", "verdict"), [(0.9, 0, "pass"), (1.5, 0, "regressed"), (1.5, 0.6, "pass")]
+    ("seconds", "own", "verdict"), [(0.9, 1.1, "pass"), (1.5, 1.5, "regressed"), (1.5, 0.9, "pass")]
 )
-def test_a_budget_for_time(seconds, queued, verdict):
-    new = record(seconds=seconds, others={"queued_seconds": queued})
+def test_a_budget_for_time(seconds, own, verdict):
+    new = record(seconds=seconds, others={"own_seconds": own})
     assert judge(Rules(budgets={"max_seconds": 1}), Samples(), new).record.verdict == verdict
 
 
@@ -238,14 +238,15 @@ def test_a_corrected_verdict_shows_todays_own_figure():
 
 @pytest.mark.parametrize(
     ("stored", "paired", "verdict"),
-    [(1, 1.1, "regressed"), (1.3, 1, "pass"), (5, 1, "regressed")],
+    [(1, 1.1, "regressed"), (1.2, 1, "pass"), (1.3, 1, "regressed"), (5, 1, "regressed")],
 )
 def test_pairs_settle_what_a_stored_figure_leaves_open(stored, paired, verdict):
-    """Growth far beyond any drift stands: the cause may be the environment, which pairs share."""
-    runs = [paced(stored)] * 2
+    """Gross growth stands: the cause may be the environment, which pairs share."""
+    runs = [paced(stored + 0.001 * index) for index in range(3)]
     assert bool(against_stored(paced(1), runs).wants_pairs) == (stored < 5)
     pairs = [pair_sample(ANY, ANY, turns_of({}, {"joules": paired}))] * 3
     assert against_stored(paced(1), runs, pairs=pairs).record.verdict == verdict
+    assert against_stored(paced(1), runs[:1], pairs=pairs).wants_run == (stored > 1.25)
 
 
 def test_another_machines_baseline_fails_with_what_kept_its_commit_from_running():

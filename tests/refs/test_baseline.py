@@ -9,6 +9,8 @@ import pytest
 from records import unwrapped
 from repositories import commit
 
+from pytest_energy.cli import main
+
 SAVE, GATE = "--energy-save=base.json", "--energy-baseline=base.json"
 REPORT = "--energy-report=out.json"
 
@@ -123,11 +125,12 @@ def test_no_fixture_is_alive_and_no_mock_is_lifted_while_a_regression_is_confirm
     result.stdout.fnmatch_lines(["Energy grew*", "*from 2 processes*"])
 
 
-def test_renaming_every_test_is_not_green(saved):
-    layers(saved, name="test_b")
-    result = saved.run(GATE)
-    assert result.ret == 1
-    unwrapped(result).fnmatch_lines(["*none of these tests is in the baseline*--energy-save*"])
+def test_a_renamed_test_is_not_taken_for_a_new_one(saved):
+    saved.tests("def test_b(energy): energy(spend, 9)\ndef test_a_steady(energy): energy(spend, 1)")
+    result = saved.run(GATE, SAVE)
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["Not compared: it is not in the baseline, and it was saved out*"])
+    assert main(["compare", "base.json", "base.json"]) == 1  # it is no run that passed
 
 
 def test_a_new_test_fails_only_when_strict(saved):

@@ -21,15 +21,19 @@ def test_a_cause_that_many_tests_share_is_told_once_and_can_be_accepted(project)
     project.tests("""
         import shop
         @pytest.mark.parametrize("number", range(6))
-        def test_many(energy, number): energy(shop.price) or spend(1)
+        def test_many(energy, number): energy(shop.price)
         def test_accepted(energy): energy(shop.price)
         def test_fine(energy): energy(spend, 1)
+
+        @pytest.mark.energy
+        class TestOld(__import__("unittest").TestCase):
+            def test_skipped(self): self.skipTest("not today")
     """)
     project.write("shop.py", "def price(): raise RuntimeError('no tariff')")
     commit(project)
     project.write("shop.py", "import load\ndef price(): load.spend(1)")
     result = project.run(AGAINST, REPORT, "--energy-accept=test_accepted", "--junitxml=out.xml")
-    result.assert_outcomes(passed=2, failed=6)
+    result.assert_outcomes(passed=2, failed=6, skipped=1)
     found = verdicts(project)
     assert (found.pop(("fine", None)), found.pop(("accepted", None))) == ("pass", "accepted")
     assert set(found.values()) == {"inconclusive"}
@@ -42,9 +46,13 @@ def test_only_tests_of_code_that_the_ref_lacks_are_new(project):
     project.write("shop/__init__.py", "class Cart:\n    def total(self): pass\nCODECS = ['a']")
     project.write("shop/fast.py", "from . import built_from_c")
     project.tests("def test_old(energy): energy(spend, 1)")
-    commit(project, {".gitignore": "built_from_c.py\n__pycache__\nout.json\nstd*\nrunpytest*"})
+    commit(
+        project,
+        {".gitignore": "built_from_c.py\n*.ignored\n__pycache__\nout.json\nstd*\nrunpytest*"},
+    )
     project.write("shop/built_from_c.py", "")
     project.write("shop/extra.py", "")
+    project.write("big.ignored", "")
     project.write(
         "shop/__init__.py",
         """
@@ -55,14 +63,23 @@ def test_only_tests_of_code_that_the_ref_lacks_are_new(project):
         CODECS = ["a", "b"]
         """,
     )
-    project.tests("from shop import discount\ndef test_name(energy): energy(spend, 1)", "test_2.py")
     project.tests(
         """
-        import shop
+        from shop import Cart, discount
+        @pytest.fixture
+        def price(): return discount()
+        def test_name(energy, price): energy(spend, 1)
+        def test_only_beside_it(energy): Cart(); energy(spend, 1)
+        """,
+        "test_2.py",
+    )
+    project.tests(
+        """
+        import glob, shop
         def test_module(energy): import shop.extra; energy(spend, 1)
         def test_method(energy): shop.Cart().clear(); energy(spend, 1)
         def test_keyword(energy): shop.Cart().total(rounded=True); energy(spend, 1)
-        @pytest.mark.parametrize("codec", shop.CODECS)
+        @pytest.mark.parametrize("codec", [*shop.CODECS, *glob.glob("*.ignored")])
         def test_case(energy, codec): energy(spend, 1)
 
         def test_not_built(energy): import shop.fast; energy(spend, 1)
@@ -71,10 +88,11 @@ def test_only_tests_of_code_that_the_ref_lacks_are_new(project):
         "test_3.py",
     )
     result = project.run(AGAINST, REPORT, "test_2.py", "test_3.py")
-    result.assert_outcomes(passed=6, failed=2)
+    result.assert_outcomes(passed=6, failed=4)
     assert {name: verdict for (name, _), verdict in verdicts(project).items()} == {
         "name": "new", "module": "new", "method": "new", "keyword": "new", "case[a]": "pass",
         "case[b]": "new", "not_built": "inconclusive", "behaviour": "inconclusive",
+        "only_beside_it": "inconclusive", "case[big.ignored]": "inconclusive",
     }  # fmt: skip
     unwrapped(result).fnmatch_lines(["*built_from_c*--energy-install*"])
 

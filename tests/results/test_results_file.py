@@ -131,7 +131,7 @@ def test_every_kind_of_record_is_read_as_it_was_written(tmp_path):
     note = CodedWarning("a subclass of str", "code")
     full = record(
         "t\udc80",
-        others={"queries": 2, "queued_seconds": 0.25},
+        others={"queries": 2, "own_seconds": 0.25},
         metrics=BUILT_IN | {"queries": Metric("queries", "SQL queries", budget="max_queries")},
         checks={"queries": Check("new", None, 2, note=note, remedy="save again", blocks=True)},
         blame=(Blame("joules", "parse", "shop.py", 3, None, 1.5),),

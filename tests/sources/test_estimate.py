@@ -73,11 +73,10 @@ def side_by_side(cpu, wall, waits=lambda: 1.0, source="estimate"):
 
     def figures(side):
         seconds, factor = sides[side].figures.seconds, waits()
-        queued = seconds * (factor - 1)
         return {
             "joules": sides[side].value("joules"),
-            "seconds": seconds + queued,
-            "queued_seconds": queued,
+            "seconds": seconds * factor,
+            "own_seconds": seconds,
         }
 
     return in_pairs(lambda: [(side, figures(side)) for side in (0, 1, 1, 0) * 4], *sides)[0]
