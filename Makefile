@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: suite study counts test test-windows lint install
+.PHONY: suite study counts test test-oldest test-windows lint install
 
 suite: install
 	$(BIN)/pytest --energy --pyargs pytest_energy.suite $(ARGS)
@@ -19,6 +19,9 @@ counts: install
 
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-oldest:
+	PYTHON=$(PYTHON) .ci/oldest $(VENV)-oldest $(ARGS)
 
 test-windows:
 	PYTHON=$(PYTHON) .ci/windows $(ARGS)

@@ -4,7 +4,11 @@ No real processor draws that, so its counter would rightly be distrusted.
 """
 
 import os
+import sys
 
+import pytest
+
+from pytest_energy.gate import paired
 from pytest_energy.results.metrics import BUILT_IN
 from pytest_energy.sources import odometer
 
@@ -15,3 +19,14 @@ for metric in BUILT_IN.values():
     if metric.unit == "s":
         step = max(metric.least_step, float(os.environ.get("LEAST_WAIT", 1e9)))
         object.__setattr__(metric, "least_step", step)
+
+# Its figures have no noise, and processes are most of what the tests cost.
+paired.FEWEST_PAIRS = int(os.environ.get("FEWEST_PAIRS", 2))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session):
+    """Only a test that asks for blame or profiles waits for the pair of processes that gives it."""
+    is_wanted = "BLAME" in os.environ or session.config.getoption("energy_profile", False)
+    if not is_wanted and (module := sys.modules.get("pytest_energy.refs.comparison")):
+        module.RefComparison.explain = lambda self, tests: None

@@ -27,6 +27,8 @@ TOKEN_VARIABLE = "PYTEST_ENERGY_TOKEN"
 
 @dataclass(frozen=True)
 class Inputs:
+    """The action's inputs, as `action.yml` lists them."""
+
     arguments: Sequence[str]
     name: str
     against: str | None

@@ -12,6 +12,8 @@ _TIMEOUT_SECONDS = 60
 
 
 class Comments:
+    """The comments of one pull request."""
+
     def __init__(self, repository: str, pull_request: int, token: str) -> None:
         self._issues, self._number, self._token = f"repos/{repository}/issues", pull_request, token
 

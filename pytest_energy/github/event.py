@@ -10,6 +10,8 @@ from ..errors import EnergyError
 
 @dataclass(frozen=True)
 class Event:
+    """What started the workflow: a push, a pull request or a merge queue's entry."""
+
     repository: str
     """``OWNER/NAME``."""
     commit: str

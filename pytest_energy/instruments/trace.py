@@ -11,6 +11,8 @@ _SHORTEST_SECONDS, _STEPS_IN_A_SLICE = 0.02, 3
 
 
 class Tracer(Instrument):
+    """The instrument that samples power and memory while a window is open."""
+
     watches = ("window",)
 
     @classmethod

@@ -84,8 +84,8 @@ def _main_columns(table: LogTable, options: LogOptions, numeric: list[int]) -> t
     unnamed = [] if any(table.names) else [i for i in numeric if _keeps_one_way(table, i)]
     epochs = [i for i in named or unnamed if epoch_scale(table.cells(i))]
     times = having("time")
-    ranked = (having("datetime"), times * bool(dates), epochs, times, dates, named)
-    for found in (*ranked, [0] * (0 in unnamed)):
+    first = [0] if 0 in unnamed else []
+    for found in (having("datetime"), times if dates else [], epochs, times, dates, named, first):
         if len(found) > 1:
             raise PowerLogError(
                 f"several columns could be the time: {table.labels(found)}. "

@@ -9,6 +9,8 @@ from ..sources.sensors import Mark, Sensors
 
 @dataclass
 class Cost:
+    """The time and the energy that one account has used."""
+
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     joules: float = 0.0

@@ -19,6 +19,8 @@ R_co = TypeVar("R_co", covariant=True)
 
 
 class Measured(Protocol[P, R_co]):
+    """A function that `measure` decorates."""
+
     measurement: Measurement | None
     """The figures of the call that ended last."""
 

@@ -22,7 +22,7 @@ _KEY = "pytest_energy_costs"
 
 
 class Accounts:
-    """One long window gives the total, and a `Ledger` in each process splits it."""
+    """The hooks that measure a session: one long window, split by a `Ledger` in each process."""
 
     def __init__(self, config: pytest.Config, sensors: Sensors) -> None:
         self._sensors, self._is_worker = sensors, distributed.is_worker(config)

@@ -15,10 +15,11 @@ if sys.platform != "win32":
 
 
 class Exclusive:
-    """Ordinary tests share a lock that a measured one takes alone.
+    """The hooks that let a measured test run alone among pytest-xdist's workers.
 
-    Everyone passes a turnstile first, and a measured test keeps it shut while it waits; otherwise
-    a stream of ordinary tests would never leave the room empty.
+    Ordinary tests share a lock that a measured one takes alone. Everyone passes a turnstile first,
+    and a measured test keeps it shut while it waits; otherwise a stream of ordinary tests would
+    never leave the room empty.
     """
 
     def __init__(self, config: pytest.Config) -> None:

@@ -10,6 +10,8 @@ import pytest
 
 
 class Termination:
+    """The hooks that end a session on SIGTERM as on Ctrl-C."""
+
     def __init__(self) -> None:
         self._session: pytest.Session | None = None
         self._held = False

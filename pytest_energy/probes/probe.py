@@ -257,7 +257,9 @@ class Probe:
             if rounds > 1:
                 driver = Driver(run_test, None, self._body_setting, only_windows=True)
                 finish(run([driver], [(driver, Turn("windows", rounds - 2))]), False)
-                mean = average([first] * self._setting.first_call + driver.windows)
+                mean = average(
+                    [first, *driver.windows] if self._setting.first_call else driver.windows
+                )
                 self._runs[None] = [with_first_call(mean, first, self._setting)]
         elif not self._blocks:
             return

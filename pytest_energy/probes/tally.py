@@ -19,7 +19,7 @@ _NO_RESULT = "it passed, but nothing of it was measured"
 
 
 class Tally:
-    """Every gated test of a run ends up in it: with results, as skipped, or as missing."""
+    """The account of a run's gated tests: each has results, was skipped, or is missing."""
 
     def __init__(self, verdicts: Verdicts, commit: Commit | None) -> None:
         self._verdicts, self._commit = verdicts, commit

@@ -12,6 +12,8 @@ State = Literal["good", "bad", "skipped"]
 
 @dataclass(frozen=True)
 class Culprit:
+    """Where a bisection ended."""
+
     commit: str
     """The earliest that is known to have regressed."""
     unjudged: list[str]

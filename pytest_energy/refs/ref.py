@@ -12,6 +12,8 @@ from .layout import PROJECT_FILES
 
 @dataclass(frozen=True)
 class Ref:
+    """A git ref as the user named it, with the commit that it stands for."""
+
     name: str
     commit: str
     work: Path

@@ -144,5 +144,5 @@ def average_runs(results: Results, run_number: str = RUN_NUMBER) -> Results:
     return replace(
         results,
         records=tuple(map(pooled, by_key(runs).values())),
-        notes=(*results.notes, *[note] * bool(replaced)),
+        notes=(*results.notes, note) if replaced else results.notes,
     )

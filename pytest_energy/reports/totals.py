@@ -18,6 +18,8 @@ _NOTABLE_SHARE = 0.005
 
 @dataclass(frozen=True)
 class Total:
+    """The summed energy of the results of one provenance."""
+
     provenance: Provenance
     joules: float
     calls: int

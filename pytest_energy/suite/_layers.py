@@ -17,7 +17,8 @@ LAYERS = [
     *((engine, *layer) for layer in FACTORIZED for engine in ("tltorch", "lean")),
 ]
 BESIDE_DENSE = {"engine": "torch", "method": "dense", "ratio": 1.0}
-DEVICES = [pytest.param("cpu", marks=COUNTED), *["cuda"] * torch.cuda.is_available()]
+GPUS = ["cuda"] if torch.cuda.is_available() else []
+DEVICES = [pytest.param("cpu", marks=COUNTED), *GPUS]
 
 # cuDNN convolves in TF32 by default, which rounds the inputs of every stage to 10 bits. That is
 # what users run, so it stays on, and the check makes room for it.

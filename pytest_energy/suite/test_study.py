@@ -22,7 +22,7 @@ require("torch", "tensorly", "tltorch")
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.suite._layers import assert_close, seeded, training_step
+from pytest_energy.suite._layers import GPUS, assert_close, seeded, training_step
 from pytest_energy.workloads.conv import ConvLayer, factorize
 from pytest_energy.workloads.resnet import PRETRAINED, resnet18
 
@@ -52,7 +52,7 @@ FULL = [pytest.mark.study_full, pytest.mark.energy(min_time=1)]
 pytestmark = [
     pytest.mark.energy(ops=True),
     pytest.mark.usefixtures("threads"),
-    pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()]),
+    pytest.mark.parametrize("device", ["cpu", *GPUS]),
     pytest.mark.parametrize("ratio", [0.1, 0.25, 0.5, 0.75, 0.9]),
     pytest.mark.parametrize(("method", "ranks"), VARIANTS),
 ]

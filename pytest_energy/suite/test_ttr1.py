@@ -11,6 +11,7 @@ require("torch", "tqdm")
 
 import torch
 
+from pytest_energy.suite._layers import GPUS
 from pytest_energy.workloads.ttr1 import parallel_ttr1, ttr1
 
 SIZE, RANK, NOISE = 120, 5, 0.01
@@ -32,7 +33,7 @@ def _tensor() -> torch.Tensor:
 # Not counted: SVDs are most of the work, and the counter has no rule for them.
 @pytest.mark.energy(relative_to={"method": "direct", "compression": None, "ratio": 1.0})
 @pytest.mark.usefixtures("threads")
-@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
+@pytest.mark.parametrize("device", ["cpu", *GPUS])
 @pytest.mark.parametrize(("method", "compression", "ratio"), [("direct", None, 1.0), *COMPRESSED])
 def test_ttr1(
     energy: EnergyFixture, method: str, compression: str, ratio: float, device: str

@@ -66,8 +66,9 @@ class Layers:
             ]
             for row in ranked[:_SHOWN_ROWS]
         ]  # fmt: skip
-        more = [[f"and {len(ranked) - _SHOWN_ROWS} more", *[""] * 5]] * (len(ranked) > _SHOWN_ROWS)
-        return [["layer", "kind", "energy", "time", "peak memory", "MACs"], *rows, *more]
+        if len(ranked) > _SHOWN_ROWS:
+            rows.append([f"and {len(ranked) - _SHOWN_ROWS} more", *[""] * 5])
+        return [["layer", "kind", "energy", "time", "peak memory", "MACs"], *rows]
 
     @property
     def _caption(self) -> str:

@@ -11,7 +11,10 @@ from ..sources.sharing import Ticket
 
 @dataclass(frozen=True)
 class Invocation:
-    """Make it before any test's fixtures have changed the environment."""
+    """The arguments, folders and environment that the user's pytest was started with.
+
+    Make it before any test's fixtures have changed the environment.
+    """
 
     arguments: Sequence[str]
     folder: Path

@@ -7,6 +7,8 @@ import pytest
 
 
 class Timeouts:
+    """The hooks that stop and restart pytest-timeout's timer."""
+
     def __init__(self) -> None:
         self._running: tuple[pytest.Item, object] | None = None
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest_benchmark.stats import Stats
+from records import unwrapped
 from repositories import AGAINST, REPORT, commit, package, verdicts
 
 from pytest_energy.adapters.timings import Timings
@@ -143,7 +144,8 @@ def test_every_gate_takes_them_also_under_xdist(project):
         result = project.run(*gate, REPORT, plugins=["xdist", PEERS[0]])
         assert set(verdicts(project).values()) == {"regressed"}
         result.stdout.fnmatch_lines(["Energy grew from 2.00 J to 3.00 J*"])
-        assert ("over its budget" in result.stdout.str()) == (AGAINST in gate)
+        budgets = [r["checks"]["max_joules"] for r in project.results() if "budget" in r["id"]]
+        assert [round(check["new"], 6) for check in budgets] == ([3] if AGAINST in gate else [])
 
 
 def test_without_the_flag_the_plugin_is_untouched_and_the_flag_is_named(project):
@@ -157,7 +159,7 @@ def test_without_the_flag_the_plugin_is_untouched_and_the_flag_is_named(project)
     project.ini()
     result = project.run("--energy", plugins=PEERS[:1])
     result.assert_outcomes(passed=1)
-    result.stdout.fnmatch_lines(["*found 1 test for pytest-benchmark*--energy-benchmarks*"])
+    unwrapped(result).fnmatch_lines(["*found 1 test for pytest-benchmark*--energy-benchmarks*"])
 
 
 def test_unfinished_values_are_measured_and_the_test_still_gets_them(project):

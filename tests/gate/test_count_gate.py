@@ -97,12 +97,13 @@ def test_against_a_git_ref(counted):
 def record(torch, count, **uncounted):
     names = ("macs", "operations", "peak_tensor_memory", "intermediate_bytes")
     fields = {"id": "t", "machine": "m", "joules": None, "provenance": "measured", "torch": torch}
+    fields["unseen"] = {} if count or uncounted else dict.fromkeys(names)
     return Record.from_dict(fields | dict.fromkeys(names, count) | {"uncounted": uncounted})
 
 
 def judge_counts(saved, new):
     checks = against_stored(*saved, [new]).record.checks
-    return {name: check for name, check in checks.items() if name != "joules"}
+    return {name: check for name, check in checks.items() if name not in ("joules", "seconds")}
 
 
 def test_after_a_torch_upgrade_only_macs_fail():

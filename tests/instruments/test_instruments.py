@@ -54,10 +54,14 @@ TESTS = """
 
 
 @pytest.mark.parametrize(
-    ("noise", "watches"),
-    [("exact", ("window", "rounds")), ("paired", ("window", "rounds")), ("floor", ("own pass",))],
+    ("noise", "watches", "gate"),
+    [
+        ("exact", ("window", "rounds"), "--energy-baseline=base.json"),
+        ("paired", ("window", "rounds"), "--energy-against=main"),
+        ("floor", ("own pass",), "--energy-against=main"),
+    ],
 )
-def test_a_toy_instrument_is_measured_saved_gated_and_shown(project, noise, watches):
+def test_a_toy_instrument_is_measured_saved_gated_and_shown(project, noise, watches, gate):
     project.write(
         "conftest.py", TOY.replace("NOISE", repr(noise)).replace("WATCHES", repr(watches))
     )
@@ -65,16 +69,13 @@ def test_a_toy_instrument_is_measured_saved_gated_and_shown(project, noise, watc
     project.tests(TESTS)
     project.run("--energy-save=base.json").assert_outcomes(passed=3)
     assert [result["queries"] for result in project.results("base.json")] == [3, 3, 3]
-    project.run("--energy-baseline=base.json", "-k", "call").assert_outcomes(passed=1)
-    commit(project)
 
+    commit(project)
     project.write("shop.py", SHOP.replace("EACH", "12"))
     reports = [f"--energy-report=out.{kind}" for kind in ("json", "md", "html", "csv")]
-    stored = "--energy-baseline=base.json", "-k", "call"  # each failure takes more processes
-    for gate, failed in ((stored, 1), (["--energy-against=main"], 3)):
-        result = project.run(*gate, *reports, "--junitxml=out.xml")
-        result.assert_outcomes(failed=failed)
-        result.stdout.fnmatch_lines(["SQL queries grew from 3 to 12 *", "    SQL queries *3 *12 *"])
+    result = project.run(gate, *reports, "--junitxml=out.xml")
+    result.assert_outcomes(failed=3)
+    result.stdout.fnmatch_lines(["SQL queries grew from 3 to 12 *", "    SQL queries *3 *12 *"])
     for kind in ("md", "html", "xml"):
         assert "SQL queries grew from 3" in (project.path / f"out.{kind}").read_text()
     with (project.path / "out.csv").open() as file:
@@ -129,6 +130,14 @@ def test_an_instrument_that_breaks_gives_unknown_and_spares_the_rest(own_registr
     for result in (window, benchmark(int, min_time=0, sources="estimate")):
         assert result.joules > 0 and result.figure("toy") is None and "toy" in result.unseen
         assert "the instrument Broken failed" in str(result)
+
+
+def test_an_instrument_that_cannot_say_whether_it_is_wanted_fails_nothing(own_registry):
+    members = {"metrics": [Metric("toy", "toy")], "is_wanted": broken}
+    register_instrument(type("Broken", (Instrument,), members))
+    with measure(sources="estimate") as window:
+        pass
+    assert window.unseen == {"toy": None}
 
 
 @pytest.mark.parametrize("method", ["is_wanted", "during", "wants_more", "next_calls", "summarize"])

@@ -66,7 +66,7 @@ def test_every_window_is_a_record_and_nothing_is_dropped_in_silence(files, capsy
         "not covered: late",
     ):
         assert text in out
-    assert main(["compare", "out.json", "out.json"]) == 0
+    assert main(["compare", "out.json", "out.json"]) == 1  # `late` has no figure
     assert main(["report", "out.json", "-o", "page.html"]) == 0
 
 

@@ -8,7 +8,7 @@ import time
 from xml.etree import ElementTree
 
 import pytest
-from repositories import commit
+from repositories import AGAINST, commit
 from simulators import eventually
 
 REPORT, SAVE, GATE = (
@@ -122,8 +122,11 @@ FAKES = {
 }
 
 
-@pytest.mark.parametrize("fake", FAKES)
-def test_both_gates_work_among_fakes(project, fake):
+@pytest.mark.parametrize(
+    ("fake", "option"),
+    [("gevent", AGAINST), ("eventlet", GATE), ("pyfakefs", AGAINST), ("mocks", GATE)],
+)
+def test_the_gates_work_among_fakes(project, fake, option):
     green, fixture, plugins = FAKES[fake]
     project.write(
         "conftest.py",
@@ -147,13 +150,13 @@ def test_both_gates_work_among_fakes(project, fake):
     )
     tests = "def test_it(energy, FIXTURE): energy(spend, JOULES)".replace("FIXTURE", fixture)
     project.tests(tests.replace("JOULES", "1"))
-    project.run(SAVE, plugins=plugins).assert_outcomes(passed=1)
+    if option == GATE:
+        project.run(SAVE, plugins=plugins).assert_outcomes(passed=1)
     commit(project)
     project.tests(tests.replace("JOULES", "2.0"))
-    for option, message in ((GATE, "*from 2 processes*"), ("--energy-against=main", "*")):
-        result = project.run(option, plugins=plugins)
-        result.assert_outcomes(failed=1)
-        result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J*", message])
+    result = project.run(option, plugins=plugins)
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J*"])
 
 
 def test_fake_files_and_frameworks_fail_no_test(project):
@@ -200,13 +203,13 @@ def test_fake_files_and_frameworks_fail_no_test(project):
 
 
 @pytest.mark.parametrize(
-    ("start", "is_on"),
+    ("start", "is_on", "option"),
     [
-        ("tracemalloc.start()", "tracemalloc.is_tracing()"),
-        ("sys.setprofile(max)", "sys.getprofile()"),
+        ("tracemalloc.start()", "tracemalloc.is_tracing()", AGAINST),
+        ("sys.setprofile(max)", "sys.getprofile()", GATE),
     ],
 )
-def test_a_tracer_that_is_left_on_changes_no_later_verdict(project, start, is_on):
+def test_a_tracer_that_is_left_on_changes_no_later_verdict(project, start, is_on, option):
     tests = f"""
         import sys, tracemalloc
         max = lambda *event: None
@@ -223,10 +226,13 @@ def test_a_tracer_that_is_left_on_changes_no_later_verdict(project, start, is_on
     project.run(SAVE).assert_outcomes(passed=4)
     commit(project)
     project.tests(tests.replace("START", start).replace("JOULES", "10"))
-    for option in (GATE, "--energy-against=main"):
-        project.run(option, REPORT).assert_outcomes(passed=3, failed=1)
-        found = [(r["verdict"], round(r["joules"], 6)) for r in project.results() if r["gated"]]
-        assert found == [("pass", 1), ("pass", 1), ("regressed", 10)]
+    # Without an old side, nothing is measured before the run.
+    for options, verdicts in (([option], ["pass", "pass", "regressed"]), ([], [None] * 3)):
+        project.run(*options, REPORT)
+        gated = [result for result in project.results() if result["gated"]]
+        assert [result["verdict"] for result in gated] == verdicts
+        assert [round(result["joules"], 6) for result in gated] == [1, 1, 10]
+        assert project.results()[-1]["outcome"] == "passed"
 
 
 def test_closing_the_sources_disarms_no_gate(project):

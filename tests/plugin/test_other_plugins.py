@@ -9,7 +9,6 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from records import unwrapped
 
 REPORT = "--energy-report=out.json"
 
@@ -182,12 +181,17 @@ def test_reruns_and_subtests_give_one_result(project):
     assert (float(properties["energy.joules"]), properties["energy.verdict"]) == (1, "pass")
 
 
-def test_coverage_is_flagged_and_not_compared(project):
-    project.tests("def test_it(energy): energy(spend, 1)")
+def test_a_run_with_coverage_is_judged_on_figures_without_it(project):
+    project.tests(
+        "import sys\ndef test_it(energy): energy(lambda: spend(1 + bool(sys.gettrace())))"
+    )
     project.run("--energy-save=base.json")
-    result = project.run("--energy-baseline=base.json", "--cov=.", REPORT, plugins=["pytest_cov"])
-    unwrapped(result).fnmatch_lines(["*traced False there, True here*was tracing*"])
-    assert project.results()[0]["verdict"] == "new"
+    project.run("--energy-baseline=base.json", "--cov=.", REPORT, plugins=["pytest_cov"])
+    assert [(r["verdict"], r["warning_codes"].count("traced")) for r in project.results()] == [
+        ("pass", 0)
+    ]
+    project.run("--cov=.", REPORT, plugins=["pytest_cov"])
+    assert "traced" in project.results()[0]["warning_codes"]
 
 
 @pytest.mark.parametrize("stop", ["assert False", "raise KeyboardInterrupt"])

@@ -25,7 +25,9 @@ def scratch(tmp_path, monkeypatch):
     return tmp_path / "scratch"
 
 
-def test_every_kind_of_test_against_a_ref(project, scratch):
+def test_every_kind_of_test_against_a_ref(project, scratch, monkeypatch):
+    monkeypatch.setenv("FEWEST_PAIRS", "3")
+    monkeypatch.setenv("BLAME", "1")
     common = """
         import shop
 

@@ -179,7 +179,8 @@ def test_the_function_that_waits_is_named(project):
             end.close()
 
 
-def test_the_failure_and_every_report_name_functions_and_lines(project):
+def test_the_failure_and_every_report_name_functions_and_lines(project, monkeypatch):
+    monkeypatch.setenv("BLAME", "1")
     source = """
         import time
         from load import spend

@@ -155,14 +155,14 @@ def test_sigterm_keeps_what_the_pairs_had_settled(project, tmp_path):
             with open({str(tmp_path / "visits")!r}, "a") as visits:
                 visits.write("x")
                 count = visits.tell()
-            if count > 6:  # the fourth pair
+            if count > 4:  # the third pair
                 time.sleep(600)
             energy(spend, 1 + count % 3)
     """)
     commit(project)
     process = subprocess.Popen([sys.executable, "-m", "pytest", "-p", "energy", AGAINST, REPORT])
     visits = tmp_path / "visits"
-    assert eventually(lambda: visits.exists() and len(visits.read_text()) > 6)
+    assert eventually(lambda: visits.exists() and len(visits.read_text()) > 4)
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == pytest.ExitCode.INTERRUPTED
     assert verdicts(project) == {("settled", None): "pass"}
@@ -172,6 +172,7 @@ def test_sigterm_keeps_what_the_pairs_had_settled(project, tmp_path):
 
 def test_an_added_wait_is_a_regression_of_time(project, monkeypatch):
     monkeypatch.setenv("LEAST_WAIT", "0.005")
+    monkeypatch.setenv("BLAME", "1")
     project.tests("import shop\ndef test_it(energy): energy(shop.fetch)")
     project.write("shop.py", "import load, time\ndef fetch():\n    load.spend(1)")
     commit(project)

@@ -20,6 +20,8 @@ _NEGLIGIBLE_SETUP_SHARE = 0.01
 
 
 class EnergyOfRounds(Instrument):
+    """The instrument that gives the joules of one call, from rounds of many."""
+
     metrics = (JOULES,)
     watches = ("rounds",)
 

@@ -9,6 +9,8 @@ from .idle import idle_watts, net_joules
 
 
 class EnergyOfWindow(Instrument):
+    """The instrument that gives the joules of a block that runs once."""
+
     metrics = (JOULES,)
     watches = ("window",)
 

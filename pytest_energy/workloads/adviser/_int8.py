@@ -37,7 +37,7 @@ def try_int8(trial: Trial, sources: Any) -> Quantized:
     result = Quantized(reason="torch has it on the CPU alone")
     if not all(parameter.is_cpu for parameter in trial.original.parameters()):
         return result
-    for kind in ["static"] * static + ["dynamic"] * linear:
+    for kind in [name for name, applies in (("static", static), ("dynamic", linear)) if applies]:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # torch deprecates it in favour of torchao
