@@ -55,6 +55,20 @@ def test_a_recycled_block_counts():
     assert result.peak_memory == about(8)
 
 
+@pytest.mark.skipif(not heap.glibc(), reason="it shapes glibc's heap")
+def test_a_hole_that_became_resident_between_two_windows_counts():
+    heap.steady()
+    kept = [b"x" * (size * MB) for size in (30, 5)]
+    del kept[0]
+    heap.glibc().malloc_trim(0)
+    with measure():
+        pass
+    spike(20)
+    with measure() as result:
+        spike(20)
+    assert result.peak_memory == about(20)
+
+
 @linux
 def test_a_benchmarks_peak_does_not_depend_on_holes_in_the_heap():
     def growing():

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import mmap
 import os
 import pickle
 import re
@@ -272,7 +273,8 @@ def test_a_trace_is_bounded_and_adds_up(monkeypatch, tmp_path):
     monkeypatch.setattr(trace, "_MOST_SLICES", 4)
     monkeypatch.setattr(trace, "_MOST_WINDOWS", 2)
     with measure("$\\outer", sources="estimate:10", trace=True) as result:
-        held = b"x" * 50_000_000
+        held = mmap.mmap(-1, 50_000_000)  # new pages, whatever the heap has free
+        held[:] = b"x" * len(held)
         for _ in range(3):
             with measure("$\\inner$", sources="estimate:10", memory=False):
                 interpreted(0.1)

@@ -73,7 +73,7 @@ def test_a_run_is_one_entry_of_the_history_and_leaves_the_tests_no_child(tmp_pat
     assert set(psutil.Process().children(recursive=True)) <= set(children)
     for test in "ab":
         saver.add([record(test, 2.0, start=10)], {"cpu": "Some CPU"})
-    assert "saved 2 " in saver.finish()
+    assert "saved 2 " in saver.finish(run())
     for saved in read_results(path).records:
         assert (saved.figures.joules, [entry["joules"] for entry in saved.history]) == (2, [1])
 

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 
 from ...runtime.system import os, read_at, time
+from ...sources.processes import resident_bytes
 from . import heap, pools
 
 _SPACING = 256 * 2**10
@@ -66,6 +67,8 @@ class Stamps:
         self._pools = _Store(_stamp_pools, pools.free_bytes)
         self._heap = _Store(_stamp_heap, self._free_in_heap)
         self._holes = 0
+        self._least_resident = 0
+        """The lowest resident size that was seen since the heap was stamped."""
         self._was_busy = self._follows_work = True
         self._passed_at = self._look_due = 0.0
         self.allocated = 0
@@ -105,11 +108,16 @@ class Stamps:
         if self._follows_work or not self._was_busy:  # or else they have just been checked
             self._remove_spoilt()
         self.allocated, have_pools_changed = heap.allocated(), self._pools.has_changed()
-        has_heap_changed, cost = self._heap.has_changed(), time.process_time() - began
+        # A hole that was filled and freed again is as large as before, but is resident now.
+        resident = resident_bytes(os.getpid())
+        self._least_resident = min(self._least_resident, resident)
+        has_grown = resident > self._least_resident + _SLACK
+        has_heap_changed, cost = has_grown or self._heap.has_changed(), time.process_time() - began
         if have_pools_changed:
             self._pools.stamp()
         if have_pools_changed or has_heap_changed:  # stamping the pools takes lists from the heap
             self._heap.stamp()
+            self._least_resident = resident_bytes(os.getpid())
         self._was_busy = False
         self._look_due = max(self._look_due, time.process_time() + cost / _SHARE_OF_THE_TIME)
 
