@@ -20,6 +20,7 @@ def layers(project, joules=1.0, megabytes=5, name="test_a"):
         def {name}(energy):
             energy(lambda: spend({joules}) or hold({megabytes}))
 
+        @pytest.mark.energy(memory={sys.platform == "linux"})  # elsewhere the first hides its peak
         def {name}_steady(energy):
             energy(spend, 1)
     """)
