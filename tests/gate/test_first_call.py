@@ -44,7 +44,8 @@ WORK = """
 def test_a_first_call_that_got_much_worse_regresses(project, option):
     project.tests(TESTS)
     project.write("work.py", WORK.replace("SLOW", "1"))
-    project.run(SAVE)
+    if option == GATE:
+        project.run(SAVE)
     commit(project)
     project.write("work.py", WORK.replace("SLOW", "20"))
     result = project.run(option, REPORT)

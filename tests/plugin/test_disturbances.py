@@ -223,7 +223,8 @@ def test_a_tracer_that_is_left_on_changes_no_later_verdict(project, start, is_on
         def test_still_on(): assert {is_on} or JOULES == 1
     """
     project.tests(tests.replace("START", "").replace("JOULES", "1"))
-    project.run(SAVE).assert_outcomes(passed=4)
+    if option == GATE:
+        project.run(SAVE).assert_outcomes(passed=4)
     commit(project)
     project.tests(tests.replace("START", start).replace("JOULES", "10"))
     # Without an old side, nothing is measured before the run.

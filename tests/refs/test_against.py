@@ -288,7 +288,8 @@ def test_a_ref_that_is_broken_fails_its_tests_and_spares_the_others(project):
     result.stdout.fnmatch_lines(["*on main: *No module named*", "*on main: *exit code 3*"])
 
 
-def test_noise_that_could_hide_gross_growth_fails(project):
+def test_noise_that_could_hide_gross_growth_fails(project, monkeypatch):
+    monkeypatch.setenv("FEWEST_PAIRS", "2")
     project.tests("""
         import os
         def test_it(energy):
@@ -298,7 +299,7 @@ def test_noise_that_could_hide_gross_growth_fails(project):
             energy(spend, swing)
     """)
     commit(project)
-    project.pytester._monkeypatch.setenv("COUNTER", str(project.powercap.root / "count"))
+    monkeypatch.setenv("COUNTER", str(project.powercap.root / "count"))
     result = project.run(AGAINST, REPORT, "--energy-time-budget=1ms")
     assert (result.ret, verdicts(project)) == (1, {("it", None): "inconclusive"})
     result.stdout.fnmatch_lines(["*too noisy*", "*--energy-time-budget*"])

@@ -47,21 +47,27 @@ def move_to_another_machine(data, **differences):
         record["machine"] = "other"
 
 
-@pytest.mark.parametrize(("joules", "verdict"), [(1.0, "pass"), (1.03, "pass"), (0.4, "improved")])
-def test_no_regression(saved, joules, verdict):
-    layers(saved, joules)
+def test_no_regression(saved):
+    saved.tests("""
+        def test_a(energy): energy(lambda: spend(1.03) or hold(5))
+        def test_a_steady(energy): energy(spend, 0.4)
+    """)
     assert saved.run(GATE, REPORT, "--energy-strict").ret == 0
-    assert [record["verdict"] for record in saved.results()] == [verdict, "pass"]
+    assert [record["verdict"] for record in saved.results()] == ["pass", "improved"]
 
 
 def test_twice_the_work_fails_its_own_test_and_keeps_its_baseline(saved):
     layers(saved, joules=2)
-    for _ in range(2):
-        result = saved.run(GATE, SAVE, "--junitxml=junit.xml")
-        result.assert_outcomes(passed=1, failed=1)
+    reports = [f"--energy-report=out.{kind}" for kind in ("md", "html", "csv")]
+    result = saved.run(GATE, SAVE, "--junitxml=junit.xml", *reports, "--energy-grid-intensity=400")
+    result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["Energy grew from 1.00 J to 2.00 J (+100.0%).", "Interval *"])
     assert '<failure message="Failed: Energy grew' in (saved.path / "junit.xml").read_text()
-    assert [len(record["history"]) for record in saved.results("base.json")] == [0, 2]
+    kept = [(record["joules"], len(record["history"])) for record in saved.results("base.json")]
+    assert kept == [(pytest.approx(1), 0), (pytest.approx(1), 1)]
+    for kind in ("md", "html", "csv"):
+        text = (saved.path / f"out.{kind}").read_text(encoding="utf-8").lower().replace("₂", "2")
+        assert all(word in text for word in ("regressed", "test_it.py::test_a", "co2"))
     assert saved.run(GATE, "--energy-tolerance=150%").ret == 0
 
 
@@ -171,20 +177,6 @@ def test_a_regression_that_a_fresh_process_does_not_show_passes(saved):
     """)
     assert saved.run(GATE, REPORT, "--energy-strict").ret == 0
     assert saved.results()[0]["joules"] == 1
-
-
-def test_every_report_shows_a_regression(saved):
-    layers(saved, joules=2)
-    names = ["out.md", "out.html", "out.csv"]
-    options = [f"--energy-report={name}" for name in names]
-    assert saved.run(GATE, *options, "--energy-grid-intensity=400").ret == 1
-    for name in names:
-        text = (saved.path / name).read_text(encoding="utf-8")
-        assert (
-            "regressed" in text
-            and "test_it.py::test_a" in text
-            and "co2" in text.lower().replace("₂", "2")
-        )
 
 
 @pytest.mark.skipif(

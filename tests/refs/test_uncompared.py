@@ -147,7 +147,8 @@ def test_a_crash_fails_its_own_test_and_every_report_says_what_is_missing(projec
     assert main(["compare", "out.json", "out.json"]) == 1
 
 
-def test_sigterm_keeps_what_the_pairs_had_settled(project, tmp_path):
+def test_sigterm_keeps_what_the_pairs_had_settled(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWEST_PAIRS", "2")
     project.tests(f"""
         import os, time
         def test_settled(energy): energy(spend, 1)

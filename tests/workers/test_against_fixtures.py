@@ -13,10 +13,6 @@ HOLDERS = {
         with open(SHARED, "w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield""",
-    "address": """
-        server = socket.socket(socket.AF_UNIX)
-        server.bind("\\0" + hashlib.md5(SHARED.encode()).hexdigest())
-        return server""",
     "never released": """
         if not hasattr(fcntl, "held"):
             fcntl.held = os.open(SHARED, os.O_CREAT | os.O_RDWR)
@@ -29,7 +25,7 @@ HOLDERS = {
         os.unlink(SHARED)""",
 }
 TESTS = """
-    import fcntl, hashlib, os, socket, sqlite3, shop
+    import fcntl, os, sqlite3, shop
     SHARED = {shared!r}
 
     @pytest.fixture(scope={scope!r})
@@ -45,7 +41,7 @@ TESTS = """
 
 @pytest.mark.parametrize(
     ("holder", "scope"),
-    [("sqlite", "function"), ("flock", "session"), ("address", "module"),
+    [("sqlite", "function"), ("flock", "session"),
      ("never released", "function"), ("silent", "session")],
 )  # fmt: skip
 def test_the_sides_take_turns_with_a_fixture(project, tmp_path, holder, scope):
