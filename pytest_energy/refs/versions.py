@@ -22,6 +22,8 @@ Modules = Collection[str]
 _INSTALL = "add --energy-install"
 _BY_HAND = "check that change by hand, and add --energy-accept for these tests"
 _READ_BY_UV = ("requirements.txt", "pyproject.toml", "setup.py", "setup.cfg")
+_LOADED_UNDECLARED = ("typing-extensions",)
+"""What every worker imports if it is installed, as msgspec does this one."""
 
 
 class Versions:
@@ -35,7 +37,8 @@ class Versions:
         """What the ref has in place of today's."""
         self._asked = [d for d in dependencies.declarations if d.changed or d.name in self._layer]
         installed = layout.installed
-        self._runner = with_what_they_require(filter(runs_the_tests, installed), installed)
+        runners = [*filter(runs_the_tests, installed), *_LOADED_UNDECLARED]
+        self._runner = with_what_they_require(runners, installed)
         self._top_names: dict[tuple[str, bool], set[str]] = {}
 
     def _used(self, name: str, is_ref: bool, modules: Modules) -> Distribution | None:
@@ -81,10 +84,18 @@ class Versions:
                 yield Obstacle(cause, f"run `pip uninstall {name}`")
 
     def _serves_only_pytest(self, name: str, modules: Modules) -> bool:
-        """Every worker loads what pytest and its plugins need, and a lock file pins that too."""
+        """Every worker loads what pytest and its plugins need.
+
+        Lock files and developers' requirements pin that too, though the project never uses it.
+        """
         if name not in self._runner:
             return False
-        named = {each.name for each in self._dependencies.declarations if not each.is_locked}
+        named = {
+            each.name
+            for each in self._dependencies.declarations
+            if not each.is_locked
+            and (each.name not in self._runner or any(n.at_run_time for n in each.old | each.new))
+        }
         used = (each for each in named if self._used(each, False, modules))
         return name not in with_what_they_require(used, self._layout.installed)
 

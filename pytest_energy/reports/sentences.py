@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..results.blame import Blame
 from ..results.checks import Check
@@ -188,7 +188,8 @@ def _of_cause(record: Record, names: Sequence[str]) -> Statement:
     if any(check.verdict == "accepted" for check in checks):
         details += _accepted_by([record])
     for name, check in zip(names, checks, strict=True):
-        if check.judged:
+        # Where a cause hits every check, the energy and the time say enough.
+        if check.judged and (len(names) < 3 or record.metric_of(name).noise == "paired"):
             details.append(" ".join([f"{_figures(record, name)}.", *_evidence(record, name)]))
     if len(names) < len(record.checks) and not any(check.judged for check in checks):
         labels = [
@@ -257,7 +258,11 @@ def _failures(record: Record) -> list[Statement]:
     for name, check in record.checks.items():
         if check.fails and not was_compared(check):
             causes.setdefault((check.note, check.remedy), []).append(name)
-    found = changes(record, lambda check: check.fails)
+    told = {f"Note: {cause}: {remedy}" for cause, remedy in causes}
+    found = [
+        replace(each, details=[line for line in each.details if line not in told])
+        for each in changes(record, lambda check: check.fails)
+    ]
     return found + [_of_cause(record, names) for names in causes.values()]
 
 

@@ -163,6 +163,16 @@ def test_a_bump_that_one_side_did_not_get_is_not_green(project, site, tmp_path):
     unwrapped(result).fnmatch_lines(["*main ran with parser 2, but *"])
 
 
+def test_a_bump_of_what_only_the_test_runner_loads_is_no_doubt(project):
+    pins = "pytest\npluggy=={0}\npackaging=={0}\ntyping-extensions=={0}"
+    project.tests("import packaging\ndef test_it(energy): energy(spend, 1)")
+    commit(project, {"requirements/dev.txt": pins.format("0.1")})
+    project.write("requirements/dev.txt", pins.format("0.2"))
+    assert project.run(AGAINST, "--energy-strict").ret == 0
+    project.write("requirements.txt", "packaging==0.2")
+    assert project.run(AGAINST).ret == 1
+
+
 def test_an_install_catches_a_bump(project, site, tmp_path):
     bump(project, site, tmp_path, requirements)
     result = project.run(AGAINST, "--energy-install")

@@ -95,6 +95,14 @@ def test_a_cause_keeps_its_figures_and_names_the_metrics_that_it_concerns():
     assert lines[-1] == "This concerns peak memory."
 
 
+def test_a_cause_beside_a_regression_is_told_once_and_without_every_small_figure():
+    noted = replace(REGRESSED, note=f"{UNBUILT.note}: {UNBUILT.remedy}")
+    small = replace(UNBUILT, old=0, new=0)
+    hindered = dict.fromkeys(("peak_memory", "leaked_bytes", "first_call.peak_memory"), small)
+    text = "\n".join(failure_lines(record(checks={"joules": noted, **hindered})))
+    assert text.count(UNBUILT.note) == 1 and "within the noise" not in text
+
+
 @pytest.mark.parametrize("check", [Check("new", note="n"), replace(PASSED, verdict="inconclusive")])
 def test_a_failure_that_is_only_strictness_says_so(check):
     assert "--energy-strict" in failure_lines(record(check=replace(check, blocks=True)))[-1]
