@@ -7,6 +7,7 @@ from ..results.file import Results, merge_into
 from ..results.keeper import Keeper
 from ..results.machine import Machine
 from ..results.record import Record
+from ..text.units import counted
 
 
 class Saver:
@@ -43,4 +44,4 @@ class Saver:
         missing = {**failed, **run.missing} if self._count else {}
         if self._unwritten or missing:
             merge_into(self._path, Results(self._machines, tuple(self._unwritten), missing=missing))
-        return f"saved {self._count} gated results to {self._path}"
+        return f"saved {counted(self._count, 'gated result')} to {self._path}"
