@@ -9,6 +9,7 @@ from ..results.record import Record
 from ..results.rules import Rules
 from .answer import Answer, rules_out_gross_growth
 from .budgets import judge_budget
+from .ratios import judge_share
 from .samples import Samples
 from .side_by_side import from_pairs
 from .stored import from_stored
@@ -33,6 +34,8 @@ class Judgement:
     """The metrics that pairs of processes have yet to settle."""
     wants_run: bool
     """Whether another run of today's code could clear or confirm a stored figure's suspicion."""
+    wants_turns: bool
+    """Whether more turns beside its reference could settle a ratio budget."""
 
 
 def judge(rules: Rules, samples: Samples, new: Record) -> Judgement:
@@ -53,16 +56,19 @@ def judge(rules: Rules, samples: Samples, new: Record) -> Judgement:
     answers |= cross_check(answers, new)
     record = _with_judged_figures(new, {name: each.check for name, each in answers.items()})
     for name, limit in rules.budgets.items():
-        answers[name] = Answer(
-            judge_budget(record.metric_of(name), limit, record), True, _UNCERTAIN
-        )
+        metric = record.metric_of(name)
+        if record.is_ratio_budget(name):
+            answers[name] = judge_share(metric, limit, record)
+        else:
+            answers[name] = Answer(judge_budget(metric, limit, record), True, _UNCERTAIN)
     has_regressed = any(each.check.verdict == "regressed" for each in answers.values())
     checks = {
         name: _concluded(record, name, answer, rules, has_regressed)
         for name, answer in answers.items()
     }
     record = replace(record, checks=checks, rules=rules)
-    return Judgement(record, _unsettled(record, answers), wants_run)
+    wants_turns = any(not answers[name].is_firm for name in rules.budgets)
+    return Judgement(record, _unsettled(record, answers), wants_run, wants_turns)
 
 
 def _best(

@@ -1,6 +1,7 @@
 """`compare()`: several functions taking turns, so that all meet the same noise."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -8,7 +9,10 @@ from .. import stats
 from ..errors import EnergyError
 from ..gate.wall_time import Ratios, describe, disagreement, rests_on_cpu_time
 from ..instruments.protocol import Setting
+from ..instruments.registry import declared_metrics
 from ..results.measurement import Benchmark
+from ..results.metrics import JOULES
+from ..results.reference import Reference, Share
 from ..runtime.system import math
 from ..sources.pool import Sources
 from ..sources.shared_state import this_process
@@ -19,6 +23,9 @@ from ..text.units import format_bytes, format_joules, format_seconds
 from .awaiting import finish
 from .driver import Driver, run
 from .schedules import Plan, standard
+
+_CHANCE_OF_A_FALSE_ALARM, _CHANCE_OF_A_MISS = 0.001, 0.01
+"""At one look at a ratio that lies right on its budget."""
 
 
 class Comparison(Mapping[str, Benchmark[Any]]):
@@ -67,7 +74,7 @@ class Comparison(Mapping[str, Benchmark[Any]]):
         cpu = other.joules / first.joules
         return disagreement([(cpu, cpu * math.exp(gap)) for gap in stats.batch_means(gaps)])
 
-    def _ratio(self, base: str, name: str) -> stats.Ratio:
+    def _ratio(self, base: str, name: str, tail: float = 0.025) -> stats.Ratio:
         first, other = self[base], self[name]
         if not first.joules or other.joules is None:
             raise EnergyError(
@@ -80,7 +87,7 @@ class Comparison(Mapping[str, Benchmark[Any]]):
         # Rounds of the same index ran side by side, so their common noise cancels here.
         pairs = zip(first.round_joules, other.round_joules, strict=False)
         residuals = [(b - value * a) / other.joules for a, b in pairs]
-        margin = stats.margin(stats.batch_means(residuals)) if len(residuals) > 1 else math.inf
+        margin = stats.margin(stats.batch_means(residuals), tail) if residuals[1:] else math.inf
         ratio = stats.ratio_interval(value, margin)
         wall = (self._disagreement(base, name) or (value, value))[1]
         return stats.Ratio(value, min(ratio.low, wall), max(ratio.high, wall))
@@ -126,6 +133,27 @@ class Comparison(Mapping[str, Benchmark[Any]]):
         )
 
     __repr__ = __str__
+
+
+def as_reference(name: str, first: Benchmark[Any], result: Benchmark[Any]) -> Reference:
+    """The first of two benchmarks that took turns, as the judge needs it for the other's ratios."""
+    shares = {}
+    limited = [metric for metric in declared_metrics().values() if metric.ratio_budget]
+    for metric in (each for m in limited for each in (m.name, *m.finer)):
+        own, theirs = result.figure(metric), first.figure(metric)
+        if own is not None and theirs is not None:
+            rooms = [each.unseen.get(metric, 0) for each in (first, result)]
+            room = None if None in rooms else max(each or 0 for each in rooms)
+            shares[metric] = Share(own, theirs, room=room)
+    energy = shares.pop(JOULES.name, None)
+    if energy and energy.theirs and energy.room == 0:
+        if first.round_joules[1:] and result.round_joules[1:]:
+            both = Comparison({"first": first, "result": result})
+            low = both._ratio("first", "result", _CHANCE_OF_A_FALSE_ALARM).low
+            high = both._ratio("first", "result", _CHANCE_OF_A_MISS).high
+            energy = replace(energy, low=low, high=high)
+        shares[JOULES.name] = energy
+    return Reference(name, shares)
 
 
 def compare(

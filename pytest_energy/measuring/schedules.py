@@ -57,7 +57,7 @@ def standard(drivers: Sequence[Driver], plan: Plan) -> Schedule:
     elif len(drivers) == 1:
         yield drivers[0], _one_long_turn(drivers[0], plan)
     else:
-        yield from _interleaved(drivers, plan)
+        yield from interleaved(drivers, plan)
     yield from ((driver, OWN_PASSES) for driver in drivers)
 
 
@@ -119,7 +119,7 @@ def _one_long_turn(driver: Driver, plan: Plan) -> Turn:
     return Turn("timed", calls, rounds, plan.seconds, steps)
 
 
-def _interleaved(drivers: Sequence[Driver], plan: Plan) -> Schedule:
+def interleaved(drivers: Sequence[Driver], plan: Plan) -> Schedule:
     """Short turns in random order, so that all meet the same noise."""
     least = _least_round_seconds(drivers[0])
     longest = max(ROUND_SECONDS, least, *(driver.call_seconds for driver in drivers))

@@ -83,7 +83,9 @@ class Measurer:
             setting = replace(setting, first_call=marker.first_call, **self.changes)
             examples = getattr(getattr(item, "obj", None), "is_hypothesis_test", None) is True
             known = {name: record.figures for name, record in item.stash.get(_KNOWN, {}).items()}
-            item.stash[_PROBE] = Probe(setting, plan, marker, self.schedule, examples, known)
+            item.stash[_PROBE] = Probe(
+                setting, plan, marker, self.schedule, examples, known, bool(self._verdicts)
+            )
             item.stash[_PROBE].group = group_of(item)
         return item.stash[_PROBE]
 
@@ -150,6 +152,8 @@ class Measurer:
     def _conclude(self, item: pytest.Item, probe: Probe, traced: bool) -> None:
         try:
             probe.check_awaited()
+            if self._verdicts:
+                probe.marker.check_ratios(probe.references)
             measured = self._scribe.of_gated_test(item, probe, traced and not probe.known)
             item.stash[_MEASURED] = measured
             records = [self._judged(item, probe, each, measured) for each in measured.records]
@@ -176,6 +180,8 @@ class Measurer:
             )
         first = only_first_call(own, probe.first_calls[name]) if name in probe.first_calls else None
         rules, counts_from = probe.marker.rules(self._options), probe.marker.counts_from
+        if record.reference:
+            rules = replace(rules, budgets={**rules.budgets, **probe.marker.ratios_of(name)})
         return self._verdicts.judged(rules, record, measured.machine, counts_from, first)
 
     @pytest.hookimpl(wrapper=True)

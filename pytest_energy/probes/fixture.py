@@ -47,11 +47,15 @@ class EnergyFixture:
         *,
         setup: Callable[[], Any] | None = None,
         name: str | None = None,
+        reference: Callable[..., Any] | None = None,
         **options: Any,
     ) -> Benchmark[T]:
-        """As `benchmark()`, but without `sources`, and the result's `value` is the first call's."""
+        """As `benchmark()`, but without `sources`, and the result's `value` is the first call's.
+
+        A `reference` takes turns with `fn`, for the marker's ratio budgets. It is no result itself.
+        """
         if self._probe:
-            result = self._probe.benchmark({name: fn}, setup, options, itemgetter(name))
+            result = self._probe.benchmark({name: fn}, setup, options, itemgetter(name), reference)
         else:
             result = call_each({name: fn}, setup, itemgetter(name))
         return cast("Benchmark[T]", result)

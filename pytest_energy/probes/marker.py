@@ -1,13 +1,14 @@
 """Which tests are gated, and the arguments of ``@pytest.mark.energy``."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from ..errors import EnergyError
 from ..instruments.registry import declared_metrics
 from ..measuring.schedules import Plan
 from ..results.rules import Rules
@@ -20,6 +21,9 @@ from .private import definitions_of
 FIXTURES = ("energy", "benchmark", "codspeed_benchmark")
 BENCHMARK_MARKERS = ("benchmark", "codspeed_benchmark")
 _OUR_FIXTURES_MODULES = ("pytest_energy.plugin", "pytest_energy.plugin.benchmarks")
+
+Ratios = float | Mapping[str | None, float]
+"""One limit for every candidate, or each one's by its name."""
 
 
 def uses_fixture(item: pytest.Item) -> bool:
@@ -76,6 +80,18 @@ def _path(value: object) -> Path:
     return Path(value)
 
 
+def _ratio(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e100:
+        raise ValueError(f"{value!r} is not a number above zero, such as 0.6")
+    return value
+
+
+def _ratios(value: object) -> Ratios:
+    if isinstance(value, Mapping) and value:
+        return {name: _ratio(each) for name, each in value.items()}
+    return _ratio(value)
+
+
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "first_call": _flag,
     "memory": _flag,
@@ -94,6 +110,8 @@ class Marker:
     """The arguments of a test's ``energy`` markers, merged and parsed."""
 
     budgets: Mapping[str, float] = field(default_factory=dict)
+    ratios: Mapping[str, Ratios] = field(default_factory=dict)
+    """By the marker's keyword, as the `budgets` are."""
     first_call: bool = True
     memory: bool = True
     exclusive: bool = False
@@ -110,6 +128,28 @@ class Marker:
         is_own = self.tolerance is not None
         return Rules(tolerance, is_own, self.budgets, self.first_call, strict=options.strict)
 
+    def ratios_of(self, candidate: str | None) -> dict[str, float]:
+        limits = {
+            keyword: given.get(candidate) if isinstance(given, Mapping) else given
+            for keyword, given in self.ratios.items()
+        }
+        return {keyword: limit for keyword, limit in limits.items() if limit is not None}
+
+    def check_ratios(self, candidates: Collection[str | None]) -> None:
+        """A ratio budget that no candidate takes up would pass without a look."""
+        for keyword, given in self.ratios.items():
+            if not candidates:
+                raise EnergyError(
+                    f"{keyword} needs energy.compare() with two candidates or more, or "
+                    "energy.benchmark(fn, reference=...)"
+                )
+            for name in given if isinstance(given, Mapping) else ():
+                if name not in candidates:
+                    raise EnergyError(
+                        f"{keyword} names {name!r}, but the candidates after the first are "
+                        + ", ".join(map(repr, candidates))
+                    )
+
 
 _MARKER = pytest.StashKey[tuple[int, Marker]]()
 
@@ -125,7 +165,8 @@ def read_marker(item: pytest.Item) -> Marker:
 def _merged(marks: list[pytest.Mark], item: pytest.Item) -> Marker:
     """Those of the module, the class and the test; the closest wins."""
     limits = {m.budget: m.parse for m in declared_metrics().values() if m.budget}
-    parsers = limits | _PARSERS
+    shares = {m.ratio_budget: _ratios for m in declared_metrics().values() if m.ratio_budget}
+    parsers = limits | shares | _PARSERS
     values: dict[str, Any] = {}
     for mark in reversed(marks):
         if mark.args or not set(mark.kwargs) <= set(parsers):
@@ -141,6 +182,7 @@ def _merged(marks: list[pytest.Mark], item: pytest.Item) -> Marker:
                 raise ValueError(f"pytest.mark.energy({name}=...): {error}") from None
     given = {name: value for name, value in values.items() if value is not None}
     budgets = {name: given.pop(name) for name in limits if name in given}
+    ratios = {name: given.pop(name) for name in shares if name in given}
     if "relative_to" in given:
         given["relative_to"] = siblings_parameters(item, given["relative_to"])
     if "counts_from" in given:
@@ -149,4 +191,4 @@ def _merged(marks: list[pytest.Mark], item: pytest.Item) -> Marker:
         given.setdefault("ops", True)
     if "max_macs" in budgets and not given["ops"]:
         raise ValueError("pytest.mark.energy: max_macs needs counts, and ops=False turns them off")
-    return Marker(budgets, **given)
+    return Marker(budgets, ratios, **given)

@@ -82,6 +82,7 @@ class Scribe:
             else None,
             ran_after={"count": self._tests_run, "latest": " ".join(f"{n:04x}" for n in latest)},
             relative_to=probe.marker.relative_to or ({RESULT: first} if first else {}),
+            reference=probe.references.get(result.name),
         )
 
 

@@ -24,7 +24,9 @@ from ..measuring.unfinished import UsedUp
 from ..measuring.window import OpenWindow
 from ..results.average import average
 from ..results.measurement import Benchmark, Measurement
+from ..results.reference import Reference
 from ..warning import CodedWarning
+from .beside import REFERENCE, is_unsettled, more_turns, references
 from .marker import Marker
 from .unmeasured import call_each, call_once
 
@@ -49,6 +51,7 @@ class Probe:
     Args:
         has_examples: Hypothesis calls the test many times, and gives each call a deadline.
         known: By name, the results that have been measured in worker processes already.
+        is_judged: Whether a verdict is made in this process. A worker only supplies samples.
     """
 
     def __init__(
@@ -59,7 +62,9 @@ class Probe:
         schedule: MakeSchedule,
         has_examples: bool,
         known: Mapping[str, Measurement],
+        is_judged: bool = True,
     ) -> None:
+        self._is_judged = is_judged
         self.known, self._timed_here = known, set[str | None]()
         self._setting, self._plan, self.marker = setting, plan, marker
         self._schedule, self._has_examples = schedule, has_examples
@@ -68,6 +73,8 @@ class Probe:
         self.is_stand_in = False
         """For another plugin's fixture: it returns a coroutine as one, and `extra` has no limit."""
         self.first_candidates: dict[str | None, str] = {}
+        self.references: dict[str | None, Reference] = {}
+        """By name, for each result that took turns with a first candidate or a reference."""
         self.first_calls: dict[str | None, dict[str, Any]] = {}
         """By name, the figures of the first call in this process of each benchmark in `known`."""
         self._runs: dict[str | None, list[Measurement]] = {}
@@ -104,6 +111,7 @@ class Probe:
         setup: Callable[[], Any] | None,
         options: Mapping[str, Any],
         give: Callable[[Mapping[Any, Any]], Any],
+        reference: Callable[..., Any] | None = None,
     ) -> Any:
         """Benchmark the functions by turns, and return what `give` makes of their results."""
         if self._replaying:
@@ -112,7 +120,7 @@ class Probe:
                 setup,
                 lambda got: give({n: replace(self._earlier(n), value=got[n].value) for n in got}),
             )
-        drivers, work = self._begin(candidates, setup, options)
+        drivers, work = self._begin(candidates, setup, options, reference)
 
         async def given() -> Any:
             return give({result.name: result for result in await work()})
@@ -164,16 +172,20 @@ class Probe:
         candidates: Mapping[Any, Callable[..., Any]],
         setup: Callable[[], Any] | None,
         options: Mapping[str, Any],
+        reference: Callable[..., Any] | None = None,
     ) -> tuple[list[Driver], Work]:
         """Make the first calls, which tell whether the rest needs an event loop."""
         plan, once = replace(self._plan, **options), self._has_examples
         paced = self._claim(candidates) and self._setting.paced
         setting = replace(self._setting, memory=plan.memory, idle=plan.idle, paced=paced)
-        # Candidates are compared with each other, so they must take their turns here.
-        known = self.known.get(next(iter(candidates)) or "") if len(candidates) == 1 else None
         if isenabled() and not once:
             collect()  # or a garbage collection that earlier tests made due may hit the first call
         drivers = [Driver(fn, setup, setting, n, once, True) for n, fn in candidates.items()]
+        if reference and self._is_judged:
+            plain = replace(setting, paced=False, profile=0.0, first_call=False)
+            drivers.insert(0, Driver(reference, setup, plain, REFERENCE, once, True))
+        # Candidates are compared with each other, so they must take their turns here.
+        known = self.known.get(next(iter(candidates)) or "") if len(drivers) == 1 else None
 
         async def work() -> list[Benchmark[Any]]:
             for driver in drivers:
@@ -183,13 +195,24 @@ class Probe:
                 self._keep_first_call(results[0], drivers[0])
             else:
                 self._timed_here.update(candidates)
-                passes = [(driver, OWN_PASSES) for driver in drivers]
-                results = await _repeat(drivers, passes if once else self._schedule(drivers, plan))
+                results = (await self._take_turns(drivers, plan))[-len(candidates) :]
             for result in results:
                 self._keep(result)
             return results
 
         return drivers, work
+
+    async def _take_turns(self, drivers: Sequence[Driver], plan: Plan) -> list[Benchmark[Any]]:
+        passes = [(driver, OWN_PASSES) for driver in drivers]
+        results = await _repeat(
+            drivers, passes if self._has_examples else self._schedule(drivers, plan)
+        )
+        for schedule in more_turns(drivers, plan) if self._is_judged else ():
+            if not is_unsettled(self.marker, results):
+                break
+            results = await _repeat(drivers, schedule)
+        self.references |= references(results)
+        return results
 
     def _finish(self, work: Coroutine[Any, Any, Any], drivers: Sequence[Driver]) -> Any:
         self._work.append(work)

@@ -5,7 +5,7 @@ from functools import partial
 
 from ..results.checks import Check
 from ..results.metrics import JOULES, LEAKED, SECONDS, Metric
-from ..results.pairs import references
+from ..results.pairs import RESULT, references
 from ..results.record import Key, Record
 from ..text.units import format_count, format_joules, format_seconds, three_digits
 from .findings import marks
@@ -71,12 +71,21 @@ def requested_columns(records: Sequence[Record]) -> dict[str, Cell]:
         f"vs {names.pop() if len(names) == 1 else 'reference'}": lambda r: _optional(
             lambda ratio: f"{three_digits(ratio)}×", ratios.get(r.key)
         ),
+        "vs its reference": _beside_reference,
         "group": lambda r: r.group or "",
         "windows": lambda r: _optional(format_count, r.value("recorded.count")),
         "in all": lambda r: _optional(format_joules, r.value("recorded.joules")),
         "for a unit": lambda r: _optional(format_joules, r.value("recorded.joules_per_unit")),
         "cost": lambda r: _optional("{:.3g}".format, r.value("recorded.cost")),
     }
+
+
+def _beside_reference(record: Record) -> str:
+    """For one that is no result itself. A first candidate has the column of `relative_to`."""
+    if not record.reference or RESULT in record.relative_to:
+        return ""
+    share = record.reference.shares.get(JOULES.name)
+    return _optional(lambda ratio: f"{three_digits(ratio)}×", share.ratio if share else None)
 
 
 def above_idle(record: Record) -> str:

@@ -11,7 +11,7 @@ from ..results.metrics import JOULES, Metric
 from ..results.record import Record
 from ..text.console import for_console
 from ..text.tables import printable
-from ..text.units import format_changes
+from ..text.units import format_changes, three_digits
 
 _GROWN = ("regressed", "accepted")
 _ALIKE = 1.5
@@ -106,10 +106,28 @@ def describe(check: Check, metric: Metric) -> str:
     return f"{label} {'fell' if check.verdict == 'improved' else 'went'} {_from_to(check, metric)}"
 
 
+def _share(record: Record, name: str) -> str:
+    """Such as ``Energy is 0.81× that of stdlib, over its budget of 0.6× (max_ratio)``."""
+    check, metric = record.checks[name], record.metric_of(name)
+    assert record.reference
+    assert record.rules
+    ratio, is_over = record.ratio_in(name), (check.new or 0) > (check.old or 0)
+    amount = f"{metric.format(check.new)}, beside none for"
+    if ratio is not None:
+        amount = f"{three_digits(ratio)}× that of"
+    side = "within" if not is_over else "within the noise of" if check.verdict == "pass" else "over"
+    return (
+        f"{_capital(metric.label)} is {amount} {record.reference.name}, {side} its budget of "
+        f"{record.rules.budgets[name]:g}× ({name})"
+    )
+
+
 def _figures(record: Record, name: str) -> str:
     check, metric = record.checks[name], record.metric_of(name)
     if not record.is_budget(name) or check.old is None or check.new is None:
         return describe(check, metric)
+    if record.is_ratio_budget(name):
+        return _share(record, name)
     at_least = "at least " if metric.name in record.figures.unseen else ""
     return (
         f"{_capital(metric.label)} of {at_least}{metric.format(check.new)} is "
@@ -122,6 +140,12 @@ def _evidence(record: Record, name: str) -> list[str]:
     """The interval, the tolerance and the provenance on one line, if there is any of them."""
     check, metric = record.checks[name], record.metric_of(name)
     parts = []
+    if record.is_ratio_budget(name) and record.rules and check.old is not None:
+        limit = record.rules.budgets[name]
+        parts.append(f"{metric.format(check.new)} beside {metric.format(check.old / limit)}")
+        if check.low is not None and check.high is not None:
+            low, high = (three_digits(limit * end) for end in (check.low, check.high))
+            parts.append(f"interval {low}× to {high}×")
     if not record.is_budget(name) and not check.is_noise(metric):
         if interval := change_and_interval(check)[1]:
             parts.append(f"interval {interval}")
@@ -205,7 +229,7 @@ def _goes_with(record: Record, name: str, lead: str) -> bool:
     metric, leading = record.metric_of(name), record.metric_of(lead)
     if (check.verdict, check.fails) != (other.verdict, other.fails):
         return False
-    if name == metric.budget or lead == leading.budget:
+    if record.is_budget(name) or record.is_budget(lead):
         return False
     is_paired = metric.noise == leading.noise == "paired"
     if check.verdict not in _GROWN:

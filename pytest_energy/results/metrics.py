@@ -62,6 +62,12 @@ class Metric:
     chance_share: float = 0.0
     """How much a single window may gain by chance on another day, up to `chance_most`."""
     chance_most: float = 0.0
+    ratio_budget: str | None = None
+    """The keyword of the marker that limits its ratio to that of a reference."""
+    step_in_one_process: float = 0.0
+    """In place of `least_step`, between benchmarks that took turns."""
+    finer: tuple[str, ...] = ()
+    """The metrics that add up to a part of it, and show smaller differences."""
 
     @property
     def of_first_call(self) -> bool:
@@ -94,7 +100,7 @@ _WITHOUT_MEMORY = "do without that figure, by memory=False on the marker"
 JOULES = Metric(
     "joules", "energy", "J", "paired", "machine", "max_joules", required=True,
     if_unknown="`pytest-energy doctor` says what the sensors lack", uncertainty="uncertainty",
-    checked_by="seconds",
+    checked_by="seconds", ratio_budget="max_ratio",
 )  # fmt: skip
 # No wait is shorter than its step, and energy shows the growth of calls that are.
 SECONDS = Metric(
@@ -105,12 +111,14 @@ SECONDS = Metric(
 MEMORY = Metric(
     "peak_memory", "peak memory", "B", "floor", "platform", "max_memory", _BLOCK,
     if_unknown="leave memory=False out", if_unseen=_WITHOUT_MEMORY,
-    chance_share=0.35, chance_most=8e6,
+    chance_share=0.35, chance_most=8e6, ratio_budget="max_memory_ratio",
+    step_in_one_process=2**18, finer=("peak_allocated", "peak_tensor_memory"),
 )  # fmt: skip
 # The libraries pick other algorithms, with other workspaces, on another GPU.
 GPU_MEMORY = Metric(
     "peak_gpu_memory", "peak GPU memory", "B", "floor", "platform", "max_gpu_memory", _BLOCK,
     if_unknown="set that budget only where a GPU is in use", hardware="gpus",
+    ratio_budget="max_gpu_memory_ratio",
 )  # fmt: skip
 ALLOCATED = Metric(
     "peak_allocated", "peak allocated", "B", "floor", "platform", None, 16 * 2**10, repeats=True

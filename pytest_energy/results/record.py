@@ -10,6 +10,7 @@ from .codec import Amount, Count, convert, given, plain
 from .commits import Commit
 from .measurement import Measurement, utc_text
 from .metrics import BUILT_IN, COUNTS, Metric
+from .reference import Reference
 from .rules import Rules
 from .stored import OTHERS, read_figures
 from .stored import PROFILES as PROFILES
@@ -54,6 +55,8 @@ class Record:
     """For each metric that regressed against a git ref, the largest growth first."""
     rules: Rules | None = None
     """None for a test that is not gated, and in files that were written without them."""
+    reference: Reference | None = None
+    """What ran by turns with it."""
 
     @property
     def counts(self) -> Mapping[str, Any]:
@@ -88,11 +91,19 @@ class Record:
 
     def metric_of(self, check: str) -> Metric:
         """What a check is about. A later version may have written one that we do not know."""
-        found = (m for m in self.metrics.values() if check in (m.name, m.budget))
+        found = (m for m in self.metrics.values() if check in (m.name, m.budget, m.ratio_budget))
         return next(found, None) or Metric(check, check)
 
     def is_budget(self, check: str) -> bool:
-        return self.metric_of(check).budget == check
+        return self.metric_of(check).budget == check or self.is_ratio_budget(check)
+
+    def is_ratio_budget(self, check: str) -> bool:
+        return self.metric_of(check).ratio_budget == check
+
+    def ratio_in(self, check: str) -> float | None:
+        """For a ratio budget: the ratio to the reference that was judged."""
+        share = self.checks[check].ratio
+        return share * self.rules.budgets[check] if self.rules and share is not None else None
 
     def history_entry(self) -> dict[str, Any]:
         windows, names = self.figures.windows, ("seconds", *self.metrics, "pace")
