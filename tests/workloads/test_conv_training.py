@@ -73,6 +73,24 @@ def test_every_plan_has_the_gradients_of_tensorly_torch(method, ranks, taps, geo
             assert_same(gradient, theirs_too.view_as(gradient))
 
 
+@pytest.mark.parametrize(("taps", "size"), [((3, 3), (4, 4)), ((5, 5), (4, 4)), ((3, 2), (2, 5))])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_small_images_train_by_winograds_algorithm(taps, size, layout, monkeypatch):
+    shapes = factor_shapes("tucker", (200, 192, *taps), (160, 150, *taps))
+    factors = Factors("tucker", [torch.randn(shape) for shape in shapes])
+    layer, used = LeanConv(factors, Geometry(padding=(1, 1)), torch.randn(200)), []
+    winograd = _direct.winograd
+    monkeypatch.setattr(_direct, "winograd", lambda *given: used.append(1) or winograd(*given))
+    batch = torch.randn(128, 192, *size).contiguous(memory_format=layout).requires_grad_()
+    outputs = layer(batch), torch.conv2d(batch, layer.kernel(), layer.bias, padding=1)
+
+    assert used
+    assert outputs[0].is_contiguous(memory_format=layout)
+    found = (torch.autograd.grad(y.square().sum(), [batch, *layer.parameters()]) for y in outputs)
+    for gradient, expected in zip(*found, strict=True):
+        assert (gradient - expected).norm() <= 1e-4 * expected.norm()
+
+
 def test_a_small_batch_does_not_pay_for_a_contraction():
     layer = random_layer("tucker", 0.9, in_channels=128, out_channels=128)
     layer.factors[0] = nn.Parameter(torch.randn(128, 128, 3, 3))

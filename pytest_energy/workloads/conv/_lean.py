@@ -6,8 +6,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.conv._chain import Chain, Frame, capturing, traced
-from pytest_energy.workloads.conv._direct import run_factors
+from pytest_energy.workloads.conv._chain import Chain, capturing, traced
+from pytest_energy.workloads.conv._direct import framed, run_factors
 from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._layers import ConvLayer
 from pytest_energy.workloads.conv._plan import aligned, best_plan, off_the_record, work
@@ -213,22 +213,15 @@ class LeanConv(ConvLayer):
             else:
                 chain.write(*call)
             return output
-        bias = None if frame else self.bias
         if chain is None:
-            output = run_factors(self._factors(), self.geometry, read, bias, input_size)
+            given = self.geometry, read, self.bias, input_size, frame, layout
+            output = run_factors(self._factors(), *given)
+        elif frame:
+            inner = chain.forward(read, None).contiguous(memory_format=layout)
+            output = framed(inner, self.bias, size, frame)
         else:
-            output = chain.forward(read, bias)
-        if frame:
-            output = _framed(output.contiguous(memory_format=layout), self.bias, size, frame)
+            output = chain.forward(read, self.bias)
         return output.contiguous(memory_format=layout)
-
-
-def _framed(inner: Tensor, bias: Tensor | None, size: Pair, frame: Frame) -> Tensor:
-    """By padding, whose gradient is a slice, where that of an assignment copies the whole."""
-    top, left = frame[0].start or 0, frame[1].start or 0
-    sides = left, size[1] - inner.shape[3] - left, top, size[0] - inner.shape[2] - top
-    whole = nn.functional.pad(inner, sides)
-    return whole if bias is None else whole + bias.to(whole.dtype)[:, None, None]
 
 
 def _are_own(tensors: list[Tensor]) -> bool:

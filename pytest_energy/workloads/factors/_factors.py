@@ -62,12 +62,13 @@ class Factors:
             out, inputs, height, width = self.tensors
             taps = (height[:, None] * width).flatten(0, 1)
             return torch.stack([(out * tap) @ inputs.T for tap in taps], dim=2).view(self.shape)
-        # Autocast narrows the result of `tensordot`, which then refuses a factor of another dtype.
         if self.method == "tucker":
-            core, *factors = self.tensors
-            for factor in factors:
-                core = torch.tensordot(core, factor.to(core), ([0], [1]))
-            return core
+            core, out, inputs, height, width = self.tensors
+            filters = (height[:, None, :, None] * width[:, None]).flatten(2).flatten(0, 1)
+            narrow = (core.flatten(2) @ filters.T).transpose(0, 1)
+            wide = (inputs @ narrow.flatten(1)).view(len(inputs), len(core), -1).transpose(0, 1)
+            return (out @ wide.flatten(1)).view(self.shape)
+        # Autocast narrows the result of `tensordot`, which then refuses a factor of another dtype.
         train = self.tensors[0]
         for core in self.tensors[1:]:
             train = torch.tensordot(train, core.to(train), 1)

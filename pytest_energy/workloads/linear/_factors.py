@@ -32,6 +32,11 @@ def factor_shapes(method: str, modes: Shape, ranks: Sequence[int]) -> list[Shape
     return [(1, modes[0], modes[2], ranks[0]), (ranks[0], modes[1], 1, 1)]
 
 
+def _each(matrix: Tensor, stack: Tensor) -> Tensor:
+    """`matrix @ stack`, without the two copies that torch makes for it in training."""
+    return matrix.expand(len(stack), -1, -1).bmm(stack)
+
+
 @dataclass(frozen=True)
 class Factors:
     """The factors of a weight, whose `shape` (out, in) tells which side was folded."""
@@ -95,7 +100,7 @@ class Factors:
             return self.tensors[1], self.tensors[0]
         if self.method == "tt":
             first, second = self.tensors
-            return first[0].transpose(0, 1).flatten(1).T, second.flatten(1).T
+            return first.squeeze(0).transpose(0, 1).flatten(1).T, second.flatten(1).T
         a, b, c = self.tensors[-3:]
         if self.method == "cp" and self.folds_output:
             return c.T, (a[:, None] * b).flatten(0, 1)
@@ -103,8 +108,8 @@ class Factors:
             return (b[:, None] * c).flatten(0, 1).T, a
         core = self.tensors[0]
         if self.folds_output:
-            return c.T, (b @ (a @ core.flatten(1)).view(-1, *core.shape[1:])).flatten(0, 1)
-        return ((b @ core) @ c.T).flatten(1), a
+            return c.T, _each(b, (a @ core.flatten(1)).view(-1, *core.shape[1:])).flatten(0, 1)
+        return (_each(b, core) @ c.T).flatten(1), a
 
     def matrices_for_one_call(self, rows: int) -> tuple[Tensor, ...]:
         """As `matrices`, but Tucker's stay three where few rows do not pay for contracting them."""
@@ -118,7 +123,7 @@ class Factors:
             return self.matrices()
         if self.folds_output:
             return c.T, (a @ core.flatten(1)).view(-1, rank), b
-        return c.T, (b @ core).flatten(1), a
+        return c.T, _each(b, core).flatten(1), a
 
     def weight(self) -> Tensor:
         first, second = self.matrices()
