@@ -13,9 +13,10 @@ study: install
 		--energy-report=$(PROFILE).json --energy-report=$(PROFILE).html $(ARGS)
 
 counts: install
-	rm -f pytest_energy/suite/counts.json
+	rm -f pytest_energy/suite/counts.json pytest_energy/suite/references.json
+	PYTEST_ENERGY_RENEW_REFERENCES=1 $(BIN)/pytest --pyargs pytest_energy.suite -k 'not cuda'
 	$(BIN)/pytest --pyargs pytest_energy.suite -k '(test_conv or test_linear or test_backprop) and not cuda' \
-		--energy-min-time=0 --energy-save=pytest_energy/suite/counts.json
+		--energy-save=pytest_energy/suite/counts.json
 
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)

@@ -88,7 +88,7 @@ class Pace(Instrument):
     @contextlib.contextmanager
     def during(self, stage: Stage, turn: Turn) -> Iterator[None]:
         # A coarse sensor would count the yardsticks, so there they stay outside the turn.
-        if stage == "turn" or (stage == "round" and self._sample_is_due):
+        if (stage == "turn" and not self._samples) or (stage == "round" and self._sample_is_due):
             self._sample()
         began = self.setting.sensors.clock.now()
         self._sample_is_due = False

@@ -28,6 +28,7 @@ class Setting:
     sites: frozenset[str] = frozenset()
     """For which of ``peak``, ``leak`` and ``first call`` to find the lines that allocate."""
     allocations: bool = True
+    leaks: bool = True
     ops: bool = False
     first_call: bool = True
     paced: bool = False

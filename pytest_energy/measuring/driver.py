@@ -36,6 +36,7 @@ _UNFINISHED_LATER = (
     "function that runs it to its end"
 )
 _ONE_ROUND = "one round cannot show the spread between rounds"
+_AGREEING = 0.02
 
 
 class Driver:
@@ -242,10 +243,17 @@ class Driver:
                     await self._chosen_pass(kind, turn)
             elif self.turns or "window" not in kind.watches:
                 count = min(kind.passes, turn.calls) if self.call_seconds < 1 else 1
-                panels = [Panel(self.setting, "own pass", [kind]) for _ in range(count)]
-                found = [(await self._watched(panel, 1))[0] for panel in panels]
-                found.sort(key=lambda seen: next(iter(seen.values.values()), 0) or 0)
-                self._seen.merge(found[count // 2])
+                self._seen.merge(await self._median_pass(kind, count))
+
+    async def _median_pass(self, kind: type[Instrument], count: int) -> Observation:
+        """Once most of the passes agree, the others could not move the median."""
+        found: list[Observation] = []
+        while len(found) < count:
+            found.append((await self._watched(Panel(self.setting, "own pass", [kind]), 1))[0])
+            found.sort(key=_lead)
+            if len(found) > count / 2 and _lead(found[-1]) <= _lead(found[0]) * (1 + _AGREEING):
+                break
+        return found[len(found) // 2]
 
     async def _chosen_pass(self, kind: type[Instrument], turn: Turn) -> None:
         last, panel = self._last, Panel(self.setting, "own pass", [kind])
@@ -353,6 +361,10 @@ async def run(drivers: Sequence[Driver], schedule: Schedule) -> list[Benchmark[A
     finally:
         sensors.release()
     return [await driver.result() for driver in drivers]
+
+
+def _lead(seen: Observation) -> float:
+    return next(iter(seen.values.values()), 0) or 0
 
 
 def _in_sequence(made: Measurement, awaited: Measurement) -> Measurement:

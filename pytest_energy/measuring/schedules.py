@@ -1,7 +1,7 @@
 """Which calls the driver makes, in what order, and for how long."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from ..instruments.protocol import Turn
@@ -50,7 +50,8 @@ class Plan:
 
 def standard(drivers: Sequence[Driver], plan: Plan) -> Schedule:
     """Warm up, time, and then make the passes that would have disturbed the timing."""
-    yield from ((driver, WARM_UP) for driver in drivers)
+    warm_up = replace(WARM_UP, seconds=min(WARM_UP.seconds, max(plan.seconds / 4, ROUND_SECONDS)))
+    yield from ((driver, warm_up) for driver in drivers)
     if plan.hold:
         for driver in _shuffled(drivers):
             yield from _held(driver, plan.hold, plan.tick)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..gate.judge import judge
 from ..gate.samples import Samples
+from ..instruments.protocol import Setting
 from ..instruments.registry import declared_metrics
 from ..measuring.compare import as_reference
 from ..measuring.driver import Driver, Schedule
@@ -18,8 +19,16 @@ from .marker import Marker
 
 REFERENCE = "the reference"
 """The name of one that is no result itself."""
-_DOUBLINGS = 5
+_DOUBLINGS, _LARGE_PEAK = 5, 4 * 2**20
 _LEAST_SECONDS, _ENOUGH_SECONDS = 0.05, 15.0
+
+
+def for_a_reference(setting: Setting, candidate: Driver) -> Setting:
+    """Only what a ratio needs. A large peak needs no passes that tell it to the byte."""
+    first = candidate.windows[0].peak_memory if candidate.windows else None
+    if first and first > _LARGE_PEAK:
+        setting = replace(setting, allocations=False, ops=False)
+    return replace(setting, paced=False, profile=0.0, first_call=False, leaks=False)
 
 
 def references(results: Sequence[Benchmark[Any]]) -> dict[str | None, Reference]:

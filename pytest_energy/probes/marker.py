@@ -158,12 +158,15 @@ def read_marker(item: pytest.Item) -> Marker:
     """It is parsed once, at collection, unless a fixture adds another marker later."""
     marks = list(item.iter_markers("energy"))
     if _MARKER not in item.stash or item.stash[_MARKER][0] != len(marks):
+        # pytest lists those of a `pytest.param` after the function's, though they are closer.
+        of_case = getattr(getattr(item, "callspec", None), "marks", ())
+        marks.sort(key=lambda mark: mark not in of_case)
         item.stash[_MARKER] = len(marks), _merged(marks, item)
     return item.stash[_MARKER][1]
 
 
 def _merged(marks: list[pytest.Mark], item: pytest.Item) -> Marker:
-    """Those of the module, the class and the test; the closest wins."""
+    """Those of the module, the class, the test and its case; the closest wins."""
     limits = {m.budget: m.parse for m in declared_metrics().values() if m.budget}
     shares = {m.ratio_budget: _ratios for m in declared_metrics().values() if m.ratio_budget}
     parsers = limits | shares | _PARSERS

@@ -26,7 +26,7 @@ from ..results.average import average
 from ..results.measurement import Benchmark, Measurement
 from ..results.reference import Reference
 from ..warning import CodedWarning
-from .beside import REFERENCE, is_unsettled, more_turns, references
+from .beside import REFERENCE, for_a_reference, is_unsettled, more_turns, references
 from .marker import Marker
 from .unmeasured import call_each, call_once
 
@@ -182,7 +182,7 @@ class Probe:
             collect()  # or a garbage collection that earlier tests made due may hit the first call
         drivers = [Driver(fn, setup, setting, n, once, True) for n, fn in candidates.items()]
         if reference and self._is_judged:
-            plain = replace(setting, paced=False, profile=0.0, first_call=False)
+            plain = for_a_reference(setting, drivers[0])
             drivers.insert(0, Driver(reference, setup, plain, REFERENCE, once, True))
         # Candidates are compared with each other, so they must take their turns here.
         known = self.known.get(next(iter(candidates)) or "") if len(drivers) == 1 else None

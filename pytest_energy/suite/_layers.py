@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch import Tensor, nn
 
-from pytest_energy import EnergyFixture
-from pytest_energy.suite._needs import COUNTED
+from pytest_energy.suite._beside import Beside
+from pytest_energy.suite._needs import BUDGETED, COUNTED
 
 RATIOS = (0.1, 0.25, 0.5, 0.75, 0.9)
 FACTORIZED = [(method, ratio) for method in ("cp", "tucker", "tt") for ratio in RATIOS]
@@ -18,7 +18,7 @@ LAYERS = [
 ]
 BESIDE_DENSE = {"engine": "torch", "method": "dense", "ratio": 1.0}
 GPUS = ["cuda"] if torch.cuda.is_available() else []
-DEVICES = [pytest.param("cpu", marks=COUNTED), *GPUS]
+DEVICES = [pytest.param("cpu", marks=[COUNTED, BUDGETED]), *GPUS]
 
 # cuDNN convolves in TF32 by default, which rounds the inputs of every stage to 10 bits. That is
 # what users run, so it stays on, and the check makes room for it.
@@ -52,22 +52,22 @@ def training_step(
 
 
 def check_forward(
-    energy: EnergyFixture, layer: nn.Module, dense: Forward, batch: Tensor, device: str
+    beside: Beside, layer: nn.Module, dense: Forward, batch: Tensor, device: str
 ) -> None:
     """Benchmark `layer` at inference. `dense` runs first, on the CPU, and owes nothing to TF32."""
     with torch.no_grad():
         expected = dense(batch)
-        assert_close(energy(layer.to(device), batch.to(device)), expected)
+        assert_close(beside(layer.to(device), batch.to(device)), expected)
 
 
 def check_training_step(
-    energy: EnergyFixture, layer: nn.Module, dense: Forward, batch: Tensor, device: str
+    beside: Beside, layer: nn.Module, dense: Forward, batch: Tensor, device: str
 ) -> None:
     """Benchmark a training step. `dense` must rebuild the weight from the factors each time."""
     with torch.no_grad():
         upstream = seeded(*dense(batch).shape, seed=2)
     expected = training_step(dense, layer, batch, upstream)
     layer.to(device)
-    found = energy(training_step, layer, layer, batch.to(device), upstream.to(device))
+    found = beside(training_step, layer, layer, batch.to(device), upstream.to(device))
     for pair in zip(found, expected, strict=True):
         assert_close(*pair)

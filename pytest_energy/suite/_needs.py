@@ -1,11 +1,19 @@
 """What the suite's modules share."""
 
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 COUNTED = pytest.mark.energy(counts_from=Path(__file__).with_name("counts.json"))
+# A reference does the same work, so the ratios are about 1. Each budget lies halfway to the least
+# fault that must show: half as much energy again, or twice the memory.
+MAX_RATIO, MAX_MEMORY_RATIO = 1.25, 1.5
+BUDGETED = pytest.mark.energy(
+    max_ratio=MAX_RATIO,
+    max_memory_ratio=MAX_MEMORY_RATIO if sys.platform == "linux" else None,  # others only sample it
+)
 
 
 def require(*modules: str) -> None:

@@ -1,16 +1,22 @@
 """What makes the suite's results comparable between runs: stable ids, threads and counts."""
 
+import gc
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_energy import EnergyFixture
+from pytest_energy.instruments.memory import old_objects_set_aside
 from pytest_energy.probes.parameters import PUBLIC
 from pytest_energy.suite._smoke import in_smoke_profile
+
+if TYPE_CHECKING:
+    from pytest_energy.suite._beside import Beside
 
 _SUITE = Path(__file__).resolve().parent
 
@@ -55,6 +61,19 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("threads", [count], ids=[f"{count}threads"], indirect=True)
 
 
+@pytest.fixture(scope="module")
+def _frozen_until_the_end() -> Iterator[None]:
+    with old_objects_set_aside():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _libraries_set_aside(_frozen_until_the_end: None) -> None:
+    """A benchmark collects garbage several times, which would each go through all of torch."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def _einsum_from_left_to_right(monkeypatch: pytest.MonkeyPatch) -> None:
     """Where opt_einsum is installed, torch lets it reorder products, which changes the counts."""
@@ -75,3 +94,12 @@ def threads(request: pytest.FixtureRequest) -> Iterator[int]:
     torch.set_num_threads(count)
     yield count
     torch.set_num_threads(previous)
+
+
+@pytest.fixture
+def beside(energy: EnergyFixture, request: pytest.FixtureRequest) -> "Beside":
+    """The `energy` fixture, with the test's shipped reference taking turns with it."""
+    from pytest_energy.suite._beside import Beside
+
+    name = re.sub(r"\d+threads-", "", request.node.name)
+    return Beside(energy, f"{request.path.name}::{name}")

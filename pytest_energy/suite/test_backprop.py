@@ -6,16 +6,17 @@ from functools import partial
 import pytest
 
 from pytest_energy import EnergyFixture
-from pytest_energy.suite._needs import COUNTED, require
+from pytest_energy.suite._needs import BUDGETED, COUNTED, require
 
 require("torch")
 
 import torch
 
 from pytest_energy.ops import count_ops
+from pytest_energy.suite._beside import Beside
 from pytest_energy.workloads import backprop
 
-pytestmark = pytest.mark.usefixtures("threads")
+pytestmark = [pytest.mark.usefixtures("threads"), BUDGETED, pytest.mark.energy(min_time=0.1)]
 EXPONENTIALS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "exact": torch.exp,
     "tables": backprop.table_exp,
@@ -24,13 +25,13 @@ EXPONENTIALS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
 
 @COUNTED
 @pytest.mark.parametrize("neurons", [(2, 3, 2), (256, 512, 10)], ids=["2-3-2", "256-512-10"])
-def test_iteration(energy: EnergyFixture, neurons: tuple[int, int, int]) -> None:
+def test_iteration(energy: EnergyFixture, beside: Beside, neurons: tuple[int, int, int]) -> None:
     network = backprop.Network(*neurons, rate=1e-4)
     x, desired = torch.full((neurons[0],), 0.01), torch.ones(neurons[2])
     with count_ops() as ops:
         network.step(x, desired)
     energy.extra["cost"] = ops.cost().total
-    energy(network.step, x, desired)
+    beside(network.step, x, desired)
 
     assert ops.kernels == backprop.kernel_counts(*neurons)
 
@@ -38,9 +39,9 @@ def test_iteration(energy: EnergyFixture, neurons: tuple[int, int, int]) -> None
 @COUNTED
 @pytest.mark.energy(relative_to={"exp": "exact"})
 @pytest.mark.parametrize("exp", EXPONENTIALS)
-def test_exponential(energy: EnergyFixture, exp: str) -> None:
+def test_exponential(energy: EnergyFixture, beside: Beside, exp: str) -> None:
     x = torch.linspace(-10, 10, 100_000)
-    error = float((energy(EXPONENTIALS[exp], x) / x.exp() - 1).abs().mean())
+    error = float((beside(EXPONENTIALS[exp], x) / x.exp() - 1).abs().mean())
     network, task = backprop.Network(exp=EXPONENTIALS[exp]), backprop.sample_task(top=1)
     trained = backprop.train(network, *task, threshold=0, max_iterations=4000, check_every=4000)
     energy.extra.update(relative_error=error, trained_mse=trained.mse)
@@ -49,14 +50,33 @@ def test_exponential(energy: EnergyFixture, exp: str) -> None:
     assert trained.mse < 0.1
 
 
+def _ten_steps(network: backprop.Network, x: torch.Tensor, desired: torch.Tensor) -> float:
+    for row in range(10):
+        network.step(x[row], desired[row])
+    return network.mse(x, desired)
+
+
 # On raw inputs training is chaotic: rounding, which differs between processors, can double the
 # iterations. So this is not counted, and it trains several networks.
 @pytest.mark.energy(relative_to={"inputs": "raw"})
 @pytest.mark.parametrize("inputs", ["raw", "normalised"])
-def test_training(energy: EnergyFixture, inputs: str) -> None:
+def test_training(energy: EnergyFixture, beside: Beside, inputs: str) -> None:
     x, desired = backprop.sample_task()
     train = partial(backprop.train, normalise=inputs == "normalised", max_iterations=100_000)
-    results = energy(lambda: [train(backprop.Network(seed=seed), x, desired) for seed in range(3)])
+
+    def train_each() -> list[backprop.Training]:
+        return [train(backprop.Network(seed=seed), x, desired) for seed in range(3)]
+
+    ten_steps = beside.reference(_ten_steps, backprop.Network(), backprop.min_max(x), desired)
+    iterations = sum(result.iterations for result in train_each())
+
+    def as_many_steps() -> None:
+        with count_ops():  # as training does, to tell what it has cost
+            ten_steps()
+        for _ in range(1, iterations // 10):
+            ten_steps()
+
+    results = energy.benchmark(train_each, reference=as_many_steps).value
     energy.extra.update(
         iterations=sum(result.iterations for result in results),
         cost=sum(result.cost for result in results),

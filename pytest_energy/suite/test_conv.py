@@ -14,6 +14,7 @@ require("torch", "tensorly", "tltorch")
 import torch
 from torch import Tensor, nn
 
+from pytest_energy.suite._beside import Beside
 from pytest_energy.suite._layers import (
     BESIDE_DENSE,
     DEVICES,
@@ -52,22 +53,24 @@ def _case(
     return layer, lambda x: torch.conv2d(x, layer.kernel(), padding=1), batch
 
 
-@pytest.mark.energy(ops=True, min_time=0.1, relative_to=BESIDE_DENSE)
+@pytest.mark.energy(ops=True, min_time=0.05, relative_to=BESIDE_DENSE)
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("engine", "method", "ratio"), LAYERS)
 def test_forward(
-    energy: EnergyFixture, threads: int, engine: str, method: str, ratio: float, device: str
-) -> None:
-    check_forward(energy, *_case(energy, engine, method, ratio, **INFERENCE), device)
+    energy: EnergyFixture, beside: Beside, threads: int,
+    engine: str, method: str, ratio: float, device: str,
+) -> None:  # fmt: skip
+    check_forward(beside, *_case(energy, engine, method, ratio, **INFERENCE), device)
 
 
-@pytest.mark.energy(ops=True, min_time=0.1, relative_to=BESIDE_DENSE)
+@pytest.mark.energy(ops=True, min_time=0.05, relative_to=BESIDE_DENSE)
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("engine", "method", "ratio"), LAYERS)
 def test_training_step(
-    energy: EnergyFixture, threads: int, engine: str, method: str, ratio: float, device: str
-) -> None:
-    check_training_step(energy, *_case(energy, engine, method, ratio, **TRAINING), device)
+    energy: EnergyFixture, beside: Beside, threads: int,
+    engine: str, method: str, ratio: float, device: str,
+) -> None:  # fmt: skip
+    check_training_step(beside, *_case(energy, engine, method, ratio, **TRAINING), device)
 
 
 # TensorLy warns when one Tucker rank exceeds the product of the others, and still keeps the rank.

@@ -14,6 +14,7 @@ require("torch", "tensorly", "tltorch")
 
 from torch import Tensor, nn
 
+from pytest_energy.suite._beside import Beside
 from pytest_energy.suite._layers import (
     BESIDE_DENSE,
     DEVICES,
@@ -33,7 +34,7 @@ TOKENS = 128
 SVD = [("lean", "svd", ratio) for ratio in RATIOS]  # TensorLy-Torch has no such layer
 
 pytestmark = [
-    pytest.mark.energy(ops=True, min_time=0.1, relative_to=BESIDE_DENSE),
+    pytest.mark.energy(ops=True, min_time=0.05, relative_to=BESIDE_DENSE),
     pytest.mark.usefixtures("threads"),
     pytest.mark.parametrize(("engine", "method", "ratio"), [*LAYERS, *SVD]),
     pytest.mark.parametrize("device", DEVICES),
@@ -57,12 +58,12 @@ def _case(
 
 
 def test_forward(
-    energy: EnergyFixture, engine: str, method: str, ratio: float, device: str
+    energy: EnergyFixture, beside: Beside, engine: str, method: str, ratio: float, device: str
 ) -> None:
-    check_forward(energy, *_case(energy, engine, method, ratio), device)
+    check_forward(beside, *_case(energy, engine, method, ratio), device)
 
 
 def test_training_step(
-    energy: EnergyFixture, engine: str, method: str, ratio: float, device: str
+    energy: EnergyFixture, beside: Beside, engine: str, method: str, ratio: float, device: str
 ) -> None:
-    check_training_step(energy, *_case(energy, engine, method, ratio), device)
+    check_training_step(beside, *_case(energy, engine, method, ratio), device)

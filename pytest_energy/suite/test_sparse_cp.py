@@ -1,12 +1,12 @@
 """Sparse CP at each rank, with the techniques of Baskaran et al. and without."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 import pytest
 
 from pytest_energy import EnergyFixture
-from pytest_energy.suite._needs import require
+from pytest_energy.suite._needs import BUDGETED, MAX_RATIO, require
 
 require("torch", "numba", "threadpoolctl")
 
@@ -14,9 +14,12 @@ import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from pytest_energy.suite._bare_sparse import bare_iteration
 from pytest_energy.workloads import sparse_cp
 
 METHODS = {"als": sparse_cp.cp_als, "als_nn": sparse_cp.cp_als_nn, "apr": sparse_cp.cp_apr}
+# A fused iteration is so short that checks and bookkeeping, which its reference lacks, may add 20%.
+WITH_CHECKS = pytest.mark.energy(max_ratio=1.2 * MAX_RATIO)
 
 
 @cache
@@ -33,14 +36,18 @@ def _library_threads(threads: int) -> Iterator[None]:
     numba.set_num_threads(previous)
 
 
-@pytest.mark.energy(min_time=0.1, relative_to={"variant": "plain"})
+@BUDGETED
+@pytest.mark.energy(min_time=0.05, relative_to={"variant": "plain"})
 @pytest.mark.usefixtures("_library_threads")
-@pytest.mark.parametrize("variant", ["plain", "fused"])
+@pytest.mark.parametrize("variant", ["plain", pytest.param("fused", marks=WITH_CHECKS)])
 @pytest.mark.parametrize("rank", [8, 30])
 @pytest.mark.parametrize("method", METHODS)
 def test_iteration(energy: EnergyFixture, method: str, rank: int, variant: str) -> None:
     decompose = METHODS[method]
-    result = energy(lambda: decompose(_tensor(), rank, max_iter=1, variant=variant))
+    result = energy.benchmark(
+        partial(decompose, _tensor(), rank, max_iter=1, variant=variant),
+        reference=bare_iteration(_tensor(), method, rank, variant),
+    ).value
     other = decompose(
         _tensor(), rank, max_iter=1, variant="plain" if variant == "fused" else "fused"
     )

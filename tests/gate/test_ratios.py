@@ -80,8 +80,11 @@ def test_each_candidate_is_held_to_its_share_of_the_first(project):
         def test_all(energy):
             energy.compare(CANDIDATES)
 
-        @pytest.mark.energy(max_ratio={"ours": 0.6, "old": 1.6})
-        def test_by_name(energy):
+        BY_NAME = pytest.mark.energy(max_ratio={"ours": 0.6, "old": 1.6})
+
+        @pytest.mark.energy(max_ratio=0.1)
+        @pytest.mark.parametrize("case", [pytest.param("name", marks=BY_NAME)])
+        def test_by(energy, case):
             energy.compare(CANDIDATES)
 
         @pytest.mark.energy(max_ratio=1.5, max_memory_ratio=1.5)
@@ -105,7 +108,7 @@ def test_each_candidate_is_held_to_its_share_of_the_first(project):
         }
         for r in project.results()
     }
-    assert found["test_all", "ours"] == found["test_by_name", "old"] == {"max_ratio": "pass"}
+    assert found["test_all", "ours"] == found["test_by[name]", "old"] == {"max_ratio": "pass"}
     assert found["test_all", "old"] == {"max_ratio": "regressed"}
     assert found["test_memory", None] == {"max_ratio": "pass", "max_memory_ratio": "regressed"}
     assert ("test_memory", "the reference") not in found

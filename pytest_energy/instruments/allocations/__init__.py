@@ -121,7 +121,7 @@ class Allocations(Instrument):
 
     def next_calls(self) -> int:
         self._usable = self._usable and tracemalloc.get_object_traceback(self._witness) is not None
-        if not self._usable:
+        if not self._usable or not (self.setting.leaks or self._calls < self._singles):
             return 0
         _forget_attribute_names()
         collect()
@@ -167,4 +167,5 @@ class Allocations(Instrument):
         if not self._usable:
             return Observation({}, [_IN_USE])
         leak = round(self._leak) if self._leak >= _LEAST_LEAK else 0
-        return Observation({ALLOCATED.name: min(self._peaks), LEAKED.name: leak})
+        leaked = {LEAKED.name: leak} if self.setting.leaks else {}
+        return Observation({ALLOCATED.name: min(self._peaks), **leaked})

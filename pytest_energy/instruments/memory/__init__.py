@@ -19,19 +19,23 @@ _HARMLESS_CHILD_SECONDS = 0.0005
 """In less CPU time than this, children cannot touch enough pages to matter."""
 _FROZEN_BY_PYTHON = 1000
 """Python 3.12 freezes a few hundred objects itself. More are a program's, and must stay so."""
+_set_aside: list[bool] = []
 
 
 @contextlib.contextmanager
 def old_objects_set_aside() -> Iterator[None]:
     """The collector neither frees what exists already, nor spends time on it."""
-    is_ours = gc.get_freeze_count() <= _FROZEN_BY_PYTHON
-    if is_ours:
-        gc.freeze()
+    # Counting the frozen objects takes as long as a tenth of a collection.
+    if _set_aside or gc.get_freeze_count() > _FROZEN_BY_PYTHON:
+        yield
+        return
+    gc.freeze()
+    _set_aside.append(True)
     try:
         yield
     finally:
-        if is_ours:
-            gc.unfreeze()
+        _set_aside.clear()
+        gc.unfreeze()
 
 
 @contextlib.contextmanager

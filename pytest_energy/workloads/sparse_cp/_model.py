@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,11 @@ class CP:
         return dense
 
 
+@cache
+def _machine_bytes() -> int:
+    return psutil.virtual_memory().total
+
+
 def start(
     tensor: SparseTensor, rank: int, init: Any, seed: int, variant: str, max_iter: int,
     tol: float, non_negative: bool
@@ -57,7 +62,7 @@ def start(
         raise ValueError("the tensor is all zeros")
     if not 1e-150 < tensor.norm < 1e150:
         raise ValueError("the values are too large or too small to be squared: rescale them")
-    if (needed := 24 * (rank + 4) * sum(tensor.shape)) > psutil.virtual_memory().total:
+    if (needed := 24 * (rank + 4) * sum(tensor.shape)) > _machine_bytes():
         raise ValueError(
             f"factors for {tensor.shape} need {needed / 1e9:,.0f} GB: renumber its indices"
         )
