@@ -5,7 +5,7 @@ from functools import partial
 
 from ..results.checks import Check
 from ..results.metrics import JOULES, LEAKED, SECONDS, Metric
-from ..results.pairs import RESULT, references
+from ..results.pairs import references
 from ..results.record import Key, Record
 from ..text.units import format_count, format_joules, format_seconds, three_digits
 from .findings import marks
@@ -71,7 +71,7 @@ def requested_columns(records: Sequence[Record]) -> dict[str, Cell]:
         f"vs {names.pop() if len(names) == 1 else 'reference'}": lambda r: _optional(
             lambda ratio: f"{three_digits(ratio)}×", ratios.get(r.key)
         ),
-        "vs its reference": _beside_reference,
+        "ratio (budget)": _beside_budget,
         "group": lambda r: r.group or "",
         "windows": lambda r: _optional(format_count, r.value("recorded.count")),
         "in all": lambda r: _optional(format_joules, r.value("recorded.joules")),
@@ -80,12 +80,11 @@ def requested_columns(records: Sequence[Record]) -> dict[str, Cell]:
     }
 
 
-def _beside_reference(record: Record) -> str:
-    """For one that is no result itself. A first candidate has the column of `relative_to`."""
-    if not record.reference or RESULT in record.relative_to:
+def _beside_budget(record: Record) -> str:
+    name = JOULES.ratio_budget or ""
+    if name not in record.checks or not record.rules or (ratio := record.ratio_in(name)) is None:
         return ""
-    share = record.reference.shares.get(JOULES.name)
-    return _optional(lambda ratio: f"{three_digits(ratio)}×", share.ratio if share else None)
+    return f"{three_digits(ratio)}× ({record.rules.budgets[name]:g}×)"
 
 
 def above_idle(record: Record) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from ..results.file import Results
 from ..results.record import Record
 from ..text.tables import wrapped
-from . import findings
+from . import findings, grids
 from .terminal_table import Line, table
 from .totals import describe_session, describe_totals
 
@@ -22,6 +22,15 @@ def _table(caption: str, records: Sequence[Record]) -> list[Line]:
     provenances = {record.figures.provenance for record in records}
     caption += f" ({provenances.pop()}):" if len(provenances) == 1 else ":"
     return [*_prose([caption]), *table(records)]
+
+
+def _grids(records: Sequence[Record]) -> Iterator[list[Line]]:
+    found = grids.grids(records)
+    if found:
+        labels = dict.fromkeys(metric.label for grid in found for metric in grid.metrics)
+        yield _prose([f"{' and '.join(labels)} as ratios ({grids.LEGEND})"], "bold")
+    for grid in found:
+        yield [(line, "red" if "✗" in line else None) for line in grids.lines(grid)]
 
 
 def _finding(finding: findings.Finding) -> list[Line]:
@@ -61,6 +70,7 @@ def summary(
     paragraphs = [
         _table(f"energy of one call{against}", gated),
         _table(f"the {len(hungriest)} hungriest of {len(others):,} tests not gated", hungriest),
+        *_grids(gated),
         _prose((f"note: {note}" for note in notes), "yellow")
         + _prose([*_totals(results, grid_intensity), *findings.caveats(results)]),
         *map(_finding, sorted(untold, key=lambda finding: finding.fails)),

@@ -1,11 +1,13 @@
-"""The study's sections of the HTML report. The HTML is in templates/sections.html."""
+"""The HTML report's sections for the study and the suite, drawn by templates/sections.html."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ..reports.grids import Cell, Grid, grids
 from ..reports.html import Section, load_template
 from ..results.file import Results
+from ..results.metrics import JOULES
 from . import answer
 from .figures import FactorizedResult, at_equal_error, at_equal_ratio, factorized_results, grouped
 from .plots import Plot, Point, Series
@@ -117,11 +119,41 @@ def _figures(draw: Any, found: _Found) -> Iterator[tuple[str, str, str]]:
         )
 
 
+def _style(cell: Cell) -> str:
+    """As the study draws a method, and dashed in TensorLy-Torch."""
+    params = cell.record.params
+    return f"{params['method']}{' asked' if params['engine'] == 'tltorch' else ''}"
+
+
+def _plot_suite(grid: Grid) -> Plot:
+    series = []
+    for label, row in grid.rows.items():
+        shares = {ratio: cell.share(JOULES) or 0 for ratio, cell in sorted(row.items())}
+        points = [Point(x, y, y, y, f"{label} at {x:g}: {y:.2f}×") for x, y in shares.items()]
+        series.append(Series(_style(row[min(row)]), points))
+    return Plot(grid.title, "ratio", "energy, × dense", series)
+
+
+def _suite(results: Results) -> Iterator[Section]:
+    """A chart for each of the suite's tables of layers."""
+    files = ("pytest_energy/suite/test_conv.py", "pytest_energy/suite/test_linear.py")
+    if found := grids([record for record in results.records if record.id.startswith(files)]):
+        draw: Any = load_template("pytest_energy.study", "sections.html").module
+        keys = {_style(row[min(row)]): label for g in found for label, row in g.rows.items()}
+        yield Section(
+            "Energy beside the dense layer",
+            "Solid lines are the lean engine, and dashed ones TensorLy-Torch. Below 1 saves.",
+            draw.figures([], keys, [_plot_suite(grid) for grid in found]),
+            draw.style(),
+        )
+
+
 def sections(results: Results) -> Iterator[Section]:
     """The study's answers and then its figures, for each device and provenance in `results`.
 
     The HTML report calls this through the entry point group `pytest_energy.report_sections`.
     """
+    yield from _suite(results)
     everything = factorized_results([record for record in results.records if record.gated])
     if not everything:
         return

@@ -7,6 +7,7 @@ ERRORS = "pytest-energy"
 """For the `errors` of a stream."""
 _PLAIN = {
     "µ": "u", "μ": "u", "±": "+/-", "×": "x", "−": "-", "₂": "2", "²": "2", "…": "...", "→": "->",
+    "✓": "+", "✗": "X",
 }  # fmt: skip
 
 
