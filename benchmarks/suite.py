@@ -68,7 +68,7 @@ def beside_the_release(folder):
 
 
 def faults(folder):
-    run(folder)
+    unchanged(folder, ["native"], 1)
     peaks = (folder / "results.json").rename(folder / "unchanged.json")
     environment = {"PYTHONPATH": str(HERE), "UNCHANGED_RESULTS": str(peaks)}
     results, failed, _ = run(folder, "-p", "suite_faults", environment=environment)
@@ -86,8 +86,8 @@ def unchanged(folder, conditions, runs):
         ratios = sorted((energy_ratio(each), each["id"].rpartition("::")[2]) for each in results)
         close = sum(each["checks"]["max_ratio"]["verdict"] == "inconclusive" for each in results)
         print(
-            f"{name}: {seconds:.0f} s, {len(failed)} failed, {close} of {len(results)} too close to "
-            f"call, ratios from {ratios[0][0]:.2f}, median {ratios[len(ratios) // 2][0]:.2f}, to",
+            f"{name}: {seconds:.0f} s, {len(failed)} failed, {close} of {len(results)} too close "
+            f"to call; from {ratios[0][0]:.2f}, median {ratios[len(ratios) // 2][0]:.2f}, to",
             *(f"{ratio:.2f} {test}" for ratio, test in ratios[-4:]),
             flush=True,
         )

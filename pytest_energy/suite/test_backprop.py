@@ -16,13 +16,14 @@ from pytest_energy.ops import count_ops
 from pytest_energy.suite._beside import Beside
 from pytest_energy.workloads import backprop
 
-pytestmark = [pytest.mark.usefixtures("threads"), BUDGETED, pytest.mark.energy(min_time=0.1)]
+pytestmark = [pytest.mark.usefixtures("threads"), pytest.mark.energy(min_time=0.1)]
 EXPONENTIALS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "exact": torch.exp,
     "tables": backprop.table_exp,
 }
 
 
+@BUDGETED
 @COUNTED
 @pytest.mark.parametrize("neurons", [(2, 3, 2), (256, 512, 10)], ids=["2-3-2", "256-512-10"])
 def test_iteration(energy: EnergyFixture, beside: Beside, neurons: tuple[int, int, int]) -> None:
@@ -36,6 +37,7 @@ def test_iteration(energy: EnergyFixture, beside: Beside, neurons: tuple[int, in
     assert ops.kernels == backprop.kernel_counts(*neurons)
 
 
+@BUDGETED
 @COUNTED
 @pytest.mark.energy(relative_to={"exp": "exact"})
 @pytest.mark.parametrize("exp", EXPONENTIALS)
@@ -50,33 +52,40 @@ def test_exponential(energy: EnergyFixture, beside: Beside, exp: str) -> None:
     assert trained.mse < 0.1
 
 
-def _ten_steps(network: backprop.Network, x: torch.Tensor, desired: torch.Tensor) -> float:
+def _ten_steps(network: backprop.Network, x: torch.Tensor, desired: torch.Tensor) -> None:
     for row in range(10):
         network.step(x[row], desired[row])
-    return network.mse(x, desired)
+    network.mse(x, desired)
+
+
+@BUDGETED
+def test_training_loop(energy: EnergyFixture, beside: Beside) -> None:
+    """What each iteration of `test_training` takes, with its share of the checks."""
+    x, desired = backprop.sample_task()
+    ten_steps = beside.reference(_ten_steps, backprop.Network(), backprop.min_max(x), desired)
+
+    def reference() -> None:
+        with count_ops():  # as training does, to tell what it has cost
+            backprop.min_max(x)
+        with count_ops():
+            ten_steps()
+        for _ in range(49):
+            ten_steps()
+
+    train = partial(backprop.train, normalise=True, threshold=0, max_iterations=500)
+    result = energy.benchmark(lambda: train(backprop.Network(), x, desired), reference=reference)
+
+    assert result.value.iterations == 500
 
 
 # On raw inputs training is chaotic: rounding, which differs between processors, can double the
-# iterations. So this is not counted, and it trains several networks.
+# iterations. So this has neither counts nor a reference, and it trains several networks.
 @pytest.mark.energy(relative_to={"inputs": "raw"})
 @pytest.mark.parametrize("inputs", ["raw", "normalised"])
-def test_training(energy: EnergyFixture, beside: Beside, inputs: str) -> None:
+def test_training(energy: EnergyFixture, inputs: str) -> None:
     x, desired = backprop.sample_task()
     train = partial(backprop.train, normalise=inputs == "normalised", max_iterations=100_000)
-
-    def train_each() -> list[backprop.Training]:
-        return [train(backprop.Network(seed=seed), x, desired) for seed in range(3)]
-
-    ten_steps = beside.reference(_ten_steps, backprop.Network(), backprop.min_max(x), desired)
-    iterations = sum(result.iterations for result in train_each())
-
-    def as_many_steps() -> None:
-        with count_ops():  # as training does, to tell what it has cost
-            ten_steps()
-        for _ in range(1, iterations // 10):
-            ten_steps()
-
-    results = energy.benchmark(train_each, reference=as_many_steps).value
+    results = energy(lambda: [train(backprop.Network(seed=seed), x, desired) for seed in range(3)])
     energy.extra.update(
         iterations=sum(result.iterations for result in results),
         cost=sum(result.cost for result in results),

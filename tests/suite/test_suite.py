@@ -22,6 +22,19 @@ def default_threads(monkeypatch):
     monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def any_speed(pytester, monkeypatch):
+    """The real machine's noise must not decide a test here."""
+    pytester.makepyfile(
+        any_speed="""
+        from pytest_energy.suite import _needs
+
+        _needs.BUDGETED = _needs.BUDGETED.with_args(max_ratio=1e6)
+        """
+    )
+    monkeypatch.setenv("PYTEST_PLUGINS", "any_speed")
+
+
 def install_copy(folder, monkeypatch):
     package = Path(pytest_energy.__file__).parent
     shutil.copytree(package, folder / "pytest_energy", ignore=shutil.ignore_patterns("__pycache__"))
@@ -95,27 +108,35 @@ def test_without_the_extra_the_suite_fails_and_names_it(pytester):
 
 
 @needs_tensor
-def test_the_shipped_counts_catch_one_more_convolution(pytester, monkeypatch):
+def test_one_more_convolution_fails_and_so_does_an_array_that_no_count_shows(pytester, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     pytester.makepyfile(
         wasteful="""
-        import torch
+        import numpy, torch
         from pytest_energy.workloads.conv import ConvLayer
 
         def one_more(module, inputs, output):
             if isinstance(module, ConvLayer) and module.kept < 0.05:
                 torch.conv2d(output[:1, :1], torch.ones(1, 1, 1, 1))
+            elif isinstance(module, ConvLayer) and module.kept > 0.1:
+                numpy.ones(3_000_000)
 
         torch.nn.modules.module.register_module_forward_hook(one_more)
         """
     )
     result = pytester.runpytest_subprocess(
         *("-p", "wasteful", "--energy", "--energy-min-time=0", "--pyargs", "pytest_energy.suite"),
-        *("-k", "test_conv and test_forward and tltorch and (tt-0.1-cpu or tt-0.25-cpu)"),
+        *(
+            "-k",
+            "test_conv and test_forward and tltorch and (tt-0.1-cpu or tt-0.25-cpu or tt-0.9-cpu)",
+        ),
     )
 
-    result.assert_outcomes(passed=1, failed=1)
+    result.assert_outcomes(passed=1, failed=2)
     result.stdout.fnmatch_lines(["*MACs grew from 141 M to 141 M (+16)*"])
+    result.stdout.fnmatch_lines(
+        ["Peak memory is *× that of the reference, over its budget of 1.5×*"]
+    )
 
 
 @needs_tensor
