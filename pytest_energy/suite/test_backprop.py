@@ -68,8 +68,8 @@ def test_training_loop(energy: EnergyFixture, beside: Beside) -> None:
         with count_ops():  # as training does, to tell what it has cost
             backprop.min_max(x)
         with count_ops():
-            ten_steps()
-        for _ in range(49):
+            backprop.Network().step(x[0], desired[0])
+        for _ in range(50):
             ten_steps()
 
     train = partial(backprop.train, normalise=True, threshold=0, max_iterations=500)
