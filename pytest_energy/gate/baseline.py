@@ -15,15 +15,18 @@ from .samples import Samples
 NOT_SAVED = "it is not in the baseline"
 
 
-def _broke(record: Record) -> bool:
-    """It may have ended early. A test that only failed its gate has checks, and whole figures."""
-    return record.outcome == "failed" and not record.checks
-
-
 def whole_results(results: Results) -> list[Record]:
-    """The gated ones, with the repeats of each as their mean."""
+    """The gated ones, with the repeats of each as their mean.
+
+    A failed test may have ended early. If it only failed its gate, one of its results has checks.
+    """
+    judged = {r.id: r.key for r in results.records if r.outcome == "failed" and r.checks}
+
+    def is_whole(r: Record) -> bool:
+        return r.outcome != "failed" or bool(r.checks) or judged.get(r.id, r.key) != r.key
+
     groups = by_key(record for record in results.records if record.gated).values()
-    return [pooled(whole) for repeats in groups if (whole := [r for r in repeats if not _broke(r)])]
+    return [pooled(whole) for repeats in groups if (whole := list(filter(is_whole, repeats)))]
 
 
 class Baseline:

@@ -60,7 +60,7 @@ def _blank(shape: Any, strides: Any, dtype: torch.dtype, requires_grad: bool) ->
 
 def _look_at(tensor: Tensor) -> object:
     """Stands for one of the small functions in Python that lead from one call to the next."""
-    return tensor.shape[0], tensor.stride(), len(tensor), tensor.is_cpu
+    return tensor.shape[0], tensor.stride(), len(tensor), tensor.numel(), tensor.is_cpu
 
 
 def bare(recording: Recording, arguments: Sequence[Any]) -> Callable[[], Any]:

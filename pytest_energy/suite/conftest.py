@@ -101,5 +101,5 @@ def beside(energy: EnergyFixture, request: pytest.FixtureRequest) -> "Beside":
     """The `energy` fixture, with the test's shipped reference taking turns with it."""
     from pytest_energy.suite._beside import Beside
 
-    name = re.sub(r"\d+threads-", "", request.node.name)
+    name = re.sub(r"\d+threads-|\[\d+threads\]", "", request.node.name)
     return Beside(energy, f"{request.path.name}::{name}")

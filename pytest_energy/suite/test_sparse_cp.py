@@ -28,10 +28,11 @@ def _tensor() -> sparse_cp.SparseTensor:
 
 
 @pytest.fixture
-def _library_threads(threads: int) -> Iterator[None]:
+def _library_threads(threads: int, variant: str) -> Iterator[None]:
     previous = numba.get_num_threads()
     numba.set_num_threads(min(threads, previous))
-    with threadpool_limits(threads, "blas"):
+    # The fused reference would wake the BLAS's threads, which then spin against numba's.
+    with threadpool_limits(threads if variant == "plain" else 1, "blas"):
         yield
     numba.set_num_threads(previous)
 

@@ -6,7 +6,9 @@ from records import record, unwrapped
 from pytest_energy.gate.judge import judge
 from pytest_energy.gate.samples import Samples
 from pytest_energy.probes.marker import _ratios
+from pytest_energy.reports.comparison import compare_results
 from pytest_energy.reports.sentences import failure_lines
+from pytest_energy.results.file import read_results
 from pytest_energy.results.reference import Reference, Share
 from pytest_energy.results.rules import Rules
 
@@ -112,6 +114,12 @@ def test_each_candidate_is_held_to_its_share_of_the_first(project):
     assert found["test_all", "old"] == {"max_ratio": "regressed"}
     assert found["test_memory", None] == {"max_ratio": "pass", "max_memory_ratio": "regressed"}
     assert ("test_memory", "the reference") not in found
+    saved = read_results(project.path / "out.json")
+    again = compare_results(saved, saved).results
+    assert {r.figures.name: r.verdict for r in again.records if "test_all" in r.id}[
+        "old"
+    ] == "regressed"
+    assert not any("test_all" in test for test in again.missing)
     output = unwrapped(result)
     output.fnmatch_lines(["*Energy is 1.50× that of stdlib, over its budget of 0.6×*"])
     output.fnmatch_lines(["*max_ratio needs energy.compare()*"])

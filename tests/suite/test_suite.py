@@ -128,11 +128,11 @@ def test_one_more_convolution_fails_and_so_does_an_array_that_no_count_shows(pyt
         *("-p", "wasteful", "--energy", "--energy-min-time=0", "--pyargs", "pytest_energy.suite"),
         *(
             "-k",
-            "test_conv and test_forward and tltorch and (tt-0.1-cpu or tt-0.25-cpu or tt-0.9-cpu)",
+            "conv and forward and tltorch-tt and (0.1 or 0.25 or 0.9) and cpu or training_loop",
         ),
     )
 
-    result.assert_outcomes(passed=1, failed=2)
+    result.assert_outcomes(passed=2, failed=2)
     result.stdout.fnmatch_lines(["*MACs grew from 141 M to 141 M (+16)*"])
     result.stdout.fnmatch_lines(
         ["Peak memory is *× that of the reference, over its budget of 1.5×*"]
