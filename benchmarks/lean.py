@@ -20,7 +20,7 @@ import torch
 
 from pytest_energy import benchmark, compare
 from pytest_energy.workloads.conv import layer_cost, random_layer
-from pytest_energy.workloads.conv._product import multiply
+from pytest_energy.workloads.factors._product import multiply
 from pytest_energy.workloads.linear import random_linear
 
 BATCH = 128

@@ -14,7 +14,7 @@ import pytest
 import torch
 from torch import Tensor
 
-from pytest_energy.workloads.conv import _product
+from pytest_energy.workloads.factors import _product
 
 _SHIPPED = Path(__file__).with_name("references.json")
 BY_ONEDNN = " by oneDNN"

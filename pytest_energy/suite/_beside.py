@@ -11,7 +11,7 @@ from torch import Tensor
 from pytest_energy import EnergyFixture
 from pytest_energy.suite._bare import BY_ONEDNN, bare, ship, shipped
 from pytest_energy.suite._recording import record
-from pytest_energy.workloads.conv import _product
+from pytest_energy.workloads.factors import _product
 
 T = TypeVar("T")
 

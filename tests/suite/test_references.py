@@ -14,6 +14,7 @@ from pytest_energy.suite._layers import seeded, training_step
 from pytest_energy.suite._recording import record
 from pytest_energy.workloads import sparse_cp
 from pytest_energy.workloads.conv import random_layer
+from pytest_energy.workloads.factors import _product
 
 
 def test_a_recording_gives_the_same_values_and_frees_what_the_original_freed():
@@ -32,7 +33,8 @@ def test_a_recording_gives_the_same_values_and_frees_what_the_original_freed():
 
 
 @pytest.mark.parametrize("method", ["cp", "tucker", "tt"])
-def test_a_shipped_reference_does_the_work_of_its_layer(method):
+def test_a_shipped_reference_does_the_work_of_its_layer(method, monkeypatch):
+    monkeypatch.setattr(_product, "_ONEDNN_IS_FASTER", False)  # as for any call that is counted
     layer = random_layer(method, 0.5, in_channels=96, out_channels=128, input_size=4, tune=False)
     arguments = layer, layer, seeded(32, 96, 4, 4), seeded(32, 128, 4, 4)
     reference = bare(shipped(f"test_conv.py::test_training_step[lean-{method}-0.5-cpu]"), arguments)

@@ -15,7 +15,7 @@ from pytest_energy.workloads.conv import _direct, _plan, factorize, random_layer
 from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._layers import TensorLyConv
 from pytest_energy.workloads.conv._lean import LeanConv
-from pytest_energy.workloads.factors import _stamp
+from pytest_energy.workloads.factors import _product, _stamp
 from pytest_energy.workloads.factors._factors import Factors, factor_shapes
 
 METHODS = ["cp", "tucker", "tt"]
@@ -76,6 +76,7 @@ def test_every_plan_has_the_gradients_of_tensorly_torch(method, ranks, taps, geo
 @pytest.mark.parametrize(("taps", "size"), [((3, 3), (4, 4)), ((5, 5), (4, 4)), ((3, 2), (2, 5))])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_small_images_train_by_winograds_algorithm(taps, size, layout, monkeypatch):
+    monkeypatch.setattr(_product, "_ONEDNN_IS_FASTER", False)
     shapes = factor_shapes("tucker", (200, 192, *taps), (160, 150, *taps))
     factors = Factors("tucker", [torch.randn(shape) for shape in shapes])
     layer, used = LeanConv(factors, Geometry(padding=(1, 1)), torch.randn(200)), []
@@ -98,7 +99,9 @@ def test_a_small_batch_does_not_pay_for_a_contraction():
         layer.factors[index] = nn.Parameter(torch.randn(128, 128))
     shapes = tuple(tuple(tensor.shape) for tensor in layer.tensors())
     plans = list(_plan.every_plan(Factors("tucker", layer.tensors())))
-    few, many = (_direct._cheapest("tucker", shapes, layer.geometry, (4, 4), n) for n in (1, 4096))
+    few, many = (
+        _direct._cheapest("tucker", shapes, layer.geometry, (4, 4), n, 1) for n in (1, 4096)
+    )
     assert (len(plans[few]), len(plans[many])) == (3, 1)
 
 

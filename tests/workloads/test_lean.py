@@ -18,12 +18,12 @@ from pytest_energy.workloads.conv import (
     _direct,
     _lean,
     _plan,
-    _product,
     factorize,
     random_layer,
 )
 from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._lean import LeanConv
+from pytest_energy.workloads.factors import _product
 from pytest_energy.workloads.factors._factors import Factors, factor_shapes
 
 METHODS = ["cp", "tucker", "tt"]
@@ -89,6 +89,7 @@ def test_every_plan_equals_the_convolution(
             patch.setattr(_chain, "_NARROW", 0)
             patch.setattr(_product, "_LEAST_MACS", 0)
             patch.setattr(_product, "_LEAST_SIDE", 1)
+            patch.setattr(_product, "_LEAST_ROWS", 1)
             patch.setattr(_product, "_ONEDNN_IS_FASTER", HAS_ONEDNN and chance.random() < 0.5)
         layer = LeanConv(factors, Geometry.of(conv), conv.bias)
         assert_same(layer(batch), reference(conv, layer, batch))  # straight from the factors

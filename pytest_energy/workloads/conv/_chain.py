@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from pytest_energy.workloads.conv._geometry import Geometry, Pair
 from pytest_energy.workloads.conv._plan import Step
-from pytest_energy.workloads.conv._product import is_large, multiply
+from pytest_energy.workloads.factors._product import is_large, multiply
 
 _CHUNK_VALUES = 2**17
 _MATRIX_PIXELS = 512

@@ -12,6 +12,7 @@ from pytest_energy.workloads.conv._geometry import Geometry, Pair
 from pytest_energy.workloads.conv._plan import CONVOLUTION_MAC, STORED_VALUE, Step, every_plan, work
 from pytest_energy.workloads.conv._winograd import points_and_cost, winograd
 from pytest_energy.workloads.factors._factors import Factors, Shape
+from pytest_energy.workloads.factors._product import cost_of_torchs_own, linear
 
 _FEW_OUTPUTS = 4
 _SLOW_WITH_FEW_OUTPUTS = 3.0
@@ -19,8 +20,11 @@ _SLOW_WITH_FEW_OUTPUTS = 3.0
 _NARROW = 64
 
 
-def _winograd_saves(step: Step, moves: Geometry, size: Pair, images: int) -> float:
-    """What it takes off the cost that `work` expects. Below zero if it does not pay."""
+def _winograd_saves(step: Step, moves: Geometry, size: Pair, images: int, mac: float) -> float:
+    """What it takes off the cost that `work` expects. Below zero if it does not pay.
+
+    `mac` is the cost of one in torch's own products, which do all of Winograd's work.
+    """
     if (found := points_and_cost(step, moves, size)) is None:
         return -1.0
     (points, cost), pairs = found, step.inputs * step.outputs
@@ -28,12 +32,12 @@ def _winograd_saves(step: Step, moves: Geometry, size: Pair, images: int) -> flo
     if prod(moves.output_size(size, step.taps)) <= _FEW_OUTPUTS:
         cost /= _SLOW_WITH_FEW_OUTPUTS
     evaluating = points * pairs * (prod(step.taps) + STORED_VALUE)
-    return images * (reads * CONVOLUTION_MAC * pairs - cost) - evaluating
+    return images * (reads * CONVOLUTION_MAC * pairs - mac * cost) - mac * evaluating
 
 
 @lru_cache(maxsize=1024)
 def _cheapest(
-    method: str, shapes: tuple[Shape, ...], geometry: Geometry, size: Pair, images: int
+    method: str, shapes: tuple[Shape, ...], geometry: Geometry, size: Pair, images: int, mac: float
 ) -> int:
     """The place in `every_plan` of the best one, when each call has to contract it anew."""
 
@@ -41,7 +45,8 @@ def _cheapest(
         total, reads = images * work(plan, geometry, size)[1], size
         for step in plan:
             moves = step.moves(geometry)
-            total += step.contraction - max(0.0, _winograd_saves(step, moves, reads, images))
+            total += mac * step.contraction
+            total -= max(0.0, _winograd_saves(step, moves, reads, images, mac))
             reads = moves.output_size(reads, step.taps)
         return total
 
@@ -81,14 +86,14 @@ def _mix_channels(x: Tensor, matrix: Tensor, bias: Tensor | None, to_planes: boo
         pixels = torch.bmm(x.flatten(2).mT, matrix.T.expand(count, -1, -1))
         return pixels.view(count, height, width, len(matrix)).permute(0, 3, 1, 2)
     pixels = x.permute(0, 2, 3, 1).contiguous()
-    return nn.functional.linear(pixels, matrix, bias).permute(0, 3, 1, 2)
+    return linear(pixels, matrix, bias).permute(0, 3, 1, 2)
 
 
 def _filter(x: Tensor, step: Step, kernel: Tensor, moves: Geometry, bias: Tensor | None) -> Tensor:
     """A step with several taps."""
     size = x.shape[2], x.shape[3]
     is_exact = x.is_cpu and not traced() and x.element_size() >= 4
-    if is_exact and _winograd_saves(step, moves, size, len(x)) > 0:
+    if is_exact and _winograd_saves(step, moves, size, len(x), cost_of_torchs_own()) > 0:
         x = winograd(x, kernel, moves)
         return x if bias is None else x + bias[:, None, None]
     if step.depthwise and _is_tiny(x, moves, step.taps):
@@ -125,7 +130,8 @@ def run_factors(
         index = 0  # the factors one by one, which suits any size that the graph is given later
     else:
         shapes = tuple(tuple(tensor.shape) for tensor in factors.tensors)
-        index = _cheapest(factors.method, shapes, geometry, size, len(batch))
+        mac = cost_of_torchs_own() if batch.is_cpu else 1.0
+        index = _cheapest(factors.method, shapes, geometry, size, len(batch), mac)
     plan = next(islice(every_plan(factors), index, None))
     last = plan[-1]
 

@@ -5,8 +5,8 @@ from typing import TypeVar, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
+from pytest_energy.workloads.factors._product import linear
 from pytest_energy.workloads.factors._stamp import stamp
 from pytest_energy.workloads.linear._factors import Factors
 from pytest_energy.workloads.linear._layers import FactorizedLinear
