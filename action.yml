@@ -9,10 +9,13 @@ inputs:
     description: Arguments for pytest, such as "--energy-benchmarks tests/benchmarks". Quotes group words, and nothing is expanded.
     default: ""
   name:
-    description: Names the comment, the artifact and the history's folder. Each job of a matrix needs its own.
+    description: Names the comment, the artifact and the history's folder. Each job of a matrix needs its own, unless they are shards of one run.
     default: energy
   against:
     description: A ref that the checkout has, to compare with in place of the merge base.
+    default: ""
+  shards:
+    description: A folder with the downloaded reports of jobs that ran with --energy-shard. They are merged, and no test is run.
     default: ""
   comment:
     description: Whether to keep a comment in the pull request.
@@ -59,12 +62,14 @@ runs:
         ENERGY_ARGS: ${{ inputs.args }}
         ENERGY_NAME: ${{ inputs.name }}
         ENERGY_AGAINST: ${{ inputs.against }}
+        ENERGY_SHARDS: ${{ inputs.shards }}
         ENERGY_COMMENT: ${{ inputs.comment }}
         ENERGY_HISTORY: ${{ inputs.history-branch }}
         PYTEST_ENERGY_TOKEN: ${{ inputs.token }}
       run: |
         "$ENERGY_PYTHON" -m pytest_energy github --args="$ENERGY_ARGS" --name="$ENERGY_NAME" \
-          --against="$ENERGY_AGAINST" --comment="$ENERGY_COMMENT" --history-branch="$ENERGY_HISTORY"
+          --against="$ENERGY_AGAINST" --comment="$ENERGY_COMMENT" --history-branch="$ENERGY_HISTORY" \
+          --shards="$ENERGY_SHARDS"
     - name: Upload the reports
       if: ${{ !cancelled() && steps.gate.outputs.reports != '' }}
       uses: actions/upload-artifact@v4

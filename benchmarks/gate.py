@@ -6,6 +6,7 @@
 Every case runs on an idle machine and beside a bursty CPU hog on each core, at default settings.
 The gates take turns, run by run. pytest-benchmark runs on both commits, and fails a median that
 grew by more than the tolerance. An unchanged test that fails is a false alarm, whatever the cause.
+Unchanged means as cheap as before: a constant is edited, so that the change reaches them all.
 Every second stored baseline is given another machine's key.
 """
 
@@ -16,6 +17,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -31,7 +33,6 @@ class Case:
     runs: int
     """For each workload and load."""
     growth: float = 0.0
-    """Of a random half of the benchmarks."""
     tolerance: float = 0.05
     stored: bool = False
     workloads: tuple[str, ...] = ("python",)
@@ -39,6 +40,8 @@ class Case:
     """Of the CPU's clock, which is replaced by one that moves only so often."""
     gates: tuple[str, ...] = ("ours", "pytest-benchmark")
     by_waiting: bool = False
+    place: str = "constants"
+    """Of the edit. See `Project.edit`."""
 
 
 def spread_out(count: int) -> list[float]:
@@ -48,10 +51,23 @@ def spread_out(count: int) -> list[float]:
 
 TEN, BOTH = [0.01] * 10, ("python", "torch")
 ALL = ("ours", "release", "pytest-benchmark")
+OPTIONS = {"ours -n 2": ["-p", "xdist", "-n2"]}
 LOADS = ("idle", "hog")
 CASES = {
     "40": Case("40 unchanged benchmarks", spread_out(40), 3),
-    "200": Case("200 unchanged benchmarks", spread_out(200), 1, gates=("ours",)),
+    "200": Case(
+        "200 unchanged benchmarks", spread_out(200), 1, gates=("ours", *OPTIONS, "pytest-benchmark")
+    ),
+    "function": Case("A function that 5 of 200 run", spread_out(200), 1, 0.15, place="function"),
+    "docs": Case("200 benchmarks, and the docs", spread_out(200), 1, gates=("ours",), place="docs"),
+    "2000": Case(
+        "A function that 5 of 2,000 run",
+        spread_out(2000),
+        1,
+        0.15,
+        gates=("ours",),
+        place="function",
+    ),
     "suites": Case("Suites of three unchanged benchmarks", spread_out(3), 50),
     "waits": Case("Added waits of 20%", TEN, 10, 0.2, by_waiting=True),
     "10%": Case("Slowdowns of 10%", TEN, 5, 0.1, workloads=BOTH, gates=ALL),
@@ -74,14 +90,16 @@ class Run:
     """Verdicts."""
     slower: list[str]
     seconds: float
+    peak_bytes: int
 
 
 def run_once(case: Case, gate: str, project: Project, number: int) -> Run:
     project.edit(0)
-    project.seconds_spent = 0
+    project.seconds_spent = project.peak_bytes = 0
+    edit = partial(project.edit, case.growth, case.by_waiting, case.place)
     tolerance = f"--energy-tolerance={case.tolerance:.0%}"
     if gate == "pytest-benchmark":
-        before, slower = project.peer_medians(), project.edit(case.growth, case.by_waiting)
+        before, slower = project.peer_medians(), edit()
         grown = zip(before, project.peer_medians(), strict=True)
         verdicts = ["regressed" if b > a * (1 + case.tolerance) else "pass" for a, b in grown]
     elif case.stored:
@@ -89,13 +107,14 @@ def run_once(case: Case, gate: str, project: Project, number: int) -> Run:
         project.verdicts("--energy-save=base.json")
         if number % 2:
             project.move_baseline()
-        slower = project.edit(case.growth, case.by_waiting)
+        slower = edit()
         verdicts = project.verdicts("--energy-baseline=base.json", tolerance)
     else:
-        slower = project.edit(case.growth, case.by_waiting)
-        verdicts = project.verdicts("--energy-against=HEAD", tolerance)
+        slower = edit()
+        verdicts = project.verdicts("--energy-against=HEAD", tolerance, *OPTIONS.get(gate, ()))
     found = list(zip(slower, verdicts, strict=True))
-    return Run([v for s, v in found if not s], [v for s, v in found if s], project.seconds_spent)
+    unchanged, changed = [v for s, v in found if not s], [v for s, v in found if s]
+    return Run(unchanged, changed, project.seconds_spent, project.peak_bytes)
 
 
 def describe(runs: list[Run]) -> str:
@@ -108,7 +127,8 @@ def describe(runs: list[Run]) -> str:
         + (f"caught {more.count('regressed')}/{len(more)}, " if more else "")
         + (f"failed uncompared {more.count('red')}, " if more else "")
         + (f"passed though slower {more.count('pass') + more.count('improved')}, " if more else "")
-        + f"median {statistics.median(run.seconds for run in runs):.1f} s a run"
+        + f"median {statistics.median(run.seconds for run in runs):.1f} s a run, "
+        + f"{max(run.peak_bytes for run in runs) / 2**20:.0f} MiB in the largest process"
     )
 
 
@@ -136,7 +156,7 @@ def measure(case: Case, gates: list[str], loads: list[str], runs: int, scratch: 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--only", choices=CASES, action="append", metavar="CASE")
-    parser.add_argument("--gate", choices=ALL, action="append")
+    parser.add_argument("--gate", choices=[*ALL, *OPTIONS], action="append")
     parser.add_argument("--load", choices=LOADS, action="append")
     parser.add_argument("--runs", type=int, help="for each workload, load and gate")
     options = parser.parse_args()

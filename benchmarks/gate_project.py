@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,6 +70,12 @@ def call(index):
         unit(size)
     if WAITS[index]:
         time.sleep(WAITS[index])
+    if index in FEW:
+        finish(unit, size)
+
+def finish(unit, size):
+    for _ in range({further_units}):
+        unit(size)
 """
 TESTS = """
 import pytest, work
@@ -110,7 +117,7 @@ class Project:
         self, folder: Path, workload: str, seconds: list[float], code: Path | None
     ) -> None:
         self.folder, self.source, self.code = folder, WORKLOADS[workload], code
-        self.seconds, self.seconds_spent = seconds, 0.0
+        self.seconds, self.seconds_spent, self.peak_bytes = seconds, 0.0, 0
         folder.mkdir()
         calibration = f"{self.source}\nSECONDS = {seconds}\n{CALIBRATION}"
         self.sizes = json.loads(self.run(sys.executable, "-c", calibration))
@@ -136,26 +143,41 @@ class Project:
         if self.code:
             environment["PYTHONPATH"] = str(self.code)
         start = time.perf_counter()
-        done = subprocess.run(
-            command, cwd=self.folder, env=environment, capture_output=True, text=True
-        )
+        with tempfile.TemporaryFile("w+") as output:
+            process = subprocess.Popen(
+                command, cwd=self.folder, env=environment, stdout=output, stderr=output
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+            output.seek(0)
+            text = output.read()
         self.seconds_spent += time.perf_counter() - start
-        if done.returncode > 1:
-            sys.exit(done.stdout + done.stderr)
-        return done.stdout
+        self.peak_bytes = max(self.peak_bytes, usage.ru_maxrss * 1024)
+        if process.returncode > 1:
+            sys.exit(text)
+        return text
 
-    def edit(self, growth: float, by_waiting: bool = False) -> list[bool]:
-        """Make a random half of the benchmarks work or wait that much longer, and tell which."""
+    def edit(self, growth: float, by_waiting: bool = False, place: str | None = None) -> list[bool]:
+        """Make benchmarks work or wait that much longer, and tell which. Without a place, undo it.
+
+        An edit to the `constants` reaches all, and slows a random half. One to a `function`
+        reaches and slows the five that run it. One to the `docs` reaches none.
+        """
         count = len(self.sizes)
-        slower = [bool(growth) and i < count / 2 for i in random.sample(range(count), count)]
-        more = [growth if chosen else 0 for chosen in slower]
+        few = set(range(count // 10, count, max(1, count // 5 + 1)))
+        half = set(random.sample(range(count), (count + 1) // 2) if place == "constants" else ())
+        more = [growth if index in half else 0 for index in range(count)]
         units = [UNITS if by_waiting else round(UNITS * (1 + share)) for share in more]
         waits = [
             s * share if by_waiting else 0 for s, share in zip(self.seconds, more, strict=True)
         ]
-        text = f"{self.source}\nSIZES, UNITS, WAITS = {self.sizes}, {units}, {waits}\n{CALL}"
+        constants = self.sizes, units, waits, few, place == "constants"
+        call = CALL.format(further_units=round(UNITS * growth) if place == "function" else 0)
+        text = f"{self.source}\nSIZES, UNITS, WAITS, FEW, IS_EDITED = {constants}\n{call}"
         (self.folder / "work.py").write_text(text)
-        return slower
+        (self.folder / "README.md").write_text("Edited" if place == "docs" else "Work")
+        slower = few if place == "function" else half
+        return [bool(growth) and index in slower for index in range(count)]
 
     def _pytest(self, fixture: str, *arguments: str) -> None:
         self.run(sys.executable, "-m", "pytest", "-p", fixture, f"test_{fixture}.py", *arguments)

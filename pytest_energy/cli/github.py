@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+from pathlib import Path
 
 from ..errors import EnergyError
 
@@ -13,6 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--against", metavar="REF", help="in place of the merge base")
     parser.add_argument("--comment", choices=("true", "false"), default="true")
     parser.add_argument("--history-branch", metavar="BRANCH", help="where to keep the results")
+    parser.add_argument("--shards", metavar="FOLDER", help="merge the reports under it instead")
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -23,4 +25,7 @@ def execute(options: argparse.Namespace) -> int:
     except ValueError as error:
         raise EnergyError(f"args cannot be split into words: {error}") from None
     name, comment = options.name or "energy", options.comment == "true"
-    return run_action(Inputs(arguments, name, options.against, comment, options.history_branch))
+    shards = Path(options.shards) if options.shards else None
+    return run_action(
+        Inputs(arguments, name, options.against, comment, options.history_branch, shards)
+    )

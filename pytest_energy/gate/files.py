@@ -25,7 +25,7 @@ def judge_run(
         )
         samples = baseline.samples_for(record, new.machines.get(record.machine, {}))
         # These were about a git ref, not about `old`.
-        record = replace(record, source_changed=False, blame=())
+        record = replace(record, source_changed=False, blame=(), reached=None, quick_look=False)
         records.append(judge(rules, samples, record).record)
     judged = {record.key for record in records}
     missing = {r.id: FAILED for r in new.records if r.gated and r.key not in judged} | {

@@ -34,10 +34,14 @@ class Finding:
     """Whether its absence from a baseline can be put down to new code."""
     crash: str | None = None
     """How today's code ended its process. It would end pytest's too."""
+    may_have_clashed: bool = False
+    """Whether it failed in a worker, which another pair that ran at once may have caused."""
     is_whole: bool = False
     """Whether no more samples are to come."""
     machine: Machine = field(default_factory=dict)
     source_changed: bool = False
+    reached: str | None = None
+    """Why the change can reach it."""
     blame: dict[str, list[Blame]] = field(default_factory=dict)
     profiles: dict[str, Mapping[str, Any]] = field(default_factory=dict)
 
@@ -63,5 +67,10 @@ class Finding:
             scale = now / then if is_ratio and now and then else 1
             rows.append(replace(row, old=row.old and row.old * scale, new=row.new * scale))
         return replace(
-            judged, figures=figures, blame=tuple(rows), source_changed=self.source_changed
+            judged,
+            figures=figures,
+            blame=tuple(rows),
+            source_changed=self.source_changed,
+            reached=self.reached,
+            quick_look=self.samples_of(name).is_quick_look,
         )

@@ -57,7 +57,8 @@ def _change(turns: Sequence[tuple[int, float | None]]) -> Change | None:
         for a, b in zip(known, known[distance:], strict=False)
         if a[0] != b[0] and a[1] and b[1]
     ]
-    return Change(old, total, stats.median(near) if near else total, len(turns))
+    low, typical, high = (stats.quantile(near or [total], share) for share in (0.25, 0.5, 0.75))
+    return Change(old, total, typical, len(turns), (low, high))
 
 
 def is_uneven(changes: Sequence[Change], tolerance: float) -> bool:

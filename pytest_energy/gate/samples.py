@@ -16,6 +16,8 @@ class Change(NamedTuple):
     total: float
     typical: float
     turns: int
+    quartiles: tuple[float, float] = (0.0, 0.0)
+    """Of the changes between neighbouring turns, whose median is `typical`."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Samples:
     runs: list[Record] = field(default_factory=list)
     """Today's, each from a process of its own, for a comparison with `stored`."""
     pairs: list[PairSample] = field(default_factory=list)
+    is_quick_look: bool = False
+    """Whether they are one short pair, since the change cannot reach the test."""
     obstacles: list[Obstacle] = field(default_factory=list)
     """Why there are no pairs, or why they may have compared unlike things."""
     lacking: str | None = None

@@ -9,6 +9,7 @@ from .answer import Answer
 from .exact import judge_exact
 from .floor import judge_floor, least_step
 from .paired import FEWEST_PAIRS, judge_paired
+from .quick import judge_quick_look
 from .samples import PairSample, Samples
 from .unseen import unknown, unless_unlike, unless_unseen
 
@@ -32,7 +33,9 @@ def from_pairs(metric: Metric, samples: Samples, tolerance: float) -> Answer | N
     olds, news = [pair.old for pair in pairs], [pair.new for pair in pairs]
     if metric.noise == "exact":
         return Answer(judge_exact(metric, olds, news), enough)
-    if metric.noise == "paired":
+    if metric.noise == "paired" and samples.is_quick_look:
+        check = judge_quick_look(metric, changes[-1], tolerance)
+    elif metric.noise == "paired":
         check = judge_paired(metric, changes, tolerance, tail)
     else:
         check = _by_floor(metric, pairs, tolerance, tail)

@@ -11,9 +11,11 @@ from hashlib import sha256
 from pathlib import Path
 
 from ..errors import EnergyError
+from ..gate.shards import exit_code, merge_shards
 from ..refs.git import git
 from ..refs.ref import Ref
 from ..reports.findings import headline
+from ..reports.formats import write_report
 from ..reports.markdown import as_text
 from ..results.file import Results, read_results
 from ..text.tables import printable
@@ -23,6 +25,7 @@ from .fetch import fetch_base
 from .history import add_to_history
 
 TOKEN_VARIABLE = "PYTEST_ENERGY_TOKEN"
+_REPORTS = ("json", "md", "html")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Inputs:
     against: str | None
     comment: bool
     history_branch: str | None
+    shards: Path | None = None
+    """A folder with the reports of shards, which are merged in place of running pytest."""
 
 
 def run_action(inputs: Inputs) -> int:
@@ -44,7 +49,9 @@ def run_action(inputs: Inputs) -> int:
     results, work = Results(), Path.cwd()
     try:
         work = Path(git(work, "rev-parse", "--show-toplevel"))
-        code = _gate(inputs, event, work, folder)
+        code = (
+            _merge(inputs.shards, folder) if inputs.shards else _gate(inputs, event, work, folder)
+        )
         if (folder / "energy.json").exists():
             results = read_results(folder / "energy.json")
         problem = _problem(code, results)
@@ -53,10 +60,14 @@ def run_action(inputs: Inputs) -> int:
     text = _summary(event, inputs.name, folder / "energy.md", problem)
     _append("GITHUB_STEP_SUMMARY", text)
     verdict = "error" if problem else headline(results)[0] or "measured"
-    outputs = {"verdict": verdict, "name": name, "reports": folder if results.records else ""}
+    has_reports = results.records or results.shard
+    artifact = f"{name}-shard-{results.shard.number}" if results.shard else name
+    outputs = {"verdict": verdict, "name": artifact, "reports": folder if has_reports else ""}
     _append("GITHUB_OUTPUT", "".join(f"{key}={value}\n" for key, value in outputs.items()))
     if problem:
         _annotate("error", problem)
+    if results.shard:  # the job that merges them speaks for all
+        return code or bool(problem)
     if inputs.comment and event.pull_request:
         try:
             Comments(event.repository, event.pull_request, token).write(name, text)
@@ -82,16 +93,24 @@ def _gate(inputs: Inputs, event: Event, work: Path, folder: Path) -> int:
         if event.pull_request:  # as under pull_request_target, which checks out the base branch
             raise EnergyError("the checkout lacks the pull request, so nothing would differ")
         against = None  # a tag, or a branch with no commit of its own
-    options = [f"--energy-report={folder / f'energy.{kind}'}" for kind in ("json", "md", "html")]
+    options = [f"--energy-report={folder / f'energy.{kind}'}" for kind in _REPORTS]
     options += [f"--energy-against={against}"] if against else []
     return subprocess.run([sys.executable, "-m", "pytest", *options, *inputs.arguments]).returncode
+
+
+def _merge(shards: Path, folder: Path) -> int:
+    whole = merge_shards(sorted(shards.rglob("energy.json")))
+    for kind in _REPORTS:
+        write_report(whole, folder / f"energy.{kind}")
+    return exit_code(whole)
 
 
 def _problem(code: int, results: Results) -> str | None:
     """Why the step fails, where the report's headline would not say so."""
     if code == 1 and results.fails:
         return None
-    if code in (0, 5) and not any(record.gated for record in results.records):
+    in_other_shards = results.shard and results.shard.tests
+    if code in (0, 5) and not (in_other_shards or any(r.gated for r in results.records)):
         return "no gated test ran, so nothing was judged"
     if code:
         return f"pytest ended with exit code {code}; the job's log says why"

@@ -22,6 +22,8 @@ _OPTIONS = (
     ("energy-save", "FILE", "merge this run into a baseline file"),
     ("energy-baseline", "FILE", "fail the tests that regressed against this file"),
     ("energy-against", "REF", "fail the tests that regressed against this git ref, both run now"),
+    ("energy-all", None, "compare every test with the ref in full, even if the change misses it"),
+    ("energy-shard", "K/N", "run the K-th of N shares of the tests, for `pytest-energy merge`"),
     ("energy-tests", "WHOSE", "current: run today's test files on the ref too (default: ref)"),
     ("energy-build", "COMMAND", "run this in the ref's tree first, as to compile extensions"),
     ("energy-install", None, "install the ref with its own dependencies, through uv"),
@@ -57,6 +59,7 @@ _IMPLY_ENERGY = (
     "energy_against",
     "energy_report",
     "energy_resume",
+    "energy_shard",
 )
 
 

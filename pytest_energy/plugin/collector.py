@@ -127,8 +127,9 @@ class Collector:
                 summary.written.append(self._saver.finish(results))
             except EnergyError as error:
                 summary.errors.append(str(error))
-        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and results.records:
-            session.exitstatus = pytest.ExitCode.OK  # all of them were resumed
+        has_tests = results.records or self._tally.of_all_shards
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and has_tests:
+            session.exitstatus = pytest.ExitCode.OK  # they were resumed, or went to other shards
         if self._tracebacks:
             summary.errors.append(f"an internal error of pytest-energy:\n{self._tracebacks[0]}")
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR

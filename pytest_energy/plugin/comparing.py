@@ -1,6 +1,9 @@
 """Gathering samples of a ref or a baseline. That comes before the tests, while no fixture is
 alive, so that each test can then fail in its own call phase."""
 
+import contextlib
+from collections.abc import Callable, Iterator
+
 import pytest
 
 from ..errors import EnergyError
@@ -11,7 +14,10 @@ from ..refs.against_baseline import compare_with_baseline
 from ..refs.against_ref import compare_with_ref
 from ..refs.history import accepted_since
 from ..refs.job import Job
+from ..refs.reach import find_reach
 from ..refs.ref import Ref, working_tree
+from ..results.changed import combined
+from ..results.shard import share_of
 from ..runtime.system import time
 from ..text.tables import printable
 from ..text.units import counted, format_seconds
@@ -21,36 +27,74 @@ from ..workers.side import Side
 from .accounts import COMPARING
 
 
-class Comparing:
-    """Fills in the run's findings, beside a git ref or, without one, against the baseline."""
+class Gatherer:
+    """Fills in a run's findings, beside a git ref or, without one, against the baseline."""
 
     def __init__(
-        self,
-        config: pytest.Config,
-        verdicts: Verdicts,
-        machine_key: str,
-        invocation: Invocation,
-        notes: list[str],
-        ledger: Ledger,
+        self, verdicts: Verdicts, invocation: Invocation, ref: Ref | None, machine_key: str = ""
     ) -> None:
-        self._config, self._verdicts = config, verdicts
-        self._machine_key, self._invocation = machine_key, invocation
-        self._notes, self._ledger = notes, ledger
-        self._was_interrupted = False
-        self._ref = self._find(verdicts.options.against) if verdicts.options.against else None
+        self.verdicts, self.ref, self.notes = verdicts, ref, list[str]()
+        self._invocation, self._machine_key = invocation, machine_key
 
-    def _find(self, name: str) -> Ref:
-        try:
-            ref = Ref.find(name, working_tree(self._invocation.rootdir, self._invocation.folder))
-            self._verdicts.accepted = accepted_since(ref) | {**self._verdicts.accepted}
-        except EnergyError as error:
-            raise EnergyError(f"--energy-against: {error}") from None
-        self._notes += filter(None, [ref.divergence()])
-        return ref
+    def gather(
+        self,
+        tests: Tests | None,
+        say: Callable[[str], None],
+        lanes: int = 1,
+        core: int | None = None,
+    ) -> None:
+        """Without `tests`, a worker lists them. `lanes` such calls go on at once."""
+        options = self.verdicts.options
+        with Scratch() as scratch:
+            job = Job(options, self._invocation, scratch, say, core=core)
+            job.findings, job.notes = self.verdicts.findings, self.notes
+            job.parts = lanes * (options.shard[1] if options.shard else 1)
+            self._compare(job, tests)
+
+    def _compare(self, job: Job, tests: Tests | None) -> None:
+        code, rootdir = self.ref and job.prepare(self.ref), job.invocation.rootdir
+        if tests is None:
+            with job.worker(code.new if code else Side(rootdir, rootdir), {}) as worker:
+                tests = worker.collected({}).tests
+            own = share_of([test.id for test in tests.values()], *job.options.shard or (1, 1))
+            tests = {key: test for key, test in tests.items() if test.id in own}
+        job.tests = tests
+        for key in tests:
+            job.finding(key)  # so that it is known to be missing if the run is cut short
+        if code:
+            changed = find_reach(job, code)
+            self.verdicts.changed = combined([*changed, *(self.verdicts.changed or ())])
+            job.follows_the_change = not job.options.in_full
+            compare_with_ref(job, code, tests.keys())
+        else:
+            baseline, path = self.verdicts.baseline, job.options.baseline
+            assert baseline and path
+            compare_with_baseline(job, baseline, path, self._machine_key)
+
+
+def find_ref(verdicts: Verdicts, invocation: Invocation, notes: list[str]) -> Ref | None:
+    """That of ``--energy-against``. The trailers since then are added to the `verdicts`."""
+    if not (name := verdicts.options.against):
+        return None
+    try:
+        ref = Ref.find(name, working_tree(invocation.rootdir, invocation.folder))
+        verdicts.accepted = accepted_since(ref) | {**verdicts.accepted}
+    except EnergyError as error:
+        raise EnergyError(f"--energy-against: {error}") from None
+    notes += filter(None, [ref.divergence()])
+    return ref
+
+
+class Comparing:
+    """The hooks that have the findings gathered, in the process that the user started."""
+
+    def __init__(self, config: pytest.Config, gatherer: Gatherer, ledger: Ledger) -> None:
+        self._config, self._gatherer, self._ledger = config, gatherer, ledger
+        self._was_interrupted = False
 
     def _say(self, text: str) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
-            name = self._verdicts.options.compared_with
+            name = self._gatherer.verdicts.options.compared_with
             terminal.write_line(printable(f"energy: against {name}: {text}"))
             terminal.flush()
 
@@ -59,45 +103,30 @@ class Comparing:
         if self._was_interrupted:
             raise KeyboardInterrupt
         stopping = session.testsfailed and not self._config.option.continue_on_collection_errors
-        if not stopping and (tests := gated_tests(session.items, self._verdicts.options)):
-            self._run(tests)
+        if not stopping and (tests := gated_tests(session.items, self._gatherer.verdicts.options)):
+            with self._accounted():
+                self._gatherer.gather(tests, self._say)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self) -> None:
         # The controller collects nothing, and its workers must not run beside ours.
         try:
-            self._run(None)
+            with self._accounted():
+                self._gatherer.gather(None, self._say)
         except KeyboardInterrupt:  # pytest would not finish a session that has not started
             self._was_interrupted = True
 
-    def _run(self, tests: Tests | None) -> None:
-        start, verdicts = time.perf_counter(), self._verdicts
+    @contextlib.contextmanager
+    def _accounted(self) -> Iterator[None]:
+        start, ref = time.perf_counter(), self._gatherer.ref
         self._ledger.enter(COMPARING)
         try:
-            with Scratch() as scratch:
-                job = Job(verdicts.options, self._invocation, scratch, self._say)
-                job.findings, job.notes = verdicts.findings, self._notes
-                self._compare(job, tests)
+            yield
         except (EnergyError, OSError) as error:
-            option = "--energy-against" if self._ref else "--energy-baseline"
+            option = "--energy-against" if ref else "--energy-baseline"
             raise pytest.UsageError(f"{option}: {error}") from None
         finally:
             self._ledger.leave(COMPARING)
-        count, took = counted(len(job.tests), "test"), format_seconds(time.perf_counter() - start)
-        commit = f" with {self._ref.commit[:10]}" if self._ref else ""
-        self._say(f"compared {count}{commit} in {took}")
-
-    def _compare(self, job: Job, tests: Tests | None) -> None:
-        code, rootdir = self._ref and job.prepare(self._ref), job.invocation.rootdir
-        if tests is None:
-            with job.worker(code.new if code else Side(rootdir, rootdir), {}) as worker:
-                tests = worker.collected({}).tests
-        job.tests = tests
-        for key in tests:
-            job.finding(key)  # so that it is known to be missing if the run is cut short
-        if code:
-            compare_with_ref(job, code, tests.keys())
-        else:
-            baseline, path = self._verdicts.baseline, job.options.baseline
-            assert baseline and path
-            compare_with_baseline(job, baseline, path, self._machine_key)
+        count = counted(len(self._gatherer.verdicts.findings), "test")
+        commit = f" with {ref.commit[:10]}" if ref else ""
+        self._say(f"compared {count}{commit} in {format_seconds(time.perf_counter() - start)}")

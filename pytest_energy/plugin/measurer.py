@@ -87,6 +87,7 @@ class Measurer:
                 setting, plan, marker, self.schedule, examples, known, bool(self._verdicts)
             )
             item.stash[_PROBE].group = group_of(item)
+            item.stash[_PROBE].judges_first_calls = not options.against
         return item.stash[_PROBE]
 
     # Outermost, so that a plugin that traces each test has not begun.
@@ -155,7 +156,7 @@ class Measurer:
             if self._verdicts:
                 probe.marker.check_ratios(probe.references)
             measured = self._scribe.of_gated_test(item, probe, traced and not probe.known)
-            item.stash[_MEASURED] = measured
+            item.stash[_MEASURED] = measured = self._on_its_own_machine(item, measured)
             records = [self._judged(item, probe, each, measured) for each in measured.records]
             lines = [line for record in records for line in failure_lines(record)]
         except EnergyError as error:
@@ -168,6 +169,20 @@ class Measurer:
         item.stash[_MEASURED] = replace(measured, records=records)
         if lines:
             pytest.fail("\n".join(lines), pytrace=False)
+
+    def _on_its_own_machine(self, item: pytest.Item, measured: Measured) -> Measured:
+        """Under xdist, its pairs may have run on another machine than this."""
+        known = item.stash.get(_KNOWN, {})
+        if not (self._verdicts and measured.records):
+            return measured
+        records = []
+        for record in measured.records:
+            theirs = known.get(record.key[1])
+            if not theirs or theirs.figures.windows != record.figures.windows:
+                return measured
+            records.append(replace(record, machine=theirs.machine))
+        machine = self._verdicts.finding_of(id_of(item)).machine or measured.machine
+        return replace(measured, records=records, machine=machine)
 
     def _judged(self, item: pytest.Item, probe: Probe, own: Record, measured: Measured) -> Record:
         record, name = replace(own, extra=extra_of(probe)), own.figures.name

@@ -26,6 +26,7 @@ from .collector import Collector
 from .exclusive import Exclusive
 from .measurer import Measurer
 from .resume import Resume
+from .sharding import Sharding
 from .termination import Termination
 
 
@@ -57,20 +58,28 @@ def _start_main(config: pytest.Config, options: Options) -> None:
     register(accounts := Accounts(config, sensors))
     if options.save or options.reports or options.compared_with:
         register(Termination())
+    ref = None
     if options.against or (measures_here and _needs_workers(verdicts.baseline, sensors)):
-        from .comparing import Comparing  # only this needs the readers of project files
+        from . import comparing, lanes  # only these need the readers of project files
 
+        ref = comparing.find_ref(verdicts, invocation, notes)
         key = key_of(describe(sensors, traced=False))
-        register(Comparing(config, verdicts, key, invocation, notes, accounts.ledger))
+        gatherer = comparing.Gatherer(verdicts, invocation, ref, key)
+        gatherer.notes = notes
+        hooks = lanes.Conducting if ref and controller else comparing.Comparing
+        register(hooks(config, gatherer, accounts.ledger))
+    commit = None
+    if options.save or options.reports:
+        commit = current_commit(invocation.rootdir, invocation.folder, options.save)
+    tally = Tally(verdicts, commit, ref.commit if ref else None)
+    if options.shard:  # before any test is left out for having been resumed
+        register(Sharding(*options.shard, tally.of_all_shards))
     resume = _resume(config, options, sensors)
     notes += resume.notes if resume else []
     if resume and resume.done:
         notes.append(f"{len(resume.done)} tests are taken from {options.resume}, and not run again")
-    commit = None
-    if options.save or options.reports:
-        commit = current_commit(invocation.rootdir, invocation.folder, options.save)
     session_cost = accounts.conclude if measures_here else lambda: None
-    register(collector := Collector(options, Tally(verdicts, commit), notes, resume, session_cost))
+    register(collector := Collector(options, tally, notes, resume, session_cost))
     register(collector.summary)
     if not controller:
         register(Measurer(sensors, options, collector.add, verdicts, invocation), MEASURER)
@@ -94,8 +103,15 @@ def _start_xdist_worker(config: pytest.Config, options: Options) -> None:
     sensors = (
         borrow(given.sensors, this_process().clock) if given.sensors else _open(config, options)
     )
+    if options.shard:
+        register(Sharding(*options.shard, []))
     _resume(config, options, sensors)
     invocation = _invocation(config, sensors, given.sensors)
+    if options.against:
+        from .lanes import Lane, is_lane
+
+        if is_lane(config):
+            register(Lane(config, given.verdicts, invocation, sensors))
     register(Accounts(config, sensors))
     measurer = Measurer(sensors, options, distributed.send_with, given.verdicts, invocation)
     register(measurer, MEASURER)

@@ -1,5 +1,6 @@
 """Command-line options and ini keys, parsed once."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,13 @@ def _is_current(value: object) -> bool:
     return value == "current"
 
 
+def _parse_shard(value: object) -> tuple[int, int] | None:
+    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", str(value).strip())
+    if not (match and 1 <= int(match[1]) <= int(match[2])):
+        raise ValueError(f"{value!r} is not K/N with K from 1 to N, such as 2/4")
+    return int(match[1]), int(match[2])
+
+
 @dataclass(frozen=True)
 class Options:
     """The options of one pytest run."""
@@ -40,6 +48,8 @@ class Options:
     baseline: Path | None
     resume: Path | None
     against: str | None
+    in_full: bool
+    shard: tuple[int, int] | None
     current_tests: bool
     build: str | None
     install: bool
@@ -98,6 +108,8 @@ def parse_options(config: pytest.Config, tolerance: float | None = None) -> Opti
         baseline=baseline,
         resume=optional_path("energy_resume"),
         against=setting("energy_against") or None,
+        in_full=setting("energy_all"),
+        shard=parsed("energy_shard", _parse_shard, None),
         current_tests=parsed("energy_tests", _is_current, False),
         build=setting("energy_build") or None,
         install=setting("energy_install"),

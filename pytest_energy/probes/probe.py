@@ -77,6 +77,8 @@ class Probe:
         """By name, for each result that took turns with a first candidate or a reference."""
         self.first_calls: dict[str | None, dict[str, Any]] = {}
         """By name, the figures of the first call in this process of each benchmark in `known`."""
+        self.judges_first_calls = True
+        """Whether those count. Beside a git ref, the pairs' own do."""
         self._runs: dict[str | None, list[Measurement]] = {}
         self._blocks: set[str | None] = set()
         self._latest: Measurement | None = None
@@ -178,7 +180,7 @@ class Probe:
         plan, once = replace(self._plan, **options), self._has_examples
         paced = self._claim(candidates) and self._setting.paced
         setting = replace(self._setting, memory=plan.memory, idle=plan.idle, paced=paced)
-        if isenabled() and not once:
+        if isenabled() and not once and (self.judges_first_calls or not self.known):
             collect()  # or a garbage collection that earlier tests made due may hit the first call
         drivers = [Driver(fn, setup, setting, n, once, True) for n, fn in candidates.items()]
         if reference and self._is_judged:

@@ -8,8 +8,10 @@ from ..gate.drift import was_crowded
 from ..gate.outcome import FAILED, NO_GATED_TEST, all_unsaved
 from ..results.commits import Commit
 from ..results.file import Results
+from ..results.inputs import digest
 from ..results.machine import Machine
 from ..results.record import Key, Record
+from ..results.shard import Shard
 from ..text.units import counted
 from .measured import Measured
 from .verdicts import Verdicts
@@ -21,8 +23,8 @@ _NO_RESULT = "it passed, but nothing of it was measured"
 class Tally:
     """The account of a run's gated tests: each has results, was skipped, or is missing."""
 
-    def __init__(self, verdicts: Verdicts, commit: Commit | None) -> None:
-        self._verdicts, self._commit = verdicts, commit
+    def __init__(self, verdicts: Verdicts, commit: Commit | None, ref: str | None = None) -> None:
+        self._verdicts, self._commit, self._ref = verdicts, commit, ref
         self._records: dict[Key, Record] = {}
         self._machines: dict[str, Machine] = {}
         self._missing: dict[str, str] = {}
@@ -30,6 +32,8 @@ class Tally:
         self._skipped: set[str] = set()
         self.expected: dict[str, None] = {}
         """The ids of the gated tests that were collected, in their order."""
+        self.of_all_shards: list[str] = []
+        """Where this run is one shard, the ids of the whole run's gated tests."""
         self.selected: set[str] | None = None
         """Under xdist, the ids of all the tests that were to run."""
         self.skipped_files: list[str] = []
@@ -83,16 +87,16 @@ class Tally:
         problems = []
         if was_cut_short and _CUT_SHORT not in self._missing.values():
             problems.append(f"{_CUT_SHORT}: run it again")
-        if not (gated or self._missing):
+        if not (gated or self._missing or self.of_all_shards):
             (problems if options.compared_with else notes).extend(self._why_nothing_is_gated())
-        if baseline and baseline.results.records and not options.against:
+        if baseline and baseline.results.records and not (options.against or options.shard):
             problems += all_unsaved(gated)
         if self._skipped and options.compared_with:
             notes.append(f"{counted(len(self._skipped), 'gated test')} skipped, so not compared")
         if self.skipped_files and options.compared_with:
             notes.append(f"skipped whole, so not compared: {', '.join(self.skipped_files[:5])}")
         labels = [*self.expected, *self._ended, *(record.label for record in gated)]
-        notes += unmatched(self._verdicts.accepted, labels)
+        notes += unmatched(self._verdicts.accepted, [*labels, *self.of_all_shards])
         if options.save and (crowded := sum(map(was_crowded, gated))):
             notes.append(
                 f"other programs crowded the machine during {counted(crowded, 'saved result')}, so "
@@ -105,7 +109,15 @@ class Tally:
             compared_with=options.compared_with,
             missing=self._missing,
             problems=tuple(problems),
+            changed=self._verdicts.changed,
+            shard=self._shard(),
         )
+
+    def _shard(self) -> Shard | None:
+        if not (share := self._verdicts.options.shard):
+            return None
+        tests = sorted(self.of_all_shards)
+        return Shard(*share, len(tests), digest(tests), self._ref)
 
     def _why_nothing_is_gated(self) -> list[str]:
         if self.other_benchmarks:

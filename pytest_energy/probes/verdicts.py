@@ -17,6 +17,7 @@ from ..gate.baseline import NOT_SAVED, Baseline
 from ..gate.finding import Finding
 from ..gate.judge import judge
 from ..gate.samples import Samples
+from ..results.changed import ChangedFunction
 from ..results.checks import Obstacle
 from ..results.file import read_results
 from ..results.machine import Machine
@@ -41,6 +42,7 @@ class Verdicts:
     accepted: Patterns
     findings: dict[str, Finding] = field(default_factory=dict)
     """By the test's id."""
+    changed: tuple[ChangedFunction, ...] | None = None
     _count_files: dict[Path, Baseline | EnergyError] = field(default_factory=dict)
 
     def read_count_files(self, items: Iterable[pytest.Item]) -> None:

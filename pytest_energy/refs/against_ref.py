@@ -15,7 +15,7 @@ from .job import Job
 from .loaded import LoadedCode
 from .overlay import lay_over
 from .prepare import caveats
-from .progress import Apart, FirstSamples, Progress
+from .progress import QUICK_LOOKS, Apart, FirstSamples, Progress
 
 _MIXED_FILE = "move the test to a file named test_*.py"
 _IMPORT_LATE = "import what is new inside the tests that use it"
@@ -33,6 +33,7 @@ def begin(
             first_samples,
             {name for name, samples in finding.samples.items() if samples.pairs},
             apart=Apart(test.exclusive),
+            quick_looks=QUICK_LOOKS if job.follows_the_change and not finding.reached else 0,
         )
         for key, test in job.tests.items()
         if key in keys

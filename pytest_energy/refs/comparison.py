@@ -9,7 +9,7 @@ from typing import Protocol
 from ..errors import EnergyError
 from ..gate.finding import UNSTABLE_ID, Finding
 from ..gate.judge import judge
-from ..gate.paired import FEWEST_PAIRS, NEW, OLD
+from ..gate.paired import NEW, OLD
 from ..probes.identity import shuffled_functions
 from ..results.checks import Check, Obstacle
 from ..runtime.system import time
@@ -74,6 +74,8 @@ class RefComparison:
     _doubted: tuple[Pair, int, int] | None = None
     _overheads: list[float] = field(default_factory=list)
     """The seconds that each visit took beyond its turns."""
+    _further_results: dict[str, int] = field(default_factory=dict)
+    """For each test that has several, how many more than one."""
 
     def run(self, tests: Tests) -> None:
         while undecided := {key: each for key, each in tests.items() if each.open}:
@@ -118,7 +120,6 @@ class RefComparison:
         self.job.say(f"profiled {counted(len(inquiries), 'test')} in {took:.1f} s")
 
     def _tell(self) -> None:
-        """Each open test is taken to need the fewest pairs, or else one more."""
         if self._said_at and time.perf_counter() - self._said_at < QUIET_SECONDS:
             return
         undecided = [each for each in self._tests.values() if each.open]
@@ -126,7 +127,7 @@ class RefComparison:
         left = sum(
             overhead + 2 * each.look_seconds(number, self._startup_seconds)
             for each in undecided
-            for number in range(each.pairs, max(FEWEST_PAIRS, each.pairs + 1))
+            for number in each.pairs_to_come()
         )
         count = f"{len(undecided)} of {counted(len(self._tests), 'test')}"
         self.job.say(f"pair {self._pairs}, {count} undecided, {time_left(left)}")
@@ -147,7 +148,7 @@ class RefComparison:
             stack.callback(new.dismiss)
             today = new.collected(self.job.tests)
             then = old.collected(self.job.tests, shuffled_functions(self.job.tests, new.keys))
-            self._doubts(pair := Pair(old, new))
+            self._doubts(pair := Pair(old, new, self.job.core))
             yield pair, (then, today)
 
     def _doubts(self, pair: Pair) -> list[Obstacle]:
@@ -231,14 +232,18 @@ class RefComparison:
         if not result.failed:
             each.learn(result)
             each.doubts = list(dict.fromkeys([*each.doubts, *self._doubts(pair)]))
-            results = sum(max(1, len(found.samples)) for found in self.job.findings.values())
-            each.go_on_or_end(results, self.job.options.time_budget)
+            if len(each.finding.samples) > 1:
+                self._further_results[each.test.id] = len(each.finding.samples) - 1
+            results = len(self.job.findings) + sum(self._further_results.values())
+            each.go_on_or_end(results * self.job.parts, self.job.options.time_budget)
         elif result.twin_may_be_to_blame and each.apart < Apart.BY_PROCESSES:
             each.keep_further_apart()
-        elif result.new.problem:
-            each.give_up(give_up_on_today(each.finding, result.new.problem))
-        elif result.old.problem:
-            self._give_up_on_the_ref(each, result.old.problem)
+        elif problem := result.new.problem or result.old.problem:
+            each.finding.may_have_clashed = not (problem.is_skip or problem.is_crash)
+            if result.new.problem:
+                each.give_up(give_up_on_today(each.finding, problem))
+            else:
+                self._give_up_on_the_ref(each, problem)
 
     def _narrow_doubts(self, tests: Tests) -> None:
         """A process holds what all its tests loaded, so run each doubted file by itself, once."""

@@ -7,6 +7,7 @@ from ..gate.finding import Finding
 from ..probes.identity import Tests
 from ..probes.options import Options
 from ..workers.invocation import Invocation
+from ..workers.messages import Watch
 from ..workers.process import Worker
 from ..workers.scratch import Scratch
 from ..workers.side import Side
@@ -28,6 +29,12 @@ class Job:
     findings: dict[str, Finding] = field(default_factory=dict)
     """By the test's id. They are filled in on the way, so an interruption keeps what is whole."""
     notes: list[str] = field(default_factory=list)
+    parts: int = 1
+    """How many jobs the whole run is split into. They share its chance of a false alarm."""
+    core: int | None = None
+    """The one that its pairs keep to, where other jobs have the others."""
+    follows_the_change: bool = False
+    """Whether a test that the change cannot reach begins with a quick look."""
 
     def finding(self, key: str) -> Finding:
         test = self.tests[key]
@@ -37,7 +44,9 @@ class Job:
         options, rootdir = self.options, self.invocation.rootdir
         return prepare(ref, rootdir, self.scratch, options.build, options.install, self.say, place)
 
-    def worker(self, side: Side, tests: Tests, hash_seed: int | None = None) -> Worker:
+    def worker(
+        self, side: Side, tests: Tests, hash_seed: int | None = None, watch: Watch | None = None
+    ) -> Worker:
         """A fresh process that collects only the files of these tests."""
         files = sorted({test.file for test in tests.values()})
-        return Worker(self.invocation, side, self.scratch, files, hash_seed)
+        return Worker(self.invocation, side, self.scratch, files, hash_seed, watch)

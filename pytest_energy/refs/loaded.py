@@ -18,7 +18,7 @@ from .versions import Versions
 Loaded = Mapping[str, str]
 """What `Imports` found in one worker and in its child processes."""
 
-_COMPILED = (".so", ".pyd", ".dylib", ".dll")
+COMPILED = (".so", ".pyd", ".dylib", ".dll")
 _SOURCES = (
     "*.[ch]", "*.[ch]pp", "*.[ch]xx", "*.cc", "*.hh", "*.cu", "*.cuh", "*.pyx", "*.px[di]", "*.rs",
     "Cargo.lock", "*.f", "*.[fF]90", "*.zig", "*.go",
@@ -54,7 +54,7 @@ class LoadedCode:
         return Versions(self.ref, self.old, self.layout, self.dependencies)
 
     @cached_property
-    def _children(self) -> Children:
+    def children(self) -> Children:
         return Children(self.ref, self.layout)
 
     def check_own(self, side: Side, loaded: Loaded) -> None:
@@ -86,16 +86,16 @@ class LoadedCode:
         found = [
             *self._of_extensions(self.extensions(self.old, old), self.extensions(self.new, new)),
             *self._versions.doubts(then, today),
-            *self._children.doubts(self.old, old),
+            *self.children.doubts(self.old, old),
         ]
-        if self.changed_sources and not self.ref_was_built and self._children.unwatched(old):
+        if self.changed_sources and not self.ref_was_built and self.children.unwatched(old):
             cause = f"{self.changed_sources[0]} changed, and a child process may have loaded it"
             found.append(Obstacle(cause, _BUILD))
         return list(dict.fromkeys(found))
 
     def _modules(self, loaded: Loaded) -> set[str]:
         """A child that does not report is taken to load all that the project needs."""
-        unseen = self._versions.run_time_modules() if self._children.unwatched(loaded) else ()
+        unseen = self._versions.run_time_modules() if self.children.unwatched(loaded) else ()
         return {*modules_in(loaded), *unseen}
 
     def summary(self, old: Loaded, new: Loaded) -> str | None:
@@ -113,13 +113,13 @@ class LoadedCode:
         files = modules_in(loaded)
         packages = [Path(files[name]) for name in self.layout.packages.keys() & files.keys()]
         own = [file.parent if file.stem == "__init__" else file for file in packages]
-        compiled = [Path(f) for f in files.values() if f.endswith(_COMPILED) or ".so." in f]
+        compiled = [Path(f) for f in files.values() if f.endswith(COMPILED) or ".so." in f]
         found = [
             path
             for path in compiled
             if side.holds(path) or self.new.holds(path) or any(map(path.is_relative_to, own))
         ]
-        found += self._children.compiled_programs(side, loaded)
+        found += self.children.compiled_programs(side, loaded)
         return {path.name.partition(".")[0]: path for path in found}
 
     def _of_extensions(self, then: dict[str, Path], today: dict[str, Path]) -> Iterator[Obstacle]:

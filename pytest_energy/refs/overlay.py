@@ -39,6 +39,11 @@ def lay_over(layout: Layout, test_files: Collection[Path], inifile: Path | None)
     return {work / test for test in tests if test not in chosen and layout.differs(test)}
 
 
+def is_test_code(layout: Layout, file: PurePosixPath) -> bool:
+    """As far as its name or its folder's tells."""
+    return any(map(file.match, (*_TEST_FILES, "conftest.py"))) or bool(_test_folder(layout, file))
+
+
 def _test_folder(layout: Layout, test: PurePosixPath) -> PurePosixPath | None:
     """The innermost folder that is named as one for tests, and is no project of its own."""
     named = [folder for folder in test.parents if is_test_folder(folder.name)]

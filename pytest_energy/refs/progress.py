@@ -16,6 +16,8 @@ from ..workers.pair import PairResult, Visit
 from ..workers.problems import Problem
 
 MOST_PAIRS = 40
+QUICK_LOOKS = 2
+"""Noise spoils one now and then, and a second costs far less than a full comparison."""
 _SHORTEST_SECONDS = 0.01
 _SHORT_LOOK, _LONG_LOOK, _LONGEST_LOOK = 0.12, 0.6, 2
 """How long each side runs in one pair of processes, as shares of ``--energy-min-time``."""
@@ -44,6 +46,8 @@ class Progress:
     """The results that need no more."""
     open: bool = True
     apart: Apart = Apart.TOGETHER
+    quick_looks: int = 0
+    """How many it may still have, before it is compared in full."""
     wanted: dict[str, frozenset[str]] = field(default_factory=dict)
     """For each result that both sides have, the metrics that are still open."""
     only_today: set[str] = field(default_factory=set)
@@ -65,11 +69,17 @@ class Progress:
         The first is long all the same, to see a cost that only one call in hundreds pays. Later
         ones grow for a close call, and where starting the processes costs much anyway.
         """
+        if self.quick_looks:
+            return _SHORTEST_SECONDS
         share = _SHORT_LOOK * max(1, pair / 3)
         if not pair or self._is_uneven():
             share = max(share, _LONG_LOOK)
         seconds = max(share * self.min_time, startup_seconds / 4)
         return max(_SHORTEST_SECONDS, min(seconds, _LONGEST_LOOK * self.min_time))
+
+    def pairs_to_come(self) -> range:
+        """The fewest that it needs, or else one more."""
+        return range(self.pairs, max(1 if self.quick_looks else FEWEST_PAIRS, self.pairs + 1))
 
     def _is_uneven(self) -> bool:
         return any(
@@ -89,7 +99,8 @@ class Progress:
     def next_visit(self, key: str, startup_seconds: float) -> Visit:
         settled, all_of_them = self._settled_passes()
         seconds = self.look_seconds(self.pairs, startup_seconds)
-        return Visit(key, seconds, frozenset(self.settled), not all_of_them, settled)
+        is_quick = bool(self.quick_looks)
+        return Visit(key, seconds, frozenset(self.settled), not all_of_them, settled, is_quick)
 
     def keep_further_apart(self) -> None:
         self.apart = Apart(min(self.apart + 1, Apart.BY_PROCESSES))
@@ -115,11 +126,14 @@ class Progress:
                 self.finding.samples[name] = self.first_samples(today, result.new.machine)
             pair = pair_sample(old[name], today, result.turns[name], left_out)
             self.finding.samples[name].pairs.append(pair)
+            self.finding.samples[name].is_quick_look = bool(self.quick_looks)
             self.wanted[name] = frozenset()
         self._shared = old.keys() & new.keys()
 
     def go_on_or_end(self, results_in_run: int, budget_seconds: float) -> None:
         """Ask the judge whether it wants more. The doubts wait, since they may yet be cleared."""
+        if self.quick_looks:
+            self._conclude_quick_look()
         for name in self.wanted.keys() - self.settled:
             samples = self.finding.samples[name]
             samples.results_in_run, samples.obstacles = results_in_run, []
@@ -130,6 +144,18 @@ class Progress:
         self.open = not (self._shared <= self.settled or is_spent or self.pairs >= MOST_PAIRS)
         self.note_doubts()
         self.finding.is_whole = not (self.open or self.only_today)
+
+    def _conclude_quick_look(self) -> None:
+        """One that shows anything is dropped: kept for being odd, it would bias those to come."""
+        looked_at = {name: self.finding.samples[name] for name in self.wanted.keys() - self.settled}
+        judged = (judge(self.test.rules, each, each.pairs[-1].new) for each in looked_at.values())
+        checks = [check for each in judged for check in each.record.checks.values()]
+        if looked_at and all(check.verdict == "pass" for check in checks):
+            self.settled |= looked_at.keys()
+            return
+        self.quick_looks, self.pairs = self.quick_looks - 1, 0
+        for name in looked_at:
+            del self.wanted[name], self.finding.samples[name]
 
     def note_doubts(self) -> None:
         for name in self.wanted:

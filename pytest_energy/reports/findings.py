@@ -11,6 +11,7 @@ from ..results.file import Results
 from ..results.metrics import JOULES
 from ..results.record import Record
 from ..text.units import counted, format_change
+from .reach import describe_reach
 from .sentences import Statement, changes, explain, hints, shared_causes, was_compared
 
 ESTIMATE_NOTE = "estimated: CPU time × typical watts. It ranks code; it is not a meter reading."
@@ -150,8 +151,13 @@ def headline(results: Results, answer: str = "") -> tuple[Verdict | None, str]:
 
 
 def closing(results: Results) -> list[str]:
-    """The verdicts in numbers, and why the run fails, if it does."""
-    lines = [f"verdicts: {counts}"] if (counts := tally(results)) else []
+    """What the change reaches, the verdicts in numbers, and why the run fails, if it does."""
+    lines = describe_reach(results)
+    if shard := results.shard:
+        lines.append(
+            f"shard {shard.number} of {shard.count}; `pytest-energy merge` gives the whole"
+        )
+    lines += [f"verdicts: {counts}"] if (counts := tally(results)) else []
     return [*lines, f"the gate fails: {headline(results)[1]}"] if results.fails else lines
 
 

@@ -10,11 +10,13 @@ from typing import Any
 from ..errors import ResultsFileError
 from ..runtime.outputs import locked, write_atomically
 from ..text.units import format_bytes
+from .changed import ChangedFunction
 from .codec import convert, given, plain
 from .machine import Machine
 from .metrics import BUILT_IN
 from .record import PROFILES, Record, metric_from_dict
 from .session import SessionCost
+from .shard import Shard
 
 FORMAT = 1
 HISTORY_LENGTH = 20
@@ -37,6 +39,10 @@ class Results:
     """The gated tests that did not run to their end: by id, why not."""
     problems: tuple[str, ...] = ()
     """Why the run fails as a whole, such as that it has no gated test. Each names its remedy."""
+    changed: tuple[ChangedFunction, ...] | None = None
+    """The project's functions that differ from the git ref's. None without a ref."""
+    shard: Shard | None = None
+    """Which share of a run this is, if it is not the whole."""
 
     @property
     def fails(self) -> bool:
@@ -52,6 +58,7 @@ class Results:
             "machines": dict(sorted(own.pop("machines").items())),
             "notes": own.pop("notes"),
             **plain({name: value for name, value in own.items() if value}),
+            **({"changed": []} if self.changed == () else {}),
             "results": [r.to_dict() for r in sorted(self.records, key=lambda r: r.key)],
             **self.unknown,
         }

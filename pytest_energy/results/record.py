@@ -57,6 +57,10 @@ class Record:
     """None for a test that is not gated, and in files that were written without them."""
     reference: Reference | None = None
     """What ran by turns with it."""
+    reached: str | None = None
+    """Against a git ref: why the change can reach its test, or None if it cannot."""
+    quick_look: bool = False
+    """Whether that comparison ruled out only gross growth."""
 
     @property
     def counts(self) -> Mapping[str, Any]:

@@ -1,6 +1,7 @@
 """What a whole pytest run cost."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..sources.protocol import Provenance
@@ -20,3 +21,22 @@ class SessionCost:
     """The hungriest, with their set-up and teardown."""
     extrapolated_seconds: Amount = 0.0
     """The start-up that came before a sensor was opened. It is charged the run's mean power."""
+
+
+def total_of(costs: Sequence[SessionCost | None]) -> SessionCost | None:
+    """Of runs on several machines. None unless all are known, and of one provenance."""
+    known = [cost for cost in costs if cost and cost.joules is not None]
+    if len(known) < len(costs) or len({cost.provenance for cost in known}) != 1:
+        return None
+    parts, fixtures = Counter[str](), Counter[str]()
+    for cost in known:
+        parts.update(cost.parts)
+        fixtures.update(cost.fixtures)
+    return SessionCost(
+        sum(cost.joules or 0 for cost in known),
+        known[0].provenance,
+        sum(cost.seconds for cost in known),
+        dict(parts),
+        dict(fixtures.most_common()),
+        sum(cost.extrapolated_seconds for cost in known),
+    )

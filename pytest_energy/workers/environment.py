@@ -16,11 +16,12 @@ import tempfile
 import venv
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
-from . import launch
+from . import launch, tripwire
+from .messages import Watch
 from .side import Side
 
-_MODULE = "_pytest_energy_side"
 _HEAD_BYTES = 1024
 
 
@@ -41,18 +42,32 @@ def with_own_python(side: Side, parent: Path) -> Side:
     return replace(side, python=python)
 
 
+def with_tripwire(
+    side: Side, parent: Path, files: list[str], functions: dict[str, list[int]], modules: list[str]
+) -> tuple[Side, Watch]:
+    """A Python of its own in which programs are watched too. See `Tripwire` for the arguments."""
+    side = with_own_python(side, parent)
+    (journal := Path(f"{launch.journal_of(side.python)}-events")).touch()
+    watch = Watch(str(journal), files, functions, modules)
+    _run_at_start(tripwire, f"Tripwire(**{vars(watch)!a}).start()", journal.parent)
+    return side, watch
+
+
 def _add_finder(side: Side, folder: Path, journal: Path) -> None:
-    packages = next(folder.rglob("site-packages"))
     fields = {name: value for name, value in vars(side).items() if name != "python"}
     known = {*site.getsitepackages(), site.getusersitepackages()}
     sites = [each for each in sys.path if each in known]
     arguments = fields, journal, [sys.prefix, sys.exec_prefix], sites
-    call = f"adopt(*{json.loads(json.dumps(arguments, default=str))!a})"
-    (module := packages / f"{_MODULE}.py").write_text(
-        f"{Path(launch.__file__).read_text('utf-8')}\n{call}\n", "utf-8"
-    )
-    py_compile.compile(str(module))
-    module.with_suffix(".pth").write_text(f"import {_MODULE}\n")
+    _run_at_start(launch, f"adopt(*{json.loads(json.dumps(arguments, default=str))!a})", folder)
+
+
+def _run_at_start(module: ModuleType, call: str, environment: Path) -> None:
+    """Have each start of that environment's Python load a copy of the module, and make the call."""
+    source = Path(str(module.__file__))
+    copy = next(environment.rglob("site-packages")) / f"_pytest_energy_{source.name}"
+    copy.write_text(f"{source.read_text('utf-8')}\n{call}\n", "utf-8")
+    py_compile.compile(str(copy))
+    copy.with_suffix(".pth").write_text(f"import {copy.stem}\n")
 
 
 def head_of(file: Path) -> bytes:

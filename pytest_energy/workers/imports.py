@@ -58,8 +58,8 @@ class Imports:
             if issubclass(type(module := sys.modules.get(name)), ModuleType):
                 file = object.__getattribute__(module, "__dict__").get("__file__")
                 found[name] = file if isinstance(file, str) else ""
-        more = {file: file for file in shared_libraries(_read("/proc/self/maps"))}
-        lines = _read(self._journal, self._read_bytes).split(b"\n")[:-1]
+        more = {file: file for file in shared_libraries(read_from("/proc/self/maps"))}
+        lines = read_from(self._journal, self._read_bytes).split(b"\n")[:-1]
         self._read_bytes += sum(len(line) + 1 for line in lines)
         more |= dict(os.fsdecode(line).partition("\t")[::2] for line in set(lines))
         found |= {name: file for name, file in more.items() if name not in self._told}
@@ -111,7 +111,7 @@ def _call_first(note: Callable[..., None], owner: Any, name: str) -> None:
     setattr(owner, name, noting)
 
 
-def _read(path: str, start: int = 0) -> bytes:
+def read_from(path: str, start: int = 0) -> bytes:
     """Nothing, if there is no such file."""
     text = b""
     with contextlib.suppress(OSError):

@@ -1,7 +1,8 @@
 """What pytest and its workers tell each other. Each order gets one answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..probes.identity import GatedTest, Tests
 from ..results.machine import Machine
@@ -9,8 +10,26 @@ from ..results.record import Record
 from ..sources.sharing import Ticket
 from .problems import Problem
 
-PROTOCOL = 5
+PROTOCOL = 6
 """The project under test may be pytest-energy itself, so the two ends can differ."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What a worker is to look out for: the arguments of a `Tripwire`."""
+
+    journal: str
+    files: list[str]
+    functions: dict[str, list[int]]
+    modules: list[str]
+
+
+class Event(NamedTuple):
+    """A process ran a changed function that begins at `line`, or loaded or read a changed file."""
+
+    kind: str
+    file: str
+    line: int
 
 
 @dataclass(frozen=True)
@@ -25,6 +44,8 @@ class Start:
     """Stands for the working tree `work`."""
     scratch: str
     sensors: Ticket
+    watch: Watch | None = None
+    """With it, the worker gives events in place of figures."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +56,8 @@ class RunTest:
     core: int | None = None
     explain: frozenset[str] = frozenset()
     """Run it only for a profile of its ``energy``, or for these `Setting.sites`."""
+    is_thorough: bool = False
+    """Whether a worker that is watched calls each benchmark many times, and not just once."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +91,8 @@ class Collected:
     """By the file or folder that could not be collected; by nothing if pytest did not start."""
     loaded: Mapping[str, str] = field(default_factory=dict)
     """The file of each module and shared library that was loaded since the last answer."""
+    events: Mapping[str, Collection[Event]] = field(default_factory=dict)
+    """By the file or folder that was being collected; by nothing for pytest's own start."""
 
     def problem_of(self, test: GatedTest) -> Problem | None:
         """What kept it from being collected, if anything did."""
@@ -102,6 +127,9 @@ class Done:
     machine: Machine = field(default_factory=dict)
     took_turns: frozenset[str] = frozenset()
     loaded: Mapping[str, str] = field(default_factory=dict)
+    events: Collection[Event] = ()
+    measured_events: Collection[Event] = ()
+    """Those that happened inside one of its figures."""
 
 
 Order = Start | RunTest | TakeTurn | FinishBenchmark | TearDown

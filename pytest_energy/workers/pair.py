@@ -42,6 +42,8 @@ class Visit:
     passes: bool = False
     """Whether the figures that come from passes of their own are still needed."""
     settled_metrics: frozenset[str] = frozenset()
+    is_quick: bool = False
+    """Whether this pair may be its only one, and so must hold enough turns by itself."""
 
 
 @dataclass
@@ -75,10 +77,10 @@ def _figures(record: Record) -> dict[str, float | None]:
 class Pair:
     """Three ways to take turns, from the most exact to the most tolerant of fixtures that clash."""
 
-    def __init__(self, old: Worker, new: Worker) -> None:
+    def __init__(self, old: Worker, new: Worker, core: int | None = None) -> None:
         self.workers = (old, new)
         self._random = random.Random()
-        self._core = self._random.randrange(2**16)
+        self._core = self._random.randrange(2**16) if core is None else core
 
     def _order(self) -> list[int]:
         return self._random.sample([OLD, NEW], 2)
@@ -105,12 +107,14 @@ class Pair:
         old, new = result.old, result.new
         # A benchmark that the sides reach in another order is left to a later pair.
         once = result.shared(visit) - result.turns.keys() - (old.took_turns & new.took_turns)
-        for _ in range(_MOST_RUNS):
+        for runs in range(1, _MOST_RUNS + 1):
             if again.failed:
                 break  # a test need not be able to run twice in one process
             result.add_run(OLD, again.old, once)
             result.add_run(NEW, again.new, once)
-            if not once - old.took_turns - new.took_turns or time.perf_counter() > deadline:
+            is_late = time.perf_counter() > deadline
+            is_enough = is_late and (runs >= _FEWEST_TURNS or not visit.is_quick)
+            if is_enough or not once - old.took_turns - new.took_turns:
                 break
             again = self._run_together(
                 Visit(visit.key, settled=frozenset({*old.records, *new.records}))
@@ -131,7 +135,7 @@ class Pair:
             names = {answer.name for answer in waiting.values()}
             together, going_on = len(waiting) == 2 and len(names) == 1, list(waiting)
             if together and not names <= visit.settled:
-                turns[names.pop()] = self._take_turns(at, waiting, visit.seconds)
+                turns[names.pop()] = self._take_turns(at, waiting, visit)
             elif not together:
                 # One side has a benchmark that the other lacks, or has later: let it go on alone.
                 going_on = [max(waiting, key=lambda side: waiting[side].name in visit.settled)]
@@ -140,7 +144,7 @@ class Pair:
         return replace(self._result(at), turns=turns)
 
     def _take_turns(
-        self, at: dict[int, Answer], waiting: Mapping[int, AtBenchmark], seconds: float
+        self, at: dict[int, Answer], waiting: Mapping[int, AtBenchmark], visit: Visit
     ) -> Turns:
         slower = max(answer.call_seconds for answer in waiting.values())
         # Equal numbers of calls meet a cache's or a buffer's cycle alike, unless one side is far
@@ -151,11 +155,12 @@ class Pair:
         }
         turns: Turns = []
         # Reaching the benchmark has cost a few calls, so slow ones get at least as many turns.
-        seconds = max(seconds, min(_FEWEST_TURNS * slower, _FEWEST_TURNS * 5 * seconds))
+        seconds = max(visit.seconds, _FEWEST_TURNS * min(slower, 5 * visit.seconds))
         deadline = time.perf_counter() + len(waiting) * seconds
         # Where turns must be long, the look would otherwise hold too few for a median.
         is_short = max(slower, *(a.turn_seconds for a in waiting.values())) < _SHORT_RUN_SECONDS
-        fewest = _TURNS_FOR_A_MEDIAN if is_short and seconds > _SHORT_RUN_SECONDS else 1
+        needs_a_median = visit.is_quick or seconds > _SHORT_RUN_SECONDS
+        fewest = _TURNS_FOR_A_MEDIAN if is_short and needs_a_median else 1
         while len(turns) < fewest or time.perf_counter() < deadline:
             for side in filter(waiting.__contains__, self._both_ways()):
                 answer = self._ask(side, TakeTurn(calls[side], self._core), 1 + slower)
@@ -169,7 +174,7 @@ class Pair:
         at = {side: self._ask(side, RunTest(visit.key, self._core))}
         while isinstance(answer := at[side], AtBenchmark):
             if visit.seconds and answer.name not in visit.settled:
-                self._take_turns(at, {side: answer}, visit.seconds)
+                self._take_turns(at, {side: answer}, visit)
             if at[side] is answer:
                 at[side] = self._ask(side, _finish(visit, True))
         assert isinstance(answer, Done)
@@ -218,5 +223,5 @@ class Pair:
 
 def _finish(visit: Visit, is_compared: bool) -> FinishBenchmark:
     """The test may read its own memory figure, so one pass is always made."""
-    passes = OWN_PASSES.calls if visit.passes and is_compared else 1
+    passes = OWN_PASSES.calls if visit.passes and is_compared and not visit.is_quick else 1
     return FinishBenchmark(passes, visit.settled_metrics)

@@ -24,6 +24,7 @@ class Problem:
     is_missing_file: bool = False
     is_crash: bool = False
     """Whether the process ended, or hangs."""
+    is_skip: bool = False
 
 
 def problem_of(
@@ -45,6 +46,7 @@ def problem_of(
         without_passwords(text.partition("\n")[0])[:300],
         frozenset(name for each in errors for name in _missing_names(each)),
         any(isinstance(each, FileNotFoundError) for each in errors),
+        is_skip=bool(report and report.skipped),
     )
 
 

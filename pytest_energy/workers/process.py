@@ -18,7 +18,7 @@ from ..runtime.clock import start_thread
 from ..runtime.system import time
 from ..sources.processes import cpu_seconds_of, descendants
 from .invocation import Invocation
-from .messages import PROTOCOL, Answer, Collected, Done, Order, RunTest, Start
+from .messages import PROTOCOL, Answer, Collected, Done, Order, RunTest, Start, Watch
 from .problems import Problem
 from .scratch import Scratch
 from .side import Side
@@ -45,6 +45,7 @@ class Worker:
         scratch: Scratch,
         files: Sequence[str] | None = None,
         hash_seed: int | None = None,
+        watch: Watch | None = None,
     ) -> None:
         self._scratch = scratch
         self._folder = tempfile.TemporaryDirectory("", "", scratch.path, True)
@@ -91,9 +92,8 @@ class Worker:
         launch = json.dumps([_PROGRAM, PROTOCOL, vars(side), search_path], default=str)
         wanted = files and [str(side.moved(Path(file))) for file in files]
         places = str(side.work), str(side.tree), self._folder.name
-        self._send(
-            f"{launch}\n".encode() + dumps(Start(arguments, wanted, *places, invocation.sensors()))
-        )
+        start = Start(arguments, wanted, *places, invocation.sensors(), watch)
+        self._send(f"{launch}\n".encode() + dumps(start))
 
     def _listen(self, descriptor: int) -> None:
         with contextlib.suppress(Exception), open(descriptor, "rb") as answers:

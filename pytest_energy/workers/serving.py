@@ -28,6 +28,7 @@ from ..runtime import system
 from . import messages
 from .imports import Imports
 from .problems import Problem, problem_of
+from .scouting import Scout
 from .timeouts import Timeouts
 
 # Options that would make a worker write the user's files, wait for input or start more processes.
@@ -81,6 +82,7 @@ class WorkerSession:
         self._orders, self._answers = orders, answers
         self.start: messages.Start = load(orders)
         self.timeouts, self._imports = Timeouts(), Imports()
+        self.scout = self.start.watch and Scout(self.start.watch)
         self._errors: dict[str, Problem] = {}
         self._problem: Problem | None = None
         self._error: BaseException | None = None
@@ -110,6 +112,8 @@ class WorkerSession:
             # A file or a test that the ref lacks would be a usage error.
             paths = dict.fromkeys(argument.partition("::")[0] for argument in config.args)
             config.args = [p for p in paths if config.option.pyargs or os.path.exists(p)]
+        # pytest collects a file that is named, whatever `pytest_ignore_collect` says.
+        config.args = [a for a in config.args if not self._is_unwanted(Path(a.partition("::")[0]))]
         with self._telling_errors():
             return (yield)
 
@@ -137,11 +141,11 @@ class WorkerSession:
             self._problem = Problem(measured.problem)
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        return True if self._is_unwanted(collection_path) else None
+
+    def _is_unwanted(self, path: Path) -> bool:
         files = self.start.files
-        is_other = (
-            files and collection_path.is_file() and str(collection_path.resolve()) not in files
-        )
-        return True if is_other else None
+        return bool(files and os.path.isfile(path) and str(path.resolve()) not in files)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -182,8 +186,10 @@ class WorkerSession:
         items = {key_of_test(item, *trees): item for item in session.items if is_gated(item)}
         tests = gated_tests(items.values(), self._options, *trees)
         self._has_started = True
-        order = self._reply(messages.Collected(tests, self._errors, self._imports.news()))
-        if not isinstance(order, messages.RunTest) or order.core is not None or order.explain:
+        events = self.scout.at_import if self.scout else {}
+        order = self._reply(messages.Collected(tests, self._errors, self._imports.news(), events))
+        is_alone = isinstance(order, messages.RunTest) and order.core is None and not order.explain
+        if self.scout or not is_alone:
             # Code that keeps objects sets off collections, which would walk all of pytest's too.
             gc.collect()
             gc.freeze()
@@ -191,6 +197,7 @@ class WorkerSession:
             if isinstance(order, messages.RunTest) and order.key in items:
                 self._prepare_for(order)
                 done = self._run(items[order.key])
+                done = self.scout.report(items[order.key], done) if self.scout else done
             elif isinstance(order, messages.TearDown):
                 with contextlib.suppress(Exception, pytest.fail.Exception):  # pytest will report it
                     tear_down(session)
@@ -202,7 +209,10 @@ class WorkerSession:
 
     def _prepare_for(self, order: messages.RunTest) -> None:
         measurer = self._measurer
-        if order.explain:
+        if self.scout:
+            measurer.changes, measurer.schedule = {"allocations": False}, self.scout.schedule
+            self.scout.begin(order.is_thorough)
+        elif order.explain:
             measurer.changes = {"allocations": False, "ops": False, "sites": order.explain}
             if "energy" in order.explain:
                 profiling = {"profile": measurer.profile_seconds, "profile_windows": True}
@@ -260,4 +270,4 @@ def serve(protocol: int, orders: BinaryIO, answers: BinaryIO) -> None:
     session = WorkerSession(orders, answers)
     cache = f"cache_dir={os.path.join(session.start.scratch, 'cache')}"
     arguments = ["--energy", "-o", cache, *session.start.arguments]
-    pytest.main(arguments, plugins=[session, session.timeouts])
+    pytest.main(arguments, plugins=list(filter(None, [session, session.timeouts, session.scout])))

@@ -49,6 +49,6 @@ def test_a_counted_product_is_the_same_on_every_processor(operands):
     given, found = operands(256), []
     for function in (_product.linear, torch.nn.functional.linear):
         with count_ops() as counts:
-            function(*given).sum().backward()
+            torch.autograd.grad(function(*given).sum(), given)
         found.append((counts.macs, counts.kernels))
     assert found[0] == found[1]
