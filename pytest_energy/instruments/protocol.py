@@ -37,6 +37,8 @@ class Setting:
     """Whether a window may wait for the ticks of a coarse CPU clock, to be read more finely."""
     quick: bool = False
     """For each of a suite's ordinary tests: cost microseconds, for a little less accuracy."""
+    brief: bool = False
+    """Whether only gross differences matter, so that passes may be shorter."""
     gated: bool = False
     """Whether a verdict will rest on it."""
 

@@ -9,6 +9,7 @@ from ..gate.finding import UNSTABLE_ID
 from ..gate.samples import Samples
 from ..probes.identity import Tests
 from ..results.checks import Obstacle
+from ..results.metrics import LEAKED
 from .additions import Additions, defined_in
 from .comparison import RefComparison
 from .job import Job
@@ -33,11 +34,17 @@ def begin(
             first_samples,
             {name for name, samples in finding.samples.items() if samples.pairs},
             apart=Apart(test.exclusive),
-            quick_looks=QUICK_LOOKS if job.follows_the_change and not finding.reached else 0,
+            quick_looks=QUICK_LOOKS if _needs_only_a_look(job, key) else 0,
         )
         for key, test in job.tests.items()
         if key in keys
     }
+
+
+def _needs_only_a_look(job: Job, key: str) -> bool:
+    """A small leak takes many calls to show, and its budget must be checked all the same."""
+    is_unreached = job.follows_the_change and not job.finding(key).reached
+    return is_unreached and LEAKED.budget not in job.tests[key].rules.budgets
 
 
 def compare_with_ref(

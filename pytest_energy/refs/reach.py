@@ -107,7 +107,7 @@ class _Search:
 
     def _watch(self, worker: Worker, key: str) -> str | None:
         """Run one test. Gives what it did to meet the change, if anything."""
-        done = worker.ask(RunTest(key, is_thorough=key not in self._has_run))
+        done = worker.ask(RunTest(key, is_brief=key in self._has_run))
         assert isinstance(done, Done)
         self._has_run.add(key)
         self.unmeasured -= {(each.file, each.line) for each in done.measured_events}

@@ -56,8 +56,8 @@ class RunTest:
     core: int | None = None
     explain: frozenset[str] = frozenset()
     """Run it only for a profile of its ``energy``, or for these `Setting.sites`."""
-    is_thorough: bool = False
-    """Whether a worker that is watched calls each benchmark many times, and not just once."""
+    is_brief: bool = False
+    """For a quick look. A worker that is watched then calls each benchmark only once."""
 
 
 @dataclass(frozen=True)

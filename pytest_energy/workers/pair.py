@@ -94,6 +94,9 @@ class Pair:
         may_clash = self.workers[1 - side].may_hold_fixtures
         return self.workers[side].ask(order, _GRACE_SECONDS + 3 * expected if may_clash else None)
 
+    def _start(self, visit: Visit) -> RunTest:
+        return RunTest(visit.key, self._core, is_brief=visit.is_quick)
+
     def _result(self, done: Mapping[int, Answer]) -> PairResult:
         old, new = done.get(OLD, _NOT_RUN), done.get(NEW, _NOT_RUN)
         assert isinstance(old, Done) and isinstance(new, Done)
@@ -126,7 +129,7 @@ class Pair:
         expected: float = _UNKNOWN_SECONDS
         for side in self._order():
             start = time.perf_counter()
-            at[side] = answer = self._ask(side, RunTest(visit.key, self._core), expected)
+            at[side] = answer = self._ask(side, self._start(visit), expected)
             expected = time.perf_counter() - start
             if isinstance(answer, Done) and answer.problem and side == NEW:
                 break  # where the ref fails, it matters whether today's side does too
@@ -171,7 +174,7 @@ class Pair:
         return turns
 
     def alone(self, side: int, visit: Visit) -> Done:
-        at = {side: self._ask(side, RunTest(visit.key, self._core))}
+        at = {side: self._ask(side, self._start(visit))}
         while isinstance(answer := at[side], AtBenchmark):
             if visit.seconds and answer.name not in visit.settled:
                 self._take_turns(at, {side: answer}, visit)

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Protocol
 
 import pytest
 
+from ..instruments.memory import set_aside_for_good
 from ..instruments.protocol import Turn
 from ..measuring.driver import Driver, Schedule
 from ..measuring.schedules import Plan, fit_turns, standard
@@ -40,7 +41,7 @@ _DISARMED = {
     "session_timeout": 1e9, "testmon": False, "collectonly": False, "no_energy": False,
 }  # fmt: skip
 _SLOW_CALL_SECONDS = 0.02
-_WARM_UP = Turn("warm-up", seconds=0.005)
+_WARM_UP, _BRIEF_WARM_UP = Turn("warm-up", seconds=0.005), Turn("warm-up", seconds=0.001)
 """Short, since a median of turns forgives the first few."""
 
 
@@ -190,9 +191,7 @@ class WorkerSession:
         order = self._reply(messages.Collected(tests, self._errors, self._imports.news(), events))
         is_alone = isinstance(order, messages.RunTest) and order.core is None and not order.explain
         if self.scout or not is_alone:
-            # Code that keeps objects sets off collections, which would walk all of pytest's too.
-            gc.collect()
-            gc.freeze()
+            set_aside_for_good()
         while True:
             if isinstance(order, messages.RunTest) and order.key in items:
                 self._prepare_for(order)
@@ -211,7 +210,7 @@ class WorkerSession:
         measurer = self._measurer
         if self.scout:
             measurer.changes, measurer.schedule = {"allocations": False}, self.scout.schedule
-            self.scout.begin(order.is_thorough)
+            self.scout.begin(not order.is_brief)
         elif order.explain:
             measurer.changes = {"allocations": False, "ops": False, "sites": order.explain}
             if "energy" in order.explain:
@@ -221,7 +220,7 @@ class WorkerSession:
         elif order.core is None:
             measurer.changes, measurer.schedule = {"paced": True}, standard
         else:  # the other side is the yardstick
-            measurer.changes, measurer.schedule = {}, self._on_order
+            measurer.changes, measurer.schedule = {"brief": order.is_brief}, self._on_order
             _move_to(order.core)
 
     def _run(self, item: pytest.Item) -> messages.Done:
@@ -244,7 +243,7 @@ class WorkerSession:
     def _on_order(self, drivers: Sequence[Driver], plan: Plan) -> Schedule:
         """The schedule of a benchmark that takes turns with its twin in another process."""
         for driver in drivers:
-            yield driver, _WARM_UP
+            yield driver, _BRIEF_WARM_UP if driver.setting.brief else _WARM_UP
             lengths = driver.call_seconds, (yield from fit_turns(driver))
             order = self._reply(messages.AtBenchmark(driver.name or "", *lengths))
             while isinstance(order, messages.TakeTurn):

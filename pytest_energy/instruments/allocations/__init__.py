@@ -103,7 +103,8 @@ class Allocations(Instrument):
         self._peaks: list[int] = []
         self._calls, self._leak, self._began = 0, 0.0, self.setting.sensors.clock.now()
         batch = max(1, min(_LARGEST_FIRST_BATCH, round(_BATCH_SECONDS / turn.seconds)))
-        self._planned = [1, 1, batch] if turn.seconds < _QUICK_CALL_SECONDS else [1]
+        has_time = turn.seconds < _QUICK_CALL_SECONDS and not self.setting.brief
+        self._planned = [1, 1, batch] if has_time else [1]
         self._singles, self._usable = min(2, len(self._planned)), not tracemalloc.is_tracing()
         with unrecorded(), tracing(1) if self._usable else contextlib.nullcontext():
             self._witness = bytearray()  # its trace is lost if the code stops or clears the tracing

@@ -19,7 +19,7 @@ _HARMLESS_CHILD_SECONDS = 0.0005
 """In less CPU time than this, children cannot touch enough pages to matter."""
 _FROZEN_BY_PYTHON = 1000
 """Python 3.12 freezes a few hundred objects itself. More are a program's, and must stay so."""
-_set_aside: list[bool] = []
+_set_aside: list[object] = []
 
 
 @contextlib.contextmanager
@@ -36,6 +36,17 @@ def old_objects_set_aside() -> Iterator[None]:
     finally:
         _set_aside.clear()
         gc.unfreeze()
+
+
+def set_aside_for_good() -> None:
+    """For a process that only measures: what it holds now is no concern of any later window.
+
+    Code that keeps objects sets off collections, which would walk all of pytest's too. And each
+    window would have to account for the free blocks between them.
+    """
+    gc.collect()
+    _set_aside.append(pools.borrow(2**16))
+    gc.freeze()
 
 
 @contextlib.contextmanager
