@@ -21,7 +21,6 @@ from ..probes.identity import Tests, gated_tests
 from ..probes.verdicts import Verdicts
 from ..refs.ref import Ref, working_tree
 from ..results.changed import ChangedFunction, combined
-from ..results.checks import Obstacle
 from ..sources.processor import usable_cpus
 from ..sources.sensors import Sensors
 from ..workers.invocation import Invocation
@@ -29,7 +28,6 @@ from .comparing import Comparing, Gatherer
 
 _KEY = "pytest_energy_lane"
 _LOOK_SECONDS = 0.2
-_LOST = Obstacle("the xdist worker that was comparing it has died", "run it again")
 
 
 @dataclass(frozen=True)
@@ -122,7 +120,7 @@ class Conducting(Comparing):
         if not (shares := shares_for(offers)):
             gatherer.gather(None, self._say)
             return
-        gatherer.verdicts.findings |= {test: Finding(obstacle=_LOST) for test in tests}
+        gatherer.verdicts.findings |= {test: Finding() for test in tests}
         if len(shares) < sum(not offer.lack for offer in offers.values()):
             gatherer.notes.append(
                 f"{len(shares)} of {len(offers)} workers ran pairs: each needs a core of its own, "
@@ -137,7 +135,7 @@ class Conducting(Comparing):
         gatherer, verdicts = self._gatherer, self._gatherer.verdicts
         for name, share in shares.items():
             self._send(name, share)
-        for name, found in self._answers(list(shares)):
+        for name, found in self._answers(waiting := list(shares)):
             verdicts.findings |= found.findings
             gatherer.notes += found.notes
             if found.error:
@@ -146,20 +144,23 @@ class Conducting(Comparing):
                 verdicts.changed = combined([*found.changed, *(verdicts.changed or ())])
             if found.progress:
                 self._say(f"{name}: {found.progress}" if len(self._workers) > 1 else found.progress)
+        if waiting:
+            raise EnergyError(f"the xdist worker {waiting[0]} died while it was comparing")
 
     def _send(self, name: str, message: Share | Found) -> None:
         with contextlib.suppress(OSError):  # xdist will tell that it has gone
             self._workers[name][1].send(dumps(message))
 
     def _answers(self, names: list[str]) -> Iterator[tuple[str, Any]]:
-        """Until each of these has given one that is more than progress, or has gone."""
+        """Until each has given more than progress, or has gone. Only those stay in `names`."""
         while names:
-            alive = [name for name in names if not self._workers[name][0].shutting_down]
+            is_any_alive = not all(self._workers[name][0].shutting_down for name in names)
             try:
                 name, data = self._inbox.get(timeout=_LOOK_SECONDS)
             except Empty:
-                names = alive
-                continue
+                if is_any_alive:
+                    continue
+                return
             yield name, (answer := loads(data))
             if not (isinstance(answer, Found) and answer.progress):
                 names.remove(name)

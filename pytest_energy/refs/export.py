@@ -6,9 +6,11 @@ import posixpath
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path, PurePosixPath
 
 from ..errors import EnergyError
+from ..workers.side import Side
 from .git import GitError, answer, entries, git, remote_of
 from .ref import Ref
 
@@ -24,6 +26,11 @@ def export(ref: Ref, target: Path) -> None:
         wanted = fnmatch.fnmatch(PurePosixPath(name).name, "*version*.py")
         if wanted and (target / name).parent.is_dir() and not (target / name).exists():
             shutil.copy(ref.work / name, target / name)
+    # xdist puts a copy of pytest into a remote worker's folder.
+    for package in filter(None, map(sys.modules.get, ("pytest", "_pytest"))):
+        folder = Path(str(package.__file__)).resolve().parent
+        if not (copy := Side(ref.work, target).moved(folder)).exists():
+            shutil.copytree(folder, copy)
 
 
 class _Repository:

@@ -145,8 +145,11 @@ class WorkerSession:
         return True if self._is_unwanted(collection_path) else None
 
     def _is_unwanted(self, path: Path) -> bool:
-        files = self.start.files
-        return bool(files and os.path.isfile(path) and str(path.resolve()) not in files)
+        if not (files := self.start.files):
+            return False
+        if self.scout and os.path.isdir(path):  # its conftest.py might meet the change
+            return not any(file.startswith(str(path.resolve())) for file in files)
+        return os.path.isfile(path) and str(path.resolve()) not in files
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(

@@ -139,6 +139,21 @@ def test_the_steps_gate_a_pull_request_and_keep_text_as_text(project, runner):
     assert not list(runner.folder.rglob("run")) and not git(runner.checkout, "status", "-s")
 
 
+def test_shards_keep_quiet_and_the_job_that_merges_them_comments(project, runner):
+    project.tests("import shop\ndef test_it(energy): energy(spend, shop.JOULES)")
+    pull_request(project, runner)
+    for number, code in ((1, 1), (2, 0)):
+        assert runner.run_steps(args=f"-p energy --energy-shard={number}/2").returncode == code
+        assert (runner.outputs["name"], runner.comments) == (f"energy-shard-{number}", [])
+        shutil.copytree(runner.outputs["reports"], runner.folder / f"shards/{number}")
+
+    assert runner.run_steps(shards=str(runner.folder / "shards")).returncode == 1
+    assert [text.count("Energy grew from 1.00 J") for text in runner.comments] == [1]
+    (runner.folder / "shards/1/energy.json").unlink()
+    assert runner.run_steps(shards=str(runner.folder / "shards")).returncode == 1
+    assert ["shard 1 of 2 is missing" in text for text in runner.comments] == [True]
+
+
 @pytest.fixture
 def act(runner, monkeypatch):
     """Runs the action around a pytest that ends with this code and these results."""

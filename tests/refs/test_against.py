@@ -300,7 +300,7 @@ def test_noise_that_could_hide_gross_growth_fails(project, monkeypatch):
     """)
     commit(project)
     monkeypatch.setenv("COUNTER", str(project.powercap.root / "count"))
-    result = project.run(AGAINST, REPORT, "--energy-time-budget=1ms")
+    result = project.run(AGAINST, REPORT, "--energy-all", "--energy-time-budget=1ms")
     assert (result.ret, verdicts(project)) == (1, {("it", None): "inconclusive"})
     result.stdout.fnmatch_lines(["*too noisy*", "*--energy-time-budget*"])
 
