@@ -20,6 +20,8 @@ from .marker import Marker
 REFERENCE = "the reference"
 """The name of one that is no result itself."""
 _DOUBLINGS, _LARGE_PEAK = 5, 4 * 2**20
+_TO_CONFIRM = 2
+"""A busy spell can outlast the first turns, and one false alarm turns a whole run red."""
 _LEAST_SECONDS, _ENOUGH_SECONDS = 0.05, 15.0
 
 
@@ -37,17 +39,20 @@ def references(results: Sequence[Benchmark[Any]]) -> dict[str | None, Reference]
     return {each.name: as_reference(first.name or "", first, each) for each in others}
 
 
-def is_unsettled(marker: Marker, results: Sequence[Benchmark[Any]]) -> bool:
-    """Whether the judge asks for more turns."""
+def is_unsettled(marker: Marker, results: Sequence[Benchmark[Any]], doublings: int) -> bool:
+    """Whether the judge asks for more turns, or has found a break that too few turns show."""
     found = references(results)
-    return any(
+    judgements = [
         judge(
             Rules(budgets=marker.ratios_of(each.name)),
             Samples(),
             Record("", "", each, metrics=declared_metrics(), reference=found[each.name]),
-        ).wants_turns
+        )
         for each in results[1:]
-    )
+    ]
+    checks = [check for each in judgements for check in each.record.checks.values()]
+    is_broken = any(check.verdict == "regressed" and check.low for check in checks)
+    return any(j.wants_turns for j in judgements) or (is_broken and doublings < _TO_CONFIRM)
 
 
 def more_turns(drivers: Sequence[Driver], plan: Plan) -> Iterator[Schedule]:

@@ -209,8 +209,8 @@ class Probe:
         results = await _repeat(
             drivers, passes if self._has_examples else self._schedule(drivers, plan)
         )
-        for schedule in more_turns(drivers, plan) if self._is_judged else ():
-            if not is_unsettled(self.marker, results):
+        for done, schedule in enumerate(more_turns(drivers, plan) if self._is_judged else ()):
+            if not is_unsettled(self.marker, results, done):
                 break
             results = await _repeat(drivers, schedule)
         self.references |= references(results)

@@ -126,6 +126,18 @@ def test_each_candidate_is_held_to_its_share_of_the_first(project):
     output.fnmatch_lines(["*names 'our', but the candidates after the first are 'ours', 'old'*"])
 
 
+def test_a_break_must_outlast_a_busy_spell(project):
+    project.tests("""
+        import time
+        @pytest.mark.energy(max_ratio=1.25, min_time=0)
+        def test_it(energy):
+            calls = iter(range(10**9))
+            def ours(): time.sleep(0.06) or spend(1.4 if next(calls) < 7 else 1)
+            energy.benchmark(ours, reference=lambda: spend(1), memory=False)
+    """)
+    project.run("--energy").assert_outcomes(passed=1)
+
+
 def test_an_open_verdict_gets_more_turns(project):
     project.tests("""
         import itertools, time
