@@ -15,6 +15,8 @@ RUNS, LOADS, READS = "runs", "loads", "reads"
 _system: Any = __import__("nt" if sys.platform == "win32" else "posix")
 """No fake file system replaces its functions."""
 _APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
+_TOOL = 4
+"""A number that `sys.monitoring` has not set aside for another kind of tool."""
 _PATHS = (str, bytes, os.PathLike)
 _IMPORTERS = ("importlib._bootstrap", "_frozen_importlib", "_pytest.", "linecache")
 _MERELY_LOOKING = ("_pytest.", "pluggy.", "pytest_energy.", "typing", "dataclasses", "inspect")
@@ -46,26 +48,42 @@ class Tripwire:
             if isinstance(file, str):
                 self._note(READS, file)
         sys.addaudithook(self._audit)
-        if self._functions:
+        if not self._functions:
+            return
+        if sys.version_info >= (3, 12):
+            sys.monitoring.use_tool_id(_TOOL, "pytest-energy")
+            sys.monitoring.register_callback(_TOOL, sys.monitoring.events.PY_START, self._on_start)
+            sys.monitoring.set_events(_TOOL, sys.monitoring.events.PY_START)
+        else:
             threading.settrace(self._trace)
             sys.settrace(self._trace)
 
     def is_whole(self) -> bool:
         """False once other code has taken the place of its tracer."""
-        return not self._functions or sys.gettrace() == self._trace == threading.gettrace()
+        is_safe = sys.version_info >= (3, 12) or not self._functions
+        return is_safe or sys.gettrace() == self._trace == threading.gettrace()
+
+    if sys.version_info >= (3, 12):
+
+        def _on_start(self, code: CodeType, offset: int) -> object:
+            """Unchanged code comes here only once, and then runs at full speed."""
+            return None if self._meet(code) else sys.monitoring.DISABLE
 
     def _trace(self, frame: FrameType, event: str, argument: object) -> None:
         code = frame.f_code
         if self._lines.get(code.co_filename, True):
             self._meet(code)
 
-    def _meet(self, code: CodeType) -> None:
+    def _meet(self, code: CodeType) -> bool:
+        """Tells whether it is that of a changed function."""
         name = code.co_filename
         if name not in self._lines:
             self._lines[name] = self._functions.get(os.path.realpath(name), set())
         # A module or a lambda may begin on the same line.
-        if code.co_firstlineno in self._lines[name] and not code.co_name.startswith("<"):
-            self._note(RUNS, name, code.co_firstlineno)
+        if code.co_firstlineno not in self._lines[name] or code.co_name.startswith("<"):
+            return False
+        self._note(RUNS, name, code.co_firstlineno)
+        return True
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "object.__getattr__":

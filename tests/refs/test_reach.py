@@ -1,6 +1,7 @@
 """Which tests a change reaches, and what becomes of the others."""
 
 import json
+import sys
 
 from records import unwrapped
 from repositories import AGAINST, REPORT, commit, verdicts
@@ -46,7 +47,7 @@ TRAPS = """
     def test_between(energy): energy(shop.unchanged)
     def test_cache_again(energy): energy(spend, shop.cached())
     def test_compiler(energy): energy(spend, shop.compiled.__code__.co_consts[-1])
-    def test_tracer(energy): sys.settrace(None) or energy(shop.unchanged)
+    def test_tracer(energy): sys.settrace(None) or energy(shop.direct)
 """
 
 
@@ -81,11 +82,12 @@ def test_a_function_reaches_all_that_run_it_or_use_what_it_made(project):
         "cache": "it runs behind_a_cache (shop.py:10)",
         "cache_again": "it runs behind_a_cache (shop.py:10)",
         "compiler": "it runs compiled (shop.py:11)",
-        "tracer": "it could not be watched: it replaces Python's tracer",
+        "tracer": "it runs direct (shop.py:5)" if sys.version_info >= (3, 12)
+        else "it could not be watched: it replaces Python's tracer",
     }  # fmt: skip
     assert quick(project) == {"first", "between"}
     passed = {test for (test, _), verdict in verdicts(project).items() if verdict == "pass"}
-    assert passed - {"fiftieth_call"} == {"first", "between", "tracer"}
+    assert passed - {"fiftieth_call"} == {"first", "between"}
     assert changed(project)[0] == {
         "function": "direct", "file": "shop.py", "line": 5, "measured": True,
     }  # fmt: skip
