@@ -151,6 +151,7 @@ def table(records: Sequence[Record]) -> list[list[str]]:
         "above idle": above_idle,
         **requested_columns(records),
         **{title: partial(_old_and_new, m) for title, m in other_metrics(records).items()},
+        "reached": lambda r: r.reached or ("no, so a quick look" if r.quick_look else ""),
     }
     cells = {"test": [record.label for record in records]} | filled(columns, records)
     return [list(cells), *map(list, zip(*cells.values(), strict=True))]
