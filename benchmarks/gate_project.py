@@ -70,12 +70,14 @@ def call(index):
         unit(size)
     if WAITS[index]:
         time.sleep(WAITS[index])
-    if index in FEW:
-        finish(unit, size)
+    if index in ENDINGS:
+        ENDINGS[index](unit, size)
 
 def finish(unit, size):
     for _ in range({further_units}):
         unit(size)
+
+ENDINGS = dict.fromkeys(FEW, finish)
 """
 TESTS = """
 import pytest, work

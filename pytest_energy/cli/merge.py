@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..gate.shards import exit_code, merge_shards
+from ..gate.shards import merge_shards
 from .report import check_outputs, configure_outputs, show, write_outputs
 
 
@@ -17,4 +17,4 @@ def execute(options: argparse.Namespace) -> int:
     results = merge_shards(options.files)
     write_outputs(results, options)
     show(results, options)
-    return exit_code(results)
+    return int(results.fails)

@@ -9,6 +9,7 @@ from ..results.changed import combined
 from ..results.file import Results, read_results
 from ..results.session import total_of
 from ..results.shard import Shard
+from ..text.units import counted
 from .outcome import NO_GATED_TEST, all_unsaved
 
 _NAMED = 10
@@ -32,6 +33,12 @@ def merge_shards(paths: Sequence[Path]) -> Results:
     problems = [f"{path} does not exist: run its shard again" for path in paths if path not in runs]
     problems += _mismatches(runs, shards) or _gaps(list(shards.values()))
     problems += [problem for run in parts for problem in run.problems]
+    for path, shard in shards.items():
+        if shard.left_out:
+            count = counted(shard.left_out, "gated test")
+            problems.append(f"shard {shard.number} left {count} out: run it again, without --lf")
+        if shard.failed and not runs[path].fails:
+            problems.append(f"a test of shard {shard.number} failed: its log says why")
     against = next((run.compared_with for run in parts), None)
     if against and not (gated or missing or problems):
         problems.append(NO_GATED_TEST)
@@ -48,11 +55,6 @@ def merge_shards(paths: Sequence[Path]) -> Results:
     )
 
 
-def exit_code(whole: Results) -> int:
-    """As pytest's would have been, had the run not been split."""
-    return int(whole.fails or any(record.outcome == "failed" for record in whole.records))
-
-
 def _mismatches(runs: Mapping[Path, Results], shards: Mapping[Path, Shard]) -> list[str]:
     """Shares of different runs may leave tests out between them."""
     traits: dict[str, dict[Path, object]] = {
@@ -61,9 +63,7 @@ def _mismatches(runs: Mapping[Path, Results], shards: Mapping[Path, Shard]) -> l
         "were compared with different things": {
             path: (shards[path].ref, run.compared_with) for path, run in runs.items()
         },
-        "measured different commits": {
-            path: r.commit["id"] for path, run in runs.items() for r in run.records if r.commit
-        },
+        "ran different code": {path: shard.code for path, shard in shards.items()},
     }
     problems = []
     for what, values in traits.items():

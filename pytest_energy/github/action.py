@@ -11,7 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from ..errors import EnergyError
-from ..gate.shards import exit_code, merge_shards
+from ..gate.shards import merge_shards
 from ..refs.git import git
 from ..refs.ref import Ref
 from ..reports.findings import headline
@@ -102,7 +102,7 @@ def _merge(shards: Path, folder: Path) -> int:
     whole = merge_shards(sorted(shards.rglob("energy.json")))
     for kind in _REPORTS:
         write_report(whole, folder / f"energy.{kind}")
-    return exit_code(whole)
+    return int(whole.fails)
 
 
 def _problem(code: int, results: Results) -> str | None:

@@ -113,6 +113,7 @@ class Collector:
             self._finish(session)
 
     def _finish(self, session: pytest.Session) -> None:
+        self._tally.has_failures = bool(session.testsfailed)
         results = self._tally.results(self._notes, session.exitstatus not in _RAN_TO_ITS_END)
         summary = self.summary
         summary.results = results = replace(results, session=self._session_cost())

@@ -11,7 +11,7 @@ from ..results.file import Results
 from ..results.inputs import digest
 from ..results.machine import Machine
 from ..results.record import Key, Record
-from ..results.shard import Shard
+from ..results.shard import Shard, share_of
 from ..text.units import counted
 from .measured import Measured
 from .verdicts import Verdicts
@@ -36,6 +36,7 @@ class Tally:
         """Where this run is one shard, the ids of the whole run's gated tests."""
         self.selected: set[str] | None = None
         """Under xdist, the ids of all the tests that were to run."""
+        self.has_failures = False
         self.skipped_files: list[str] = []
         self.other_benchmarks = 0
         """How many tests are for another plugin, and so are not gated."""
@@ -116,8 +117,12 @@ class Tally:
     def _shard(self) -> Shard | None:
         if not (share := self._verdicts.options.shard):
             return None
-        tests = sorted(self.of_all_shards)
-        return Shard(*share, len(tests), digest(tests), self._ref)
+        tests, commit = sorted(self.of_all_shards), self._commit
+        code = digest([commit["id"], commit.get("edits")]) if commit else None
+        left_out = share_of(tests, *share) - self._ended - self._missing.keys()
+        return Shard(
+            *share, len(tests), digest(tests), self._ref, code, len(left_out), self.has_failures
+        )
 
     def _why_nothing_is_gated(self) -> list[str]:
         if self.other_benchmarks:

@@ -1,6 +1,5 @@
 """What differs between a ref and the working tree, sorted by how a test could meet it."""
 
-import ast
 import os
 import re
 from collections.abc import Collection
@@ -8,9 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from ..workers.environment import head_of
 from .declared import declares_dependencies
+from .git import entries
 from .layout import Layout
 from .loaded import COMPILED, is_compiled
+from .outline import Outline
 from .overlay import is_test_code
 
 _PROSE = re.compile(
@@ -18,7 +20,6 @@ _PROSE = re.compile(
     re.IGNORECASE,
 )
 _SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini")
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class Function(NamedTuple):
@@ -42,14 +43,24 @@ class Change:
     modules: list[str] = field(default_factory=list)
     """Python files in which more than the bodies of functions changed."""
     data: list[str] = field(default_factory=list)
-    """Edited files that some code presumably reads, though perhaps not through Python."""
+    """Files that some code presumably reads, though perhaps not through Python."""
     reaches_all: str | None = None
     """Why no test can be ruled out."""
+    ways: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """The names of the `functions`, and of those in their files that lead to them."""
+
+    @property
+    def is_inert(self) -> bool:
+        """Whether no code is expected to care, as when only prose has changed."""
+        return not (self.functions or self.modules or self.data)
 
 
 def change_of(layout: Layout, inifile: Path | None, outputs: Collection[Path]) -> Change:
     """Take it before any test is laid over the ref. `outputs` are the files that the run writes."""
-    change = Change()
+    change, untracked = (
+        Change(),
+        set(entries(layout.work, "ls-files", "-z", "--others", "--exclude-standard")),
+    )
     for file in layout.files:
         old, new = layout.tree / file, layout.work / file
         if "__pycache__" in file.parts or new in outputs or not layout.differs(file):
@@ -63,14 +74,17 @@ def change_of(layout: Layout, inifile: Path | None, outputs: Collection[Path]) -
                 change.reaches_all = change.reaches_all or f"{file} was removed"
         elif file.suffix == ".py":
             _add_module(change, layout, file, path)
-        elif old.is_file() and not is_inert:
+        elif not (is_inert or (str(file) in untracked and not old.is_file())):
             change.data.append(path)
+            if b"\0" in head_of(new):  # such files are often opened by compiled code
+                change.reaches_all = change.reaches_all or f"{file} changed"
     return change
 
 
 def _is_inert(layout: Layout, file: PurePosixPath) -> bool:
     """Whether it is prose or a tool's settings, and so reaches only those seen to read it."""
     is_hidden = any(part.startswith(".") for part in file.parts) and file.name not in _SETTINGS
+    is_hidden = is_hidden and not file.name.startswith(".env")
     is_prose = file.suffix != ".py" and _PROSE.fullmatch(file.name)
     return bool(is_hidden or is_prose or layout.serves_the_docs(file))
 
@@ -86,42 +100,15 @@ def _bears_on_all(file: Path) -> bool:
 
 
 def _add_module(change: Change, layout: Layout, file: PurePosixPath, path: str) -> None:
-    then, now = _Outline(layout.tree / file), _Outline(layout.work / file)
+    then = Outline(layout.tree / file)
+    now = Outline(layout.work / file, then.functions)
     if now.text is None or now.text != then.text:
         change.modules.append(path)
     is_product = not (is_test_code(layout, file) or layout.serves_the_docs(file))
     for name, versions in now.functions.items():
-        before = [text for _, text in then.functions.get(name, ())]
-        for index, (node, text) in enumerate(versions):
-            if before[index : index + 1] != [text]:  # several may have one name
-                first = min(each.lineno for each in (node, *node.decorator_list))
-                change.functions[path, first] = Function(name, str(file), node.lineno, is_product)
-
-
-class _Outline:
-    """A Python file without the bodies of its functions, and each of those by itself.
-
-    Comments, layout and line numbers are in neither. `text` is None if it cannot be parsed.
-    """
-
-    def __init__(self, file: Path) -> None:
-        self.text: str | None = None
-        self.functions: dict[str, list[tuple[ast.FunctionDef | ast.AsyncFunctionDef, str]]] = {}
-        try:
-            self._take_bodies(module := ast.parse(file.read_bytes()), "")
-            self.text = ast.dump(module)
-        except (OSError, ValueError, SyntaxError, RecursionError):
-            self.functions = {}
-
-    def _take_bodies(self, parent: ast.AST, prefix: str) -> None:
-        for node in ast.iter_child_nodes(parent):
-            if isinstance(node, _FUNCTIONS):
-                self._take_bodies(node, f"{prefix}{node.name}.")
-                self.functions.setdefault(prefix + node.name, []).append((node, ast.dump(node)))
-                # Whether it is a generator stays in the outline: calling one runs none of its body.
-                yields = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in ast.walk(node))
-                node.body = [ast.Pass()] if yields else []
-            elif isinstance(node, ast.ClassDef):
-                self._take_bodies(node, f"{prefix}{node.name}.")
-            elif not isinstance(node, ast.expr):
-                self._take_bodies(node, prefix)
+        before = [each.text for each in then.functions.get(name, ())]
+        for index, each in enumerate(versions):
+            if before[index : index + 1] != [each.text]:  # several may have one name
+                place = path, each.first_line
+                change.functions[place] = Function(name, str(file), each.line, is_product)
+                change.ways |= dict.fromkeys(now.ways_to(name) - change.ways.keys(), place)

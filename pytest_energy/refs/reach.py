@@ -12,10 +12,10 @@ from ..results.changed import ChangedFunction
 from ..runtime.system import time
 from ..text.units import counted
 from ..workers.environment import with_tripwire
-from ..workers.messages import Done, Event, RunTest
+from ..workers.messages import Done, Event, RunTest, Watch
 from ..workers.process import Worker
 from ..workers.side import Side
-from ..workers.tripwire import LOADS, RUNS
+from ..workers.tripwire import LOADS, NAMES, RUNS
 from .change import Change, change_of
 from .comparison import QUIET_SECONDS
 from .job import Job
@@ -60,11 +60,12 @@ class _Search:
         lines: dict[str, list[int]] = {}
         for file, line in change.functions:
             lines.setdefault(file, []).append(line)
+        (journal := job.scratch.path / "events").touch()
+        watch = Watch(
+            str(journal), list(change.names), lines, change.modules, change.ways, str(work)
+        )
         # Even an installed copy that is up to date must give way: its files have other paths.
-        side, watch = with_tripwire(
-            Side(work, work, self._code.old.packages), job.scratch.path,
-            list(change.names), lines, change.modules,
-        )  # fmt: skip
+        side = with_tripwire(Side(work, work, self._code.old.packages), job.scratch.path, watch)
         processes, deadline = 0, None
         while waiting:
             with job.worker(side, {key: job.tests[key] for key in waiting}, watch=watch) as worker:
@@ -73,10 +74,12 @@ class _Search:
             allowed = _WORTH_TRYING * job.options.benchmark_seconds * len(waiting)
             deadline = deadline or now + allowed
             if processes >= _FEWEST_PROCESSES and now > deadline:
-                self._reach(waiting, f"it shares a process with code that {cause}")
+                self._reach(
+                    waiting, f"it could not be ruled out in time, since another test {cause}"
+                )
                 break
         for file in self._unread[:1]:
-            self._reach(self._keys, f"{change.names[file]} changed, and compiled code may read it")
+            self._reach(self._keys, f"{change.names[file]} changed, and a test may read it unseen")
 
     def _is_worth_running(self, key: str) -> bool:
         return key not in self.reached or bool(self.unmeasured and key not in self._has_run)
@@ -106,8 +109,8 @@ class _Search:
         return doubtful, cause
 
     def _watch(self, worker: Worker, key: str) -> str | None:
-        """Run one test. Gives what it did to meet the change, if anything."""
-        done = worker.ask(RunTest(key, is_brief=key in self._has_run))
+        """Run one test. Gives what it did that leaves later ones in doubt, if anything."""
+        done = worker.ask(RunTest(key, is_brief=key in self._has_run or self._change.is_inert))
         assert isinstance(done, Done)
         self._has_run.add(key)
         self.unmeasured -= {(each.file, each.line) for each in done.measured_events}
@@ -118,6 +121,8 @@ class _Search:
         if (now := time.perf_counter()) - self._said_at > QUIET_SECONDS:
             self._said_at, count = now, counted(len(self._keys), "test")
             self._job.say(f"finding what the change reaches: {len(self._has_run)} of {count} run")
+        if done.events and all(each.kind == NAMES for each in done.events):
+            return None  # so far it has run nothing that changed
         return met or (None if worker.alive else "crashed")
 
     def _met(self, events: Collection[Event], loaded: Mapping[str, str]) -> str | None:
@@ -125,12 +130,12 @@ class _Search:
         change = self._change
         self._unread = [file for file in self._unread if all(file != e.file for e in events)]
         if not events:
-            may_matter = change.functions or change.modules or change.data
-            is_unseen = may_matter and self._code.children.unwatched(loaded)
+            is_unseen = not change.is_inert and self._code.children.unwatched(loaded)
             return "starts a program that cannot be watched" if is_unseen else None
         kind, file, line = min(events, key=lambda event: (event.kind != RUNS, event))
-        if kind == RUNS:
+        if kind in (RUNS, NAMES):
             function = change.functions[file, line]
-            return f"runs {function.name} ({function.file}:{function.line})"
+            verb = "runs" if kind == RUNS else "may run"
+            return f"{verb} {function.name} ({function.file}:{function.line})"
         how = ", which changed outside its functions" if kind == LOADS else ""
         return f"{kind} {change.names[file]}{how}"

@@ -18,6 +18,12 @@ class Shard:
     """A checksum of their ids."""
     ref: str | None = None
     """The commit that it was compared with."""
+    code: str | None = None
+    """A checksum of the commit that it ran, and of any edits to that."""
+    left_out: Count = 0
+    """How many gated tests of its share it did not run, as under ``--lf``."""
+    failed: bool = False
+    """Whether any of its tests did, gated or not."""
 
 
 def share_of(ids: Iterable[str], number: int, count: int) -> set[str]:

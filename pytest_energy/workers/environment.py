@@ -42,15 +42,12 @@ def with_own_python(side: Side, parent: Path) -> Side:
     return replace(side, python=python)
 
 
-def with_tripwire(
-    side: Side, parent: Path, files: list[str], functions: dict[str, list[int]], modules: list[str]
-) -> tuple[Side, Watch]:
-    """A Python of its own in which programs are watched too. See `Tripwire` for the arguments."""
+def with_tripwire(side: Side, parent: Path, watch: Watch) -> Side:
+    """As `with_own_python`, and the programs that use that Python are watched."""
     side = with_own_python(side, parent)
-    (journal := Path(f"{launch.journal_of(side.python)}-events")).touch()
-    watch = Watch(str(journal), files, functions, modules)
-    _run_at_start(tripwire, f"Tripwire(**{vars(watch)!a}).start()", journal.parent)
-    return side, watch
+    environment = Path(launch.journal_of(side.python)).parent
+    _run_at_start(tripwire, f"Tripwire(**{vars(watch)!a}).start()", environment)
+    return side
 
 
 def _add_finder(side: Side, folder: Path, journal: Path) -> None:

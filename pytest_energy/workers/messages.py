@@ -22,6 +22,8 @@ class Watch:
     files: list[str]
     functions: dict[str, list[int]]
     modules: list[str]
+    ways: dict[str, tuple[str, int]]
+    project: str
 
 
 class Event(NamedTuple):

@@ -15,10 +15,12 @@ from ..runtime.system import time
 from .imports import read_from
 from .messages import Done, Event, Watch
 from .problems import Problem
-from .tripwire import RUNS, Tripwire
+from .tripwire import NAMES, RUNS, Tripwire
 
 _CALLS, _LEAST_SECONDS, _MOST_SECONDS = 60, 0.003, 0.3
 """To meet code that only some calls run. The limit is that of a full comparison's longest look."""
+_SECONDS_IF_NAMED = 0.5
+"""However many calls that makes, where they mention a changed function."""
 _UNWATCHED = Problem("it replaces Python's tracer")
 
 
@@ -35,7 +37,8 @@ class Scout:
         self._unmeasured = {
             Event(RUNS, file, line) for file, lines in watch.functions.items() for line in lines
         }
-        self._began, self._is_thorough = 0, False
+        self._began: int | None = None
+        self._is_thorough = self._needs_more_calls = False
         self.windows: list[tuple[int, int]] = []
         """The stretches of events in which the latest test was being measured."""
         InsideFigures.scout = self
@@ -53,7 +56,7 @@ class Scout:
         return len(self._events)
 
     def _since(self, start: int) -> set[Event]:
-        return set(self._events[start : self.now()])
+        return {event for event in self._events[start : self.now()] if event.kind != NAMES}
 
     def _sort_imports(self) -> None:
         if events := self._since(self._sorted):
@@ -85,20 +88,31 @@ class Scout:
                 self._of_fixtures.setdefault(fixturedef.argname, set()).update(self._since(start))
 
     def begin(self, is_thorough: bool) -> None:
-        """A test is about to run."""
-        self._began, self._is_thorough, self.windows = self.now(), is_thorough, []
+        """A test is about to run. What a thread or a child has done since the last is its too."""
+        self._began = self.now() if self._began is None else self._began
+        self._is_thorough, self._needs_more_calls, self.windows = is_thorough, False, []
 
     def schedule(self, drivers: Sequence[Driver], plan: Plan) -> Schedule:
         """Further calls of each benchmark, for as long as they could show something new."""
-        for driver in drivers if self._is_thorough and self._watch.functions else ():
+        for driver in drivers if self._is_thorough else ():
             yield driver, Turn("warm-up", calls=0)
             start, calls, seconds = time.perf_counter(), 1, driver.call_seconds
-            while seconds < _MOST_SECONDS and (calls < _CALLS or seconds < _LEAST_SECONDS):
-                if self._since(self._began) and self._unmeasured <= self._measured():
-                    break
-                batch = min(calls, max(_CALLS - calls, 0) or calls)
+            while seconds < self._seconds_to_call(calls):
+                batch = min(
+                    calls, max(_CALLS - calls, 0) or calls, driver.calls_in(_MOST_SECONDS / 8)
+                )
                 yield driver, Turn("unrecorded", batch)
                 calls, seconds = calls + batch, time.perf_counter() - start
+                driver.call_seconds = seconds / (calls - 1)
+            self._needs_more_calls |= calls < _CALLS
+
+    def _seconds_to_call(self, calls: int) -> float:
+        measured = self._measured()
+        if self._since(self._began or 0):  # it is reached, and may only measure more functions
+            return _MOST_SECONDS if calls < _CALLS and self._unmeasured - measured else 0
+        if any(event.kind == NAMES for event in measured):
+            return _SECONDS_IF_NAMED
+        return _MOST_SECONDS if calls < _CALLS else _LEAST_SECONDS
 
     def _measured(self) -> set[Event]:
         # The first is around the test's body, and is dropped once the test measures something.
@@ -107,10 +121,15 @@ class Scout:
 
     def report(self, item: pytest.Item, done: Done) -> Done:
         """The test's answer with its events, and without figures, which would be wrong."""
-        events, measured = self._since(self._began), self._measured()
+        events, measured = (
+            self._since(self._began or 0),
+            set() if done.problem else self._measured(),
+        )
+        self._began, named = len(self._events), {e for e in measured if e.kind == NAMES}
+        events |= named if self._needs_more_calls else set()
         for name in getattr(item, "fixturenames", ()):
             events |= self._of_fixtures.get(name, set())
-        self._unmeasured -= measured
+        self._unmeasured -= (measured := measured - named)
         problem = done.problem or (None if self._tripwire.is_whole() else _UNWATCHED)
         return replace(done, problem=problem, records={}, events=events, measured_events=measured)
 

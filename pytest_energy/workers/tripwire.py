@@ -11,6 +11,8 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 RUNS, LOADS, READS = "runs", "loads", "reads"
+NAMES = "names"
+"""Code that ran mentions a way to a changed function, which it did not take this time."""
 
 _system: Any = __import__("nt" if sys.platform == "win32" else "posix")
 """No fake file system replaces its functions."""
@@ -29,16 +31,25 @@ class Tripwire:
         files: The real paths of all that changed. A line names one by its place here.
         functions: By file, the first lines of the functions that changed.
         modules: The files in which more than the bodies of functions changed.
+        ways: For a name by which code may come to a changed function, its file and first line.
+        project: The folder whose code is searched for those names.
     """
 
     def __init__(
-        self, journal: str, files: list[str], functions: dict[str, list[int]], modules: list[str]
+        self,
+        journal: str,
+        files: list[str],
+        functions: dict[str, list[int]],
+        modules: list[str],
+        ways: dict[str, tuple[str, int]],
+        project: str,
     ) -> None:
         self._journal, self._modules = journal, set(modules)
+        self._ways, self._names, self._project = ways, frozenset(ways), project
         self._numbers = {file: number for number, file in enumerate(files)}
         self._functions = {file: set(lines) for file, lines in functions.items()}
-        self._lines: dict[str, set[int]] = {}
-        """As `_functions`, by whatever name a code object has for its file."""
+        self._lines: dict[str, set[int] | None] = {}
+        """As `_functions`, by a code object's name for its file. None outside the project."""
         self.noted: set[tuple[str, str, int]] = set()
 
     def start(self) -> None:
@@ -71,18 +82,25 @@ class Tripwire:
 
     def _trace(self, frame: FrameType, event: str, argument: object) -> None:
         code = frame.f_code
-        if self._lines.get(code.co_filename, True):
+        if self._lines.get(code.co_filename, ()) is not None:
             self._meet(code)
 
     def _meet(self, code: CodeType) -> bool:
-        """Tells whether it is that of a changed function."""
+        """Tells whether it is a changed function's, or names one."""
         name = code.co_filename
         if name not in self._lines:
-            self._lines[name] = self._functions.get(os.path.realpath(name), set())
-        # A module or a lambda may begin on the same line.
-        if code.co_firstlineno not in self._lines[name] or code.co_name.startswith("<"):
+            file = os.path.realpath(name)
+            is_own = file.startswith(self._project) and "site-packages" not in file
+            self._lines[name] = self._functions.get(file, set() if is_own else None)
+        if (lines := self._lines[name]) is None:
             return False
-        self._note(RUNS, name, code.co_firstlineno)
+        # A module or a lambda may begin on the same line.
+        if code.co_firstlineno in lines and not code.co_name.startswith("<"):
+            self._note(RUNS, name, code.co_firstlineno)
+        elif self._names.isdisjoint(code.co_names):
+            return False
+        else:
+            self._note(NAMES, *self._ways[min(self._names.intersection(code.co_names))])
         return True
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -94,6 +112,8 @@ class Tripwire:
                 self._note(LOADS, arguments[0].co_filename)
         elif event in ("open", "sqlite3.connect") and isinstance(arguments[0], _PATHS):
             file = os.fsdecode(arguments[0])
+            if event != "open" and file.startswith("file:"):
+                file = file.removeprefix("file:").partition("?")[0]
             if "\0" not in file and not (file.endswith(".py") and _is_import(sys._getframe())):
                 self._note(READS, file)
 

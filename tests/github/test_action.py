@@ -280,6 +280,9 @@ def test_the_workflows_pass_actionlint(tmp_path):
         "action.yml": (ROOT / "action.yml").read_text(),
         ".github/workflows/example.yml": workflow,
         ".github/workflows/tests.yml": (ROOT / ".github/workflows/tests.yml").read_text(),
+        ".github/workflows/shards.yml": (ROOT / "examples/github-shards.yml")
+        .read_text()
+        .replace("OWNER/pytest-energy@main", "./"),
         # With a local action, it checks the action's own file and inputs too.
         ".github/workflows/local.yml": workflow.replace("OWNER/pytest-energy@main", "./"),
     }

@@ -45,6 +45,19 @@ def test_the_shards_of_a_run_merge_into_its_verdict(project, capsys):
     assert "3 functions changed, 2 measured; not measured: c (shop.py:4)" in capsys.readouterr().out
 
 
+def test_a_shard_tells_what_failed_and_what_it_left_out(project):
+    project.tests("""
+        @pytest.fixture
+        def broken(): raise OSError
+        def test_ordinary(broken): pass
+        def test_gated(energy): energy(spend, 1)
+    """)
+    for options, left_out in (([], 0), (["--lf"], 1)):
+        project.run("--energy-shard=1/1", "--energy-report=out.json", "test_it.py", *options)
+        shard = json.loads((project.path / "out.json").read_bytes())["shard"]
+        assert (shard["failed"], shard["left_out"]) == (True, left_out)
+
+
 @pytest.mark.parametrize("text", ["0/2", "3/2", "1", "a/b", "1/0"])
 def test_a_share_that_cannot_be(project, text):
     result = project.pytester.runpytest_inprocess("-p", "energy", f"--energy-shard={text}")
@@ -66,6 +79,9 @@ FIRST, SECOND = Shard(1, 2, 2, "tests", "ref"), Shard(2, 2, 2, "tests", "ref")
         ([FIRST, replace(SECOND, count=3)], 1, "different numbers of shards"),
         ([FIRST, replace(SECOND, selection="others")], 1, "collected different tests"),
         ([FIRST, replace(SECOND, ref="later")], 1, "compared with different things"),
+        ([FIRST, replace(SECOND, code="edited")], 1, "ran different code"),
+        ([FIRST, replace(SECOND, left_out=1)], 1, "shard 2 left 1 gated test out"),
+        ([FIRST, replace(SECOND, failed=True)], 1, "a test of shard 2 failed"),
         ([FIRST, None], 2, "not the report of a run with --energy-shard"),
     ],
 )

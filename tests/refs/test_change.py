@@ -57,6 +57,10 @@ def change(tmp_path):
         ("return function()", "return function(1)", ["wrap.wrapper"], False),
         ("self.clear()", "del self[:]", ["Cart.size"], False),
         ("RATE = 2", "# The rate.\n\nRATE = (\n    2)", [], False),
+        ("    return item", '    """Of one."""\n    return item', [], False),
+        ("    return item", '    """a|b"""\n    return price.__doc__', ["price"], True),
+        ("RATE = 2", "RATE = 2\ndef added(n=1): ...", ["added"], False),
+        ("RATE = 2", "RATE = 2\ndef added(n=load()): ...", ["added"], True),
         ("RATE = 2", "RATE = 3", [], True),
         ("LIMIT = 5", "LIMIT = 6", [], True),
         ("tax=1", "tax=2", ["price"], True),
@@ -96,6 +100,20 @@ def test_prose_and_what_the_run_writes_are_no_data(change):
     found = change(dict.fromkeys([*names, "energy.json"], "b"))
     assert sorted(found.names.values()) == sorted(names)
     assert ([found.names[file] for file in found.data], found.reaches_all) == (["words.txt"], None)
+
+
+def test_binary_data_reaches_all(change):
+    assert change({"words.txt": "\0"}).reaches_all == "words.txt changed"
+
+
+def test_the_ways_to_a_function_are_followed_through_its_file(change):
+    more = "def total(): return price(1)\ndef pay(cart): return cart.total()\ndef other(): ..."
+    found = change({"till.py": "def price(n): ...\n" + more})
+    assert {name for name, (_, line) in found.ways.items() if line == 1} == {
+        "price",
+        "total",
+        "pay",
+    }
 
 
 def test_tests_and_docs_are_not_the_product(change):

@@ -133,7 +133,30 @@ def test_data_that_nothing_was_seen_to_read_reaches_all(project):
     commit(project, {"table.h5": "1"})
     project.write("table.h5", "2")
     project.run(AGAINST, REPORT).assert_outcomes(passed=1)
-    assert reached(project) == {"it": "table.h5 changed, and compiled code may read it"}
+    assert reached(project) == {"it": "table.h5 changed, and a test may read it unseen"}
+
+
+def test_code_that_names_a_changed_function_is_given_many_more_calls(project):
+    shop = """
+        import itertools
+        from load import spend
+        calls = itertools.count(1)
+        def flush(): spend({})
+        def log(period): spend(1) if next(calls) % period else flush()
+    """
+    project.tests("""
+        import shop, time
+        def test_slow(energy): energy(lambda: time.sleep(0.02) or shop.log(10**9))
+        def test_rare(energy): energy(shop.log, 300)
+        def test_skipped(energy): energy(shop.other); pytest.skip()
+    """)
+    project.write("shop.py", shop.format(1) + "    def other(): return 1")
+    commit(project)
+    project.write("shop.py", shop.format(1.0) + "    def other(): return 2")
+    project.run(AGAINST, REPORT, "--energy-time-budget=1ms")
+    found = reached(project)
+    assert found["slow"] == "it may run flush (shop.py:5)" and "flush" in found["rare"]
+    assert not changed(project)[1]["measured"]
 
 
 def test_many_behind_one_cache_are_all_compared(project):
@@ -146,7 +169,10 @@ def test_many_behind_one_cache_are_all_compared(project):
     commit(project, {"shop.py": shop.format(1)})
     project.write("shop.py", shop.format(1.1))
     project.run(AGAINST, REPORT).assert_outcomes(failed=7)
-    assert reached(project)["it[6]"] == "it shares a process with code that runs size (shop.py:3)"
+    assert (
+        reached(project)["it[6]"]
+        == "it could not be ruled out in time, since another test runs size (shop.py:3)"
+    )
 
 
 def test_what_the_selection_misses_still_shows_and_budgets_hold(project):
