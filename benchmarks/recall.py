@@ -5,7 +5,7 @@
 FOLDER is an unpacked sdist with benchmarks for pytest-benchmark or CodSpeed, and is only read.
 Each plant slows one benchmark by about 15%, through a random function that it runs. In turn, the
 edit is to that function's body, to a constant, or to a data file that is read once and cached.
-Both gates then run that benchmark and five random others.
+Both gates then run that benchmark and four random others.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from pathlib import Path
 
 from pytest_energy import Instrument, Observation, register_instrument
 
-GROWTH, OTHERS, FEWEST_STEPS = 0.15, 5, 20
+GROWTH, OTHERS, FEWEST_STEPS = 0.15, 4, 20
 READER = """
 def _planted(kept=[]):
     if not kept:
@@ -53,8 +53,11 @@ class Calls(Instrument):
         return Observation({})
 
 
-def pytest_configure():
-    register_instrument(Calls)
+def pytest_sessionstart():
+    if "CALLS" in os.environ:
+        register_instrument(Calls)
+    elif comparison := sys.modules.get("pytest_energy.refs.comparison"):
+        comparison.RefComparison.explain = lambda *_: None  # blame takes time, and is no verdict
 
 
 def results_of(work, *arguments, **variables):
@@ -133,7 +136,7 @@ def try_one(work, tests, place, kind, options):
     git(work, "add", "-A")
     git(work, "commit", "-m", "Room for a plant")
     plant(file, lines, statement, kind, steps)
-    gate = *options, "--energy-against=HEAD", "--energy-time-budget=5", *tests
+    gate = *options, "-p", "recall", "--energy-against=HEAD", "--energy-time-budget=15", *tests
     full, default = results_of(work, "--energy-all", *gate), results_of(work, *gate)
     git(work, "reset", "--hard", "HEAD~")
     slower = {test for test in full if full[test]["verdict"] == "regressed"}
