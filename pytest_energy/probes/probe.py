@@ -180,7 +180,11 @@ class Probe:
         plan, once = replace(self._plan, **options), self._has_examples
         paced = self._claim(candidates) and self._setting.paced
         setting = replace(self._setting, memory=plan.memory, idle=plan.idle, paced=paced)
-        if isenabled() and not once and (self.judges_first_calls or not self.known):
+        names = [name or "" for name in candidates]
+        is_known = len(names) == 1 and names[0] in self.known and not reference
+        if is_known and not self.judges_first_calls:  # it is called only for its value
+            setting = replace(setting, memory=False)
+        elif isenabled() and not once:
             collect()  # or a garbage collection that earlier tests made due may hit the first call
         drivers = [Driver(fn, setup, setting, n, once, True) for n, fn in candidates.items()]
         if reference and self._is_judged:

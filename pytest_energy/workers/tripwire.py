@@ -104,7 +104,7 @@ class Tripwire:
         return True
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "object.__getattr__":
+        if event == "object.__getattr__":  # first, since each step of the tracer comes here
             if arguments[1] == "__code__" and type(arguments[0]) is FunctionType:
                 self._on_taking_code(arguments[0], sys._getframe().f_back)
         elif event == "exec" and isinstance(arguments[0], CodeType):
