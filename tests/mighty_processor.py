@@ -34,9 +34,17 @@ paired.judge_ratio = without_slight_waits
 paired.FEWEST_PAIRS = int(os.environ.get("FEWEST_PAIRS", 1))
 
 
+def reach_all(job, code):
+    for key in job.tests:
+        job.finding(key).reached = "nobody looked"
+    return []
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session):
-    """Only a test that asks for blame or profiles waits for the pair of processes that gives it."""
+    """Only a test that asks for blame, profiles or reach waits for the processes that give it."""
+    if "REACH" not in os.environ and (module := sys.modules.get("pytest_energy.plugin.comparing")):
+        module.find_reach = reach_all
     is_wanted = "BLAME" in os.environ or session.config.getoption("energy_profile", False)
     if not is_wanted and (module := sys.modules.get("pytest_energy.refs.comparison")):
         module.RefComparison.explain = lambda self, tests: None

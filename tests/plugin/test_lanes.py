@@ -75,7 +75,8 @@ def test_estimates_run_at_once_and_what_may_clash_waits_until_it_is_alone(projec
     assert not any(test.startswith("test_it") for test in tests[tests.index("test_exclusive") :])
 
 
-def test_a_sensor_that_sees_the_machine_gets_one_pair_at_a_time(project, log):
+def test_a_sensor_that_sees_the_machine_gets_one_pair_at_a_time(project, log, monkeypatch):
+    monkeypatch.setenv("REACH", "1")
     result = project.run(AGAINST, REPORT, "-n2", plugins=["xdist"])
     assert verdicts(project) == EXPECTED
     assert {worker for _, worker in log()} == {"gw0"}

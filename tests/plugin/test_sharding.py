@@ -16,7 +16,8 @@ SHOP = (
 )
 
 
-def test_the_shards_of_a_run_merge_into_its_verdict(project, capsys):
+def test_the_shards_of_a_run_merge_into_its_verdict(project, capsys, monkeypatch):
+    monkeypatch.setenv("REACH", "1")
     project.tests("""
         import shop
         def test_a(energy): energy(shop.a)

@@ -28,6 +28,7 @@ def scratch(tmp_path, monkeypatch):
 def test_every_kind_of_test_against_a_ref(project, scratch, monkeypatch):
     monkeypatch.setenv("FEWEST_PAIRS", "3")
     monkeypatch.setenv("BLAME", "1")
+    monkeypatch.setenv("REACH", "1")
     common = """
         import shop
 

@@ -51,6 +51,11 @@ TRAPS = """
 """
 
 
+@pytest.fixture(autouse=True)
+def _reach(monkeypatch):
+    monkeypatch.setenv("REACH", "1")
+
+
 def reached(project):
     return {r["id"].partition("::test_")[2]: r["reached"] for r in project.results() if r["gated"]}
 

@@ -355,7 +355,7 @@ def test_another_package_adds_a_section(add_sections):
     )
     text = html.render(run(record("<a>\n", check=PASSED)))
     assert "<em>&lt;a&gt;\\n</em>" in text
-    assert re.findall("<h2>(.*?)</h2>", text)[:3] == ["Changes", "Water", "Results"]
+    assert re.findall("<h2>(.*?)</h2>", text)[:3] == ["Water", "Changes", "Results"]
 
 
 def test_plain_strings_in_an_added_section_stay_text(add_sections):
