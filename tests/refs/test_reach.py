@@ -3,6 +3,7 @@
 import json
 import sys
 
+import pytest
 from records import unwrapped
 from repositories import AGAINST, REPORT, commit, verdicts
 
