@@ -7,6 +7,11 @@ from .floor import least_step
 from .unseen import unless_unseen
 
 WARM_UP_HINT = "if that call is mere warm-up, say so with first_call=False on the marker"
+_ROUNDING = 1e-12
+"""No call takes so little. An estimate under it is what subtracting equal times has left."""
+_NO_TICK = Obstacle(
+    "the CPU's clock did not move while it ran", "measure more work, or raise --energy-min-time"
+)
 
 
 def judge_budget(metric: Metric, limit: float, record: Record) -> Check:
@@ -14,6 +19,8 @@ def judge_budget(metric: Metric, limit: float, record: Record) -> Check:
     if value is None:
         obstacle = Obstacle(f"there is no figure for {metric.budget}", metric.if_unknown)
         return Check("inconclusive", limit).hindered_by(obstacle)
+    if value < _ROUNDING and metric.checked_by and record.figures.provenance == "estimated":
+        return Check("inconclusive", limit).hindered_by(_NO_TICK)
     check = unless_unseen(_judge_figure(metric, limit, value, record), metric, [record])
     first = record.metrics.get(f"first_call.{metric.name}")
     if check.verdict == "regressed" or not first or (once := record.value(first.name)) is None:

@@ -68,7 +68,9 @@ def test_twice_the_work_fails_its_own_test_and_keeps_its_baseline(saved):
     for kind in ("md", "html", "csv"):
         text = (saved.path / f"out.{kind}").read_text(encoding="utf-8").lower().replace("₂", "2")
         assert all(word in text for word in ("regressed", "test_it.py::test_a", "co2"))
-    assert saved.run(GATE, "--energy-tolerance=150%").ret == 0
+    lenient = saved.run(GATE, REPORT, "--energy-tolerance=150%")
+    assert {each["checks"]["joules"]["verdict"] for each in saved.results()} == {"pass"}
+    assert lenient.ret == 0 or sys.platform != "linux"  # elsewhere memory may be a lower bound
 
 
 def test_without_its_commit_another_machines_baseline_fails_until_it_is_saved(saved):

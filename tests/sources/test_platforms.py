@@ -138,7 +138,7 @@ def test_pytests_table_and_failures_print_on_any_code_page(project, monkeypatch)
         "test_it.py",
         """
         import pytest
-        @pytest.mark.energy(max_joules="1 nJ")
+        @pytest.mark.energy(max_joules="1 nJ", min_time=0.3)  # many ticks of Windows' clock
         def test_it(energy): energy(sum, range(999))
         """,
     )
