@@ -57,10 +57,8 @@ class Change:
 
 def change_of(layout: Layout, inifile: Path | None, outputs: Collection[Path]) -> Change:
     """Take it before any test is laid over the ref. `outputs` are the files that the run writes."""
-    change, untracked = (
-        Change(),
-        set(entries(layout.work, "ls-files", "-z", "--others", "--exclude-standard")),
-    )
+    change = Change()
+    untracked = set(entries(layout.work, "ls-files", "-z", "--others", "--exclude-standard"))
     for file in layout.files:
         old, new = layout.tree / file, layout.work / file
         if "__pycache__" in file.parts or new in outputs or not layout.differs(file):

@@ -31,7 +31,7 @@ def find_reach(job: Job, code: LoadedCode) -> list[ChangedFunction]:
     options = job.options
     outputs = [path for path in (*options.reports, options.save, options.resume) if path]
     change = change_of(code.layout, job.invocation.inifile, outputs)
-    search = _Search(job, code, change, list(job.tests))
+    search = _Search(job, code, change)
     search.run()
     for key in job.tests:
         job.finding(key).reached = search.reached.get(key)
@@ -43,9 +43,9 @@ def find_reach(job: Job, code: LoadedCode) -> list[ChangedFunction]:
 
 
 class _Search:
-    def __init__(self, job: Job, code: LoadedCode, change: Change, keys: list[str]) -> None:
-        self._job, self._code, self._change, self._keys = job, code, change, keys
-        self.reached = dict.fromkeys(keys, change.reaches_all) if change.reaches_all else {}
+    def __init__(self, job: Job, code: LoadedCode, change: Change) -> None:
+        self._job, self._code, self._change = job, code, change
+        self.reached = dict.fromkeys(job.tests, change.reaches_all) if change.reaches_all else {}
         """Why, by the test's key."""
         self.unmeasured = {place for place, each in change.functions.items() if each.is_product}
         self._unread, self._has_run = list(change.data), set[str]()
@@ -53,9 +53,8 @@ class _Search:
 
     def run(self) -> None:
         change, job, work = self._change, self._job, self._code.new.work
-        if not (
-            waiting := list(filter(self._is_worth_running, self._keys)) if change.names else []
-        ):
+        waiting = list(filter(self._is_worth_running, job.tests))
+        if not (change.names and waiting):
             return
         lines: dict[str, list[int]] = {}
         for file, line in change.functions:
@@ -79,7 +78,7 @@ class _Search:
                 )
                 break
         for file in self._unread[:1]:
-            self._reach(self._keys, f"{change.names[file]} changed, and a test may read it unseen")
+            self._reach(job.tests, f"{change.names[file]} changed, and a test may read it unseen")
 
     def _is_worth_running(self, key: str) -> bool:
         return key not in self.reached or bool(self.unmeasured and key not in self._has_run)
@@ -119,7 +118,7 @@ class _Search:
         elif done.problem:
             self._reach([key], f"it could not be watched: {done.problem.text}")
         if (now := time.perf_counter()) - self._said_at > QUIET_SECONDS:
-            self._said_at, count = now, counted(len(self._keys), "test")
+            self._said_at, count = now, counted(len(self._job.tests), "test")
             self._job.say(f"finding what the change reaches: {len(self._has_run)} of {count} run")
         if done.events and all(each.kind == NAMES for each in done.events):
             return None  # so far it has run nothing that changed

@@ -38,16 +38,29 @@ def commands_in(loaded: Mapping[str, str]) -> list[Command]:
     return [Command(*json.loads(text)) for text in found]
 
 
+class GrowingFile:
+    """A file to which several processes append lines. What it holds at first is passed over."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._read_bytes = os.path.getsize(path) if os.path.isfile(path) else 0
+
+    def new_lines(self) -> list[bytes]:
+        """The whole ones that were added since the last call."""
+        lines = _read(self._path, self._read_bytes).split(b"\n")[:-1]
+        self._read_bytes += sum(len(line) + 1 for line in lines)
+        return lines
+
+
 class Imports:
     """The record of one worker's modules and child processes. Make it before any test runs."""
 
     def __init__(self) -> None:
         self._told = {"__main__"}
         self._journal = journal_of(sys.executable)
-        self._read_bytes, self._last_line = 0, ""
+        self._added, self._last_line = GrowingFile(self._journal), ""
         self._pythonpath = os.environ.get("PYTHONPATH", "")
         if os.path.isfile(self._journal):  # otherwise there is no other side
-            self._read_bytes = os.path.getsize(self._journal)
             self._watch_starts()
 
     def news(self) -> dict[str, str]:
@@ -58,9 +71,8 @@ class Imports:
             if issubclass(type(module := sys.modules.get(name)), ModuleType):
                 file = object.__getattribute__(module, "__dict__").get("__file__")
                 found[name] = file if isinstance(file, str) else ""
-        more = {file: file for file in shared_libraries(read_from("/proc/self/maps"))}
-        lines = read_from(self._journal, self._read_bytes).split(b"\n")[:-1]
-        self._read_bytes += sum(len(line) + 1 for line in lines)
+        more = {file: file for file in shared_libraries(_read("/proc/self/maps"))}
+        lines = self._added.new_lines()
         more |= dict(os.fsdecode(line).partition("\t")[::2] for line in set(lines))
         found |= {name: file for name, file in more.items() if name not in self._told}
         self._told.update(new, found)
@@ -111,7 +123,7 @@ def _call_first(note: Callable[..., None], owner: Any, name: str) -> None:
     setattr(owner, name, noting)
 
 
-def read_from(path: str, start: int = 0) -> bytes:
+def _read(path: str, start: int = 0) -> bytes:
     """Nothing, if there is no such file."""
     text = b""
     with contextlib.suppress(OSError):

@@ -1,6 +1,5 @@
 """In a worker: telling which imports, fixtures and calls meet the change."""
 
-import os
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -12,7 +11,7 @@ from ..instruments.registry import register_instrument
 from ..measuring.driver import Driver, Schedule
 from ..measuring.schedules import Plan
 from ..runtime.system import time
-from .imports import read_from
+from .imports import GrowingFile
 from .messages import Done, Event, Watch
 from .problems import Problem
 from .tripwire import NAMES, RUNS, Tripwire
@@ -28,7 +27,7 @@ class Scout:
     """The hooks of a worker that is watched, and so is not timed."""
 
     def __init__(self, watch: Watch) -> None:
-        self._watch, self._read_bytes = watch, os.path.getsize(watch.journal)
+        self._watch, self._journal = watch, GrowingFile(watch.journal)
         self._events: list[Event] = []
         self._collecting, self._sorted = [""], 0
         self.at_import: dict[str, set[Event]] = {}
@@ -48,9 +47,7 @@ class Scout:
 
     def now(self) -> int:
         """The number of events so far. Any that happens again from here on is a new one."""
-        lines = read_from(self._watch.journal, self._read_bytes).split(b"\n")[:-1]
-        self._read_bytes += sum(len(line) + 1 for line in lines)
-        for kind, number, line in map(bytes.split, lines):
+        for kind, number, line in map(bytes.split, self._journal.new_lines()):
             self._events.append(Event(kind.decode(), self._watch.files[int(number)], int(line)))
         self._tripwire.noted.clear()
         return len(self._events)
@@ -121,10 +118,8 @@ class Scout:
 
     def report(self, item: pytest.Item, done: Done) -> Done:
         """The test's answer with its events, and without figures, which would be wrong."""
-        events, measured = (
-            self._since(self._began or 0),
-            set() if done.problem else self._measured(),
-        )
+        events = self._since(self._began or 0)
+        measured = set() if done.problem else self._measured()
         self._began, named = len(self._events), {e for e in measured if e.kind == NAMES}
         events |= named if self._needs_more_calls else set()
         for name in getattr(item, "fixturenames", ()):
