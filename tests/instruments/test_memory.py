@@ -132,13 +132,20 @@ def test_a_benchmarks_peak_is_not_hidden_by_the_garbage_of_its_last_call():
 @linux
 @pytest.mark.parametrize(("size", "kept_one_in"), [(208, 1000), (208, 4), (5000, 8)])
 def test_freed_blocks_between_living_ones_count_when_they_are_used_again(size, kept_one_in):
-    kept = []
-    for _ in range(2):
-        with measure() as result:
-            kept.append(blocks(size, 12)[::kept_one_in])
-        assert exactly(result) == about(12)
-    result = benchmark(lambda: len(blocks(size, 12)), min_time=0, rounds=1)
-    assert [exactly(result), result.first_call.peak_memory] == [about(12)] * 2
+    # In a process of its own: the holes that earlier tests left would move a window's peak.
+    code = f"""
+from pytest_energy import benchmark, measure
+def blocks():
+    return [b"x" * size for size in [{size}] * {12 * MB // (size + 48)}]
+kept, results = [], []
+for _ in range(2):
+    with measure(sources="estimate") as result:
+        kept.append(blocks()[::{kept_one_in}])
+    results.append(result)
+results.append(last := benchmark(lambda: len(blocks()), min_time=0, rounds=1, sources="estimate"))
+assert not any(each.unseen for each in results)
+print(*(each.peak_memory for each in [*results, last.first_call]))"""
+    assert list(map(int, check_output([sys.executable, "-c", code]).split())) == [about(12)] * 4
 
 
 @linux
