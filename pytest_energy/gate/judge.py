@@ -9,6 +9,7 @@ from ..results.record import Record
 from ..results.rules import Rules
 from .answer import Answer, rules_out_gross_growth
 from .budgets import judge_budget
+from .incidental import only_what_is_felt
 from .ratios import judge_share
 from .samples import Samples
 from .side_by_side import from_pairs
@@ -37,6 +38,12 @@ class Judgement:
     wants_turns: bool
     """Whether more turns beside its reference could settle a ratio budget."""
 
+    @property
+    def is_suspect(self) -> bool:
+        """Whether a metric that is not settled has grown by more than is allowed, if not surely."""
+        checks = (self.record.checks[name] for name in self.wants_pairs)
+        return any((check.ratio or 0) > 1 + (check.tolerance or 0) for check in checks)
+
 
 def judge(rules: Rules, samples: Samples, new: Record) -> Judgement:
     """Hold today's result to its rules. The checks stand as they are if no more samples come."""
@@ -54,6 +61,7 @@ def judge(rules: Rules, samples: Samples, new: Record) -> Judgement:
             answers[name] = answer
         wants_run |= _is_suspect(stored, None if samples.obstacles else paired)
     answers |= cross_check(answers, new)
+    answers |= only_what_is_felt(answers, samples, new)
     record = _with_judged_figures(new, {name: each.check for name, each in answers.items()})
     for name, limit in rules.budgets.items():
         metric = record.metric_of(name)
@@ -62,8 +70,10 @@ def judge(rules: Rules, samples: Samples, new: Record) -> Judgement:
         else:
             answers[name] = Answer(judge_budget(metric, limit, record), True, _UNCERTAIN)
     has_regressed = any(each.check.verdict == "regressed" for each in answers.values())
+    # Where the test fails anyway, noise in its other figures is no further reason.
+    forgives_noise = has_regressed or bool(samples.incidental)
     checks = {
-        name: _concluded(record, name, answer, rules, has_regressed)
+        name: _concluded(record, name, answer, rules, forgives_noise)
         for name, answer in answers.items()
     }
     record = replace(record, checks=checks, rules=rules)
@@ -130,7 +140,7 @@ def _with_judged_figures(new: Record, checks: Mapping[str, Check]) -> Record:
 
 
 def _concluded(
-    record: Record, name: str, answer: Answer, rules: Rules, has_regressed: bool
+    record: Record, name: str, answer: Answer, rules: Rules, forgives_noise: bool
 ) -> Check:
     """The check as it is shown, and whether it fails the test."""
     check, is_budget = answer.check, record.is_budget(name)
@@ -139,8 +149,7 @@ def _concluded(
     if is_ratio and check.ratio and (now := record.value(name)):
         check = replace(check, old=now / check.ratio, new=now)
     is_open = check.verdict == "inconclusive" and not check.remedy
-    # Where the test fails anyway, noise in its other figures is no further reason.
-    if is_open and not rules_out_gross_growth(check) and not has_regressed:
+    if is_open and not rules_out_gross_growth(check) and not forgives_noise:
         assert answer.if_too_wide
         check = check.hindered_by(answer.if_too_wide)
     blocks = bool(check.remedy) or (rules.strict and check.verdict in ("new", "inconclusive"))

@@ -1,6 +1,6 @@
 """What the judge is given about one result. A ref, a baseline or a file only fills this in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -32,6 +32,16 @@ class PairSample:
     """The metrics that were settled already, and so were not taken with care."""
 
 
+@dataclass(frozen=True)
+class Incidental:
+    """What else is known of code that has no benchmark of its own."""
+
+    least_growth: Mapping[str, float] = field(default_factory=dict)
+    """By metric, the growth that could be felt."""
+    outermost: Sequence[Mapping[str, Change]] = ()
+    """For a function: what each pair showed of the project's outermost calls around it."""
+
+
 @dataclass
 class Samples:
     """All that is known of a result's two sides, with whatever makes it doubtful."""
@@ -53,6 +63,7 @@ class Samples:
     """What a reader should know about the pairs."""
     results_in_run: int = 1
     """One false alarm turns a whole run red, so they share the chance of one."""
+    incidental: Incidental | None = None
 
     def changes_of(self, metric: str) -> list[Change]:
         return [pair.changes[metric] for pair in self.pairs if metric in pair.changes]

@@ -18,6 +18,10 @@ _TAIL = 0.01
 _NOISY = Obstacle("it is too noisy to rule out growth of 25%", "raise --energy-time-budget")
 
 
+def false_alarm_chance(samples: Samples) -> float:
+    return _TAIL / samples.results_in_run
+
+
 def from_pairs(metric: Metric, samples: Samples, tolerance: float) -> Answer | None:
     """None if the old side has no such figure."""
     name = metric.name
@@ -25,7 +29,7 @@ def from_pairs(metric: Metric, samples: Samples, tolerance: float) -> Answer | N
     pairs = [pair for pair in pairs if metric.required or pair.old.value(name) is not None]
     if not pairs:
         return None
-    enough, tail = len(pairs) >= FEWEST_PAIRS, _TAIL / samples.results_in_run
+    enough, tail = len(pairs) >= FEWEST_PAIRS, false_alarm_chance(samples)
     changes = samples.changes_of(name)
     pairs = [pair for pair in pairs if pair.new.value(name) is not None]
     if not (changes if metric.noise == "paired" else pairs):

@@ -128,7 +128,9 @@ class Collector:
                 summary.written.append(self._saver.finish(results))
             except EnergyError as error:
                 summary.errors.append(str(error))
-        has_tests = results.records or self._tally.of_all_shards
+        has_tests = (
+            any(not each.incidental for each in results.records) or self._tally.of_all_shards
+        )
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and has_tests:
             session.exitstatus = pytest.ExitCode.OK  # they were resumed, or went to other shards
         if self._tracebacks:

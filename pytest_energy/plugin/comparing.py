@@ -3,6 +3,7 @@ alive, so that each test can then fail in its own call phase."""
 
 import contextlib
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import pytest
 
@@ -85,18 +86,20 @@ def find_ref(verdicts: Verdicts, invocation: Invocation, notes: list[str]) -> Re
     return ref
 
 
+def say(config: pytest.Config, old_side: str | None, text: str) -> None:
+    """Show a line of progress."""
+    if terminal := config.pluginmanager.get_plugin("terminalreporter"):
+        terminal.write_line(printable(f"energy: against {old_side}: {text}"))
+        terminal.flush()
+
+
 class Comparing:
     """The hooks that have the findings gathered, in the process that the user started."""
 
     def __init__(self, config: pytest.Config, gatherer: Gatherer, ledger: Ledger) -> None:
         self._config, self._gatherer, self._ledger = config, gatherer, ledger
         self._was_interrupted = False
-
-    def _say(self, text: str) -> None:
-        if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
-            name = self._gatherer.verdicts.options.compared_with
-            terminal.write_line(printable(f"energy: against {name}: {text}"))
-            terminal.flush()
+        self._say = partial(say, config, gatherer.verdicts.options.compared_with)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
@@ -129,4 +132,5 @@ class Comparing:
             self._ledger.leave(COMPARING)
         count = counted(len(self._gatherer.verdicts.findings), "test")
         commit = f" with {ref.commit[:10]}" if ref else ""
-        self._say(f"compared {count}{commit} in {format_seconds(time.perf_counter() - start)}")
+        if self._gatherer.verdicts.findings:
+            self._say(f"compared {count}{commit} in {format_seconds(time.perf_counter() - start)}")

@@ -46,6 +46,11 @@ def _start_main(config: pytest.Config, options: Options) -> None:
             "--forked ends each test's process before its figures can be taken, and the sensors' "
             "threads do not survive a fork: leave it out of runs that measure energy"
         )
+    if options.against and options.changed and options.require_measured:
+        raise EnergyError(
+            "--energy-require-measured rules --energy-changed out: no sensor is quick enough for "
+            "the inside of a function, so those figures are always estimated"
+        )
     accepted = dict.fromkeys(options.accept, "--energy-accept")
     verdicts = Verdicts(options, _read_baseline(options), accepted)
     controller = distributed.is_controller(config)
@@ -72,6 +77,10 @@ def _start_main(config: pytest.Config, options: Options) -> None:
     if options.save or options.reports:
         commit = current_commit(invocation.rootdir, invocation.folder, options.save)
     tally = Tally(verdicts, commit, ref.commit if ref else None)
+    if ref and options.changed and (options.shard or (1, 1))[0] == 1:
+        from .changed import ChangeGate
+
+        register(ChangeGate(verdicts, tally, invocation, ref, sensors, accounts.ledger, notes))
     if options.shard:  # before any test is left out for having been resumed
         register(Sharding(*options.shard, tally.of_all_shards))
     resume = _resume(config, options, sensors)

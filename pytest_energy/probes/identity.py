@@ -74,7 +74,7 @@ def gated_tests(
             file,
             f"{file}::{_plain_id(item).partition('::')[2].partition('[')[0]}",
             case_of(item, tree, work),
-            _source_digest(getattr(item, "function", None)),
+            source_digest(getattr(item, "function", None)),
             _own_fixtures(item),
             marker.exclusive,
             marker.rules(options),
@@ -110,7 +110,7 @@ def shuffled_functions(tests: Tests, matched: Mapping[str, str]) -> set[str]:
 
 
 @lru_cache(maxsize=1)  # parametrized tests come one after another
-def _source_digest(function: object) -> str:
+def source_digest(function: object) -> str:
     source = ""
     with contextlib.suppress(OSError, TypeError):
         source = inspect.getsource(function)  # type: ignore[arg-type]

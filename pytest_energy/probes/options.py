@@ -49,6 +49,7 @@ class Options:
     resume: Path | None
     against: str | None
     in_full: bool
+    changed: bool
     shard: tuple[int, int] | None
     current_tests: bool
     build: str | None
@@ -70,6 +71,11 @@ class Options:
     @property
     def benchmark_seconds(self) -> float:
         return Plan(self.min_time).seconds
+
+    @property
+    def outputs(self) -> list[Path]:
+        """The files that the run writes."""
+        return [path for path in (*self.reports, self.save, self.resume) if path]
 
     @property
     def compared_with(self) -> str | None:
@@ -99,6 +105,8 @@ def parse_options(config: pytest.Config, tolerance: float | None = None) -> Opti
         return path(key, setting(key)) if setting(key) else None
 
     baseline, save = optional_path("energy_baseline"), optional_path("energy_save")
+    if config.getoption("energy_changed") and not setting("energy_against"):
+        raise pytest.UsageError("--energy-changed needs a git ref: add --energy-against=main...")
     is_first_save = baseline and baseline == save and not baseline.exists()
     if tolerance is None or config.getoption("energy_tolerance"):
         tolerance = parsed("energy_tolerance", parse_tolerance, DEFAULT_TOLERANCE)
@@ -109,6 +117,7 @@ def parse_options(config: pytest.Config, tolerance: float | None = None) -> Opti
         resume=optional_path("energy_resume"),
         against=setting("energy_against") or None,
         in_full=setting("energy_all"),
+        changed=setting("energy_changed"),
         shard=parsed("energy_shard", _parse_shard, None),
         current_tests=parsed("energy_tests", _is_current, False),
         build=setting("energy_build") or None,

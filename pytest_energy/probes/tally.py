@@ -64,6 +64,10 @@ class Tally:
             self.miss(gated_id, _NO_RESULT)
         return kept
 
+    def add_incidental(self, records: Iterable[Record], machine: Machine) -> None:
+        """Results that belong to no test."""
+        self.add(None, None, Measured(list(records), machine))
+
     def miss(self, name: str, why: str) -> None:
         self._missing[name] = why
 
@@ -88,7 +92,9 @@ class Tally:
         problems = []
         if was_cut_short and _CUT_SHORT not in self._missing.values():
             problems.append(f"{_CUT_SHORT}: run it again")
-        if not (gated or self._missing or self.of_all_shards):
+        if not (
+            gated or self._missing or self.of_all_shards or (options.against and options.changed)
+        ):
             (problems if options.compared_with else notes).extend(self._why_nothing_is_gated())
         if baseline and baseline.results.records and not (options.against or options.shard):
             problems += all_unsaved(gated)
@@ -131,4 +137,5 @@ class Tally:
                 "and no gated test: --energy-benchmarks measures and gates those"
             ]
         remedy = "Give a test the `energy` fixture, or mark it with @pytest.mark.energy"
+        remedy += ", or add --energy-changed" if self._verdicts.options.against else ""
         return [f"{NO_GATED_TEST}. {remedy}"] if self._verdicts.options.compared_with else []

@@ -114,7 +114,7 @@ def _measure_alone(job: Job, baseline: Baseline, keys: Collection[str]) -> set[s
                 waiting.remove(key)
                 finding, test = job.finding(key), job.tests[key]
                 if key not in worker.keys:
-                    finding.obstacle = give_up_on_today(finding, collected.problem_of(test))
+                    finding.obstacle = give_up_on_today(finding, collected.problem_in(test.file))
                     continue
                 done = worker.ask(RunTest(key))
                 assert isinstance(done, Done)

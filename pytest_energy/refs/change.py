@@ -29,7 +29,6 @@ class Function(NamedTuple):
     file: str
     line: int
     is_product: bool
-    """Whether it is the project's own, and serves neither its tests nor its docs."""
 
 
 @dataclass
@@ -79,6 +78,11 @@ def change_of(layout: Layout, inifile: Path | None, outputs: Collection[Path]) -
     return change
 
 
+def is_product(layout: Layout, file: PurePosixPath) -> bool:
+    """Whether it is the project's own code, and serves neither its tests nor its docs."""
+    return not (is_test_code(layout, file) or layout.serves_the_docs(file))
+
+
 def _is_inert(layout: Layout, file: PurePosixPath) -> bool:
     """Whether it is prose or a tool's settings, and so reaches only those seen to read it."""
     is_hidden = any(part.startswith(".") for part in file.parts) and file.name not in _SETTINGS
@@ -102,11 +106,11 @@ def _add_module(change: Change, layout: Layout, file: PurePosixPath, path: str) 
     now = Outline(layout.work / file, then.functions)
     if now.text is None or now.text != then.text:
         change.modules.append(path)
-    is_product = not (is_test_code(layout, file) or layout.serves_the_docs(file))
+    is_own = is_product(layout, file)
     for name, versions in now.functions.items():
         before = [each.text for each in then.functions.get(name, ())]
         for index, each in enumerate(versions):
             if before[index : index + 1] != [each.text]:  # several may have one name
                 place = path, each.first_line
-                change.functions[place] = Function(name, str(file), each.line, is_product)
+                change.functions[place] = Function(name, str(file), each.line, is_own)
                 change.ways |= dict.fromkeys(now.ways_to(name) - change.ways.keys(), place)

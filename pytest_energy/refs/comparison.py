@@ -170,13 +170,13 @@ class RefComparison:
         strays = {old.tests[key].function for key in old.tests.keys() - old_keys.values()}
         for key, each in tests.items():
             if key not in new_keys:
-                each.give_up(give_up_on_today(each.finding, new.problem_of(each.test)))
+                each.give_up(give_up_on_today(each.finding, new.problem_in(each.test.file)))
             elif key in old_keys:
                 digest = old.tests[old_keys[key]].source_digest
                 each.finding.source_changed |= digest != each.test.source_digest
             else:
                 each.is_collected = False
-                if problem := old.problem_of(each.test):
+                if problem := old.problem_in(each.test.file):
                     self._give_up_on_the_ref(each, problem)
                 else:
                     each.give_up(UNSTABLE_ID if each.test.function in strays else self._absent())

@@ -20,6 +20,8 @@ class Definition(NamedTuple):
     """As its code object has it, which may be a decorator's."""
     names: frozenset[str]
     """Those that it mentions."""
+    decorators: frozenset[str]
+    """Those that its decorators mention."""
 
 
 class Outline:
@@ -36,10 +38,13 @@ class Outline:
         self.text: str | None = None
         self.functions: dict[str, list[Definition]] = {}
         """By their qualified names."""
+        self.bindings: dict[str, list[str]] = {}
+        """What each name is assigned or imported as, outside functions."""
         self._earlier, self._docstrings = earlier, list[str | None]()
         try:
             source = file.read_bytes()
             self._take_bodies(module := ast.parse(source), "")
+            self._take_bindings(module)
             docstrings = self._docstrings if _USES_DOCSTRINGS.search(source) else []
             self.text = ast.dump(module) + repr(docstrings)
         except (OSError, ValueError, SyntaxError, RecursionError):
@@ -74,15 +79,32 @@ class Outline:
                 self._take_bodies(node, prefix)
 
     def _take_body(self, node: _Node, name: str) -> None:
-        parts = list(ast.walk(node))
-        names = [each.id for each in parts if isinstance(each, ast.Name)]
-        names += [each.attr for each in parts if isinstance(each, ast.Attribute)]
         first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
-        found = Definition(ast.dump(node), node.lineno, first, frozenset(names))
+        found = Definition(
+            ast.dump(node), node.lineno, first, _names_in(node), _names_in(*node.decorator_list)
+        )
         self.functions.setdefault(name, []).append(found)
         # Whether it is a generator stays in the outline: calling one runs none of its body.
-        yields = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in parts)
+        yields = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))
         node.body = [ast.Pass()] if yields else []
+
+    def _take_bindings(self, module: ast.Module) -> None:
+        """Once the bodies have gone."""
+        for node in ast.walk(module):
+            if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+                for name in _names_in(*targets):
+                    self.bindings.setdefault(name, []).append(ast.dump(node.value))
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                for each in node.names:
+                    origin = f"{getattr(node, 'module', '')} {each.name}"
+                    self.bindings.setdefault(each.asname or each.name, []).append(origin)
+
+
+def _names_in(*nodes: ast.AST) -> frozenset[str]:
+    parts = [part for node in nodes for part in ast.walk(node)]
+    names = [each.id for each in parts if isinstance(each, ast.Name)]
+    return frozenset(names + [each.attr for each in parts if isinstance(each, ast.Attribute)])
 
 
 def _is_special(name: str) -> bool:

@@ -28,9 +28,7 @@ _WORTH_TRYING = 0.2
 
 def find_reach(job: Job, code: LoadedCode) -> list[ChangedFunction]:
     """Fill in each finding's `reached`. Gives the project's functions that changed."""
-    options = job.options
-    outputs = [path for path in (*options.reports, options.save, options.resume) if path]
-    change = change_of(code.layout, job.invocation.inifile, outputs)
+    change = change_of(code.layout, job.invocation.inifile, job.options.outputs)
     search = _Search(job, code, change)
     search.run()
     for key in job.tests:

@@ -14,6 +14,8 @@ class ChangedFunction:
     file: str
     line: Count
     measured: bool
+    why_not: str | None = None
+    """Why ordinary tests could not measure it either, if they were tried."""
 
 
 def combined(rows: Iterable[ChangedFunction]) -> tuple[ChangedFunction, ...]:
@@ -21,5 +23,8 @@ def combined(rows: Iterable[ChangedFunction]) -> tuple[ChangedFunction, ...]:
     found: dict[tuple[str, int], ChangedFunction] = {}
     for row in rows:
         known = found.get((row.file, row.line), row)
-        found[row.file, row.line] = replace(row, measured=row.measured or known.measured)
+        measured, why_not = row.measured or known.measured, row.why_not or known.why_not
+        found[row.file, row.line] = replace(
+            row, measured=measured, why_not=None if measured else why_not
+        )
     return tuple(found[place] for place in sorted(found))

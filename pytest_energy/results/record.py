@@ -61,6 +61,8 @@ class Record:
     """Against a git ref: why the change can reach its test, or None if it cannot."""
     quick_look: bool = False
     """Whether that comparison ruled out only gross growth."""
+    incidental: bool = False
+    """Whether it is a changed function's or an import's, and no test's."""
 
     @property
     def counts(self) -> Mapping[str, Any]:

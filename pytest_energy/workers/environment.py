@@ -18,7 +18,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-from . import launch, tripwire
+from . import launch, stopwatch, tripwire
 from .messages import Watch
 from .side import Side
 
@@ -50,21 +50,31 @@ def with_tripwire(side: Side, parent: Path, watch: Watch) -> Side:
     return side
 
 
+def with_stopwatches(side: Side, parent: Path, *arguments: object) -> tuple[Side, str]:
+    """As `with_own_python`, with `Stopwatches` in its worker and programs. Gives their journal."""
+    side = with_own_python(side, parent)
+    environment = Path(launch.journal_of(side.python)).parent
+    (journal := environment / "costs").touch()
+    call = f"Stopwatches{(str(journal), *arguments)!a}.start()"
+    return replace(side, first=_run_at_start(stopwatch, call, environment)), str(journal)
+
+
 def _add_finder(side: Side, folder: Path, journal: Path) -> None:
-    fields = {name: value for name, value in vars(side).items() if name != "python"}
+    fields = {name: value for name, value in vars(side).items() if name not in ("python", "first")}
     known = {*site.getsitepackages(), site.getusersitepackages()}
     sites = [each for each in sys.path if each in known]
     arguments = fields, journal, [sys.prefix, sys.exec_prefix], sites
     _run_at_start(launch, f"adopt(*{json.loads(json.dumps(arguments, default=str))!a})", folder)
 
 
-def _run_at_start(module: ModuleType, call: str, environment: Path) -> None:
-    """Have each start of that environment's Python load a copy of the module, and make the call."""
+def _run_at_start(module: ModuleType, call: str, environment: Path) -> Path:
+    """Have each start of that environment's Python run a copy of the module, ending in the call."""
     source = Path(str(module.__file__))
     copy = next(environment.rglob("site-packages")) / f"_pytest_energy_{source.name}"
     copy.write_text(f"{source.read_text('utf-8')}\n{call}\n", "utf-8")
     py_compile.compile(str(copy))
     copy.with_suffix(".pth").write_text(f"import {copy.stem}\n")
+    return copy
 
 
 def head_of(file: Path) -> bytes:

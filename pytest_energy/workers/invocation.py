@@ -24,3 +24,10 @@ class Invocation:
     """They are shared only once another process needs them."""
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
     python: str = sys.executable
+
+    def without_coverage(self) -> dict[str, str]:
+        """The environment for our own processes. Coverage would slow them, and count the ref."""
+        prefixes = ("COV_CORE_", "COVERAGE_PROCESS_")
+        return {
+            name: text for name, text in self.environment.items() if not name.startswith(prefixes)
+        }

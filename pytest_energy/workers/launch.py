@@ -9,7 +9,7 @@ import os
 import site
 import sys
 from _frozen_importlib import ModuleSpec
-from _frozen_importlib_external import PathFinder, spec_from_file_location
+from _frozen_importlib_external import PathFinder, SourceFileLoader, spec_from_file_location
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ class OwnCode:
 
     journal = ""
     """In a child process, the file in which it notes what it loads."""
+    bytecode = ""
+    """The folder for compiled modules, where the user wants none beside their sources."""
 
     def __init__(
         self,
@@ -87,6 +89,7 @@ class OwnCode:
             if places := [i for i, folder in enumerate(path) if os.path.realpath(folder) in usual]:
                 path.insert(places[0], os.path.dirname(python))
             os.environ["PATH"], sys.executable = os.pathsep.join(path), python
+            self.bytecode = _bytecode_beside(journal_of(python))
             if sys.platform != "win32":
                 journal = journal_of(python)
                 os.register_at_fork(after_in_child=lambda: setattr(self, "journal", journal))
@@ -95,11 +98,31 @@ class OwnCode:
         self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> ModuleSpec | None:
         spec = self._find(name, path, target)
+        if spec and sys.dont_write_bytecode and type(spec.loader) is SourceFileLoader:
+            self._keep_bytecode(spec, spec.loader)
         if spec and self.journal:  # at once, since a server may never end, or be killed
             file = spec.origin or ""
             if "." not in name or name in self._packages or not file.endswith(".py"):
                 self._note(name, file)
         return spec
+
+    def _keep_bytecode(self, spec: ModuleSpec, loader: "Any") -> None:
+        """In a folder of ours. Otherwise one side may compile what the other has cached."""
+        if not self.bytecode:
+            return
+        if not self._lies_in(self._tree, loader.path) and os.path.exists(spec.cached or ""):
+            return
+
+        def get_code(name: str) -> object:
+            del loader.get_code
+            before = sys.pycache_prefix, sys.dont_write_bytecode
+            sys.pycache_prefix, sys.dont_write_bytecode = self.bytecode, False
+            try:
+                return loader.get_code(name)
+            finally:
+                sys.pycache_prefix, sys.dont_write_bytecode = before
+
+        loader.get_code = get_code
 
     def _note(self, name: str, file: str) -> None:
         try:
@@ -188,7 +211,7 @@ def adopt(side: "dict[str, Any]", journal: str, prefixes: list[str], sites: list
     # Or `site` would go on to add those again, with today's folders from their .pth files.
     vars(site)["addsitepackages"] = lambda known_paths, prefixes=None: known_paths
     finder = _InAChild(**side)
-    finder.journal = journal
+    finder.journal, finder.bytecode = journal, _bytecode_beside(journal)
     finder.install(sys.path)
     atexit.register(finder.note_libraries)
 
@@ -196,6 +219,11 @@ def adopt(side: "dict[str, Any]", journal: str, prefixes: list[str], sites: list
 def journal_of(program: object) -> str:
     """The journal that belongs to a side's Python, or to one of its scripts."""
     return os.path.join(os.path.dirname(os.path.dirname(str(program))), "pytest-energy-journal")
+
+
+def _bytecode_beside(journal: str) -> str:
+    """All the Pythons that were made in one folder share it."""
+    return os.path.join(os.path.dirname(os.path.dirname(journal)), "bytecode")
 
 
 def script_folders(layers: "Iterable[object]") -> list[str]:
@@ -220,9 +248,13 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     program, protocol, side, search_path = json.loads(orders.readline())
-    python = side.pop("python")
+    python, first = side.pop("python"), side.pop("first")
     (finder := OwnCode(**side)).install(search_path)
     finder.pass_on(python)
+    if first:
+        sys.path.insert(0, os.path.dirname(first))
+        __import__(os.path.basename(first).removesuffix(".py"))
+        del sys.path[0]
     resolve_name(program)(protocol, orders, answers)
 
 

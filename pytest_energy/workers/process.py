@@ -18,7 +18,7 @@ from ..runtime.clock import start_thread
 from ..runtime.system import time
 from ..sources.processes import cpu_seconds_of, descendants
 from .invocation import Invocation
-from .messages import PROTOCOL, Answer, Collected, Done, Order, RunTest, Start, Watch
+from .messages import PROTOCOL, Answer, Collected, Done, Order, RunTest, Start, Timing, Watch
 from .problems import Problem
 from .scratch import Scratch
 from .side import Side
@@ -46,6 +46,7 @@ class Worker:
         files: Sequence[str] | None = None,
         hash_seed: int | None = None,
         watch: Watch | None = None,
+        timing: Timing | None = None,
     ) -> None:
         self._scratch = scratch
         self._folder = tempfile.TemporaryDirectory("", "", scratch.path, True)
@@ -54,12 +55,7 @@ class Worker:
         arguments += [side.moved_argument(each, invocation.folder) for each in invocation.arguments]
         if invocation.inifile and side.moved(invocation.inifile).exists():
             arguments[:0] = ["-c", str(side.moved(invocation.inifile))]
-        # Coverage would slow the worker, and count the ref's lines.
-        environment = {
-            name: value
-            for name, value in invocation.environment.items()
-            if not name.startswith(("COV_CORE_", "COVERAGE_PROCESS_"))
-        }
+        environment = invocation.without_coverage()
         if hash_seed is not None:
             environment.setdefault("PYTHONHASHSEED", str(hash_seed))
         programs = [str(layer / "bin") for layer in side.layers]
@@ -92,7 +88,7 @@ class Worker:
         launch = json.dumps([_PROGRAM, PROTOCOL, vars(side), search_path], default=str)
         wanted = files and [str(side.moved(Path(file))) for file in files]
         places = str(side.work), str(side.tree), self._folder.name
-        start = Start(arguments, wanted, *places, invocation.sensors(), watch)
+        start = Start(arguments, wanted, *places, invocation.sensors(), watch, timing)
         self._send(f"{launch}\n".encode() + dumps(start))
 
     def _listen(self, descriptor: int) -> None:

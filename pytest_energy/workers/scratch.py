@@ -77,8 +77,8 @@ class Scratch:
 
     def run(
         self, command: Sequence[str] | str, folder: Path, variables: Mapping[str, str], failure: str
-    ) -> None:
-        """Run it to its end. If it fails, the error is `failure` and the end of its output."""
+    ) -> str:
+        """Gives its output. If it fails, the error is `failure` and the end of that."""
         with (self.path / "output").open("w+", errors="replace") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             process = self.start(command, cwd=folder, env=variables, **streams)
@@ -86,10 +86,11 @@ class Scratch:
                 code = process.wait()
             finally:
                 self.end(process)
+            output.seek(0)
             if code:
-                output.seek(0)
                 lines = "".join(output.readlines()[-_SHOWN_LINES:]).rstrip()
                 raise EnergyError(f"{failure} (exit code {code}):\n{lines}")
+            return output.read()
 
     def __enter__(self) -> "Scratch":
         return self

@@ -31,6 +31,7 @@ from .imports import Imports
 from .problems import Problem, problem_of
 from .scouting import Scout
 from .timeouts import Timeouts
+from .timing import Timer
 
 # Options that would make a worker write the user's files, wait for input or start more processes.
 _DISARMED = {
@@ -84,6 +85,7 @@ class WorkerSession:
         self.start: messages.Start = load(orders)
         self.timeouts, self._imports = Timeouts(), Imports()
         self.scout = self.start.watch and Scout(self.start.watch)
+        self.timer = self.start.timing and Timer(self.start.timing)
         self._errors: dict[str, Problem] = {}
         self._problem: Problem | None = None
         self._error: BaseException | None = None
@@ -191,11 +193,20 @@ class WorkerSession:
         tests = gated_tests(items.values(), self._options, *trees)
         self._has_started = True
         events = self.scout.at_import if self.scout else {}
-        order = self._reply(messages.Collected(tests, self._errors, self._imports.news(), events))
+        others = (item for item in session.items if self.timer and not is_gated(item))
+        ordinary = {key_of_test(item, *trees): item for item in others}
+        order = self._reply(
+            messages.Collected(
+                tests, self._errors, self._imports.news(), events, dict.fromkeys(ordinary)
+            )
+        )
         is_alone = isinstance(order, messages.RunTest) and order.core is None and not order.explain
         if self.scout or not is_alone:
             set_aside_for_good()
         while True:
+            if self.timer and isinstance(order, messages.TimeTest) and order.key in ordinary:
+                order = self._reply(self.timer.run(ordinary[order.key], self._run))
+                continue
             if isinstance(order, messages.RunTest) and order.key in items:
                 self._prepare_for(order)
                 done = self._run(items[order.key])
@@ -272,4 +283,5 @@ def serve(protocol: int, orders: BinaryIO, answers: BinaryIO) -> None:
     session = WorkerSession(orders, answers)
     cache = f"cache_dir={os.path.join(session.start.scratch, 'cache')}"
     arguments = ["--energy", "-o", cache, *session.start.arguments]
-    pytest.main(arguments, plugins=list(filter(None, [session, session.timeouts, session.scout])))
+    plugins = filter(None, [session, session.timeouts, session.scout, session.timer])
+    pytest.main(arguments, plugins=list(plugins))

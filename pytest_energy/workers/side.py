@@ -27,6 +27,8 @@ class Side:
     """Modules of the environment that this side must do without."""
     python: Path | None = None
     """An interpreter that imports as this side does, for the programs that its tests start."""
+    first: Path | None = None
+    """A module that its worker runs before it imports pytest, which may need the project."""
 
     @property
     def is_ref(self) -> bool:
