@@ -46,8 +46,14 @@ class ChangedFunctions:
         self._sides = sides = TimedSides(job, code, change)
         known = sides.known
         self.functions = [
-            FunctionCosts(p, known.versions(p)[0].line, sides.number_of(p), p in known.added)
-            for p in known.changed
+            FunctionCosts(
+                place,
+                known.versions(place)[0].line,
+                sides.number_of(place),
+                place in known.added,
+                known.is_cached(place),
+            )
+            for place in known.changed
         ]
         self._have_tests_changed = bool(change.data or sides.changed_tests)
         self._seconds_of: dict[str, float] = {}

@@ -15,6 +15,7 @@ from .outline import Definition, Outline
 _ALIKE = 0.7
 _MOST_TO_MATCH = 2000
 """Pairs of a new and a removed function whose code is compared."""
+_CACHE = re.compile("cache|memo", re.IGNORECASE)
 _WORD = re.compile(r"'[^']*'|\b[A-Z]\w+(?=\()")
 
 
@@ -59,6 +60,15 @@ class Counterparts:
     def versions(self, place: Place) -> list[Definition]:
         """Today's."""
         return self.new(place.file).functions[place.name]
+
+    def is_cached(self, place: Place) -> bool:
+        """Whether a decorator on either side looks like a cache, or its decorators have changed."""
+        there = self.on_the_ref(place)
+        then = self.old(there.file).functions[there.name] if there else []
+        old, new = (
+            {n for v in each for n in v.decorators} for each in (then, self.versions(place))
+        )
+        return bool(there) and (old != new or any(map(_CACHE.search, new)))
 
     def on_the_ref(self, place: Place) -> Place | None:
         return None if place in self.added else self.moved.get(place, place)

@@ -31,6 +31,8 @@ class FunctionCosts:
     number: int
     """That of its stopwatch."""
     is_new: bool
+    is_cached: bool
+    """Whether a decorator may answer for it on one side, and so keep calls from reaching it."""
     seconds_in: dict[str, float] = field(default_factory=dict)
     """By the key of each test that runs it, and that may yet be compared."""
     callers: dict[str, set[int]] = field(default_factory=dict)
@@ -79,7 +81,7 @@ class FunctionCosts:
             old, new = (self._least(side, self.callers[key]) for side in runs[key])
             if not (new[0].entries and (old[0].entries or self.is_new)):
                 self.drop(key, "its tests do not run it on both sides")
-            elif old[1].calls != new[1].calls or (self.is_new and not old[1].calls):
+            elif not old[1].entries or (old[1].calls != new[1].calls and not self.is_cached):
                 self.drop(key, "its tests do not make the same calls on both sides")
             else:
                 entry_seconds = runs[key][NEW][0].entry_seconds

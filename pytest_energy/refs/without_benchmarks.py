@@ -28,6 +28,8 @@ from .loaded import LoadedCode, is_compiled
 from .start_up import StartUp, modules_to_import
 
 _NAMED_FILES = 5
+_FINE_SECONDS = 1e-4
+"""A coarser clock of CPU time misses most calls, so wall time stands in for it."""
 
 
 @dataclass
@@ -87,6 +89,8 @@ class WithoutBenchmarks:
 
     def _record(self, name: str, cpu_seconds: float, seconds: float) -> Record:
         (estimate,) = [each for each in self.sensors.channels if isinstance(each, Estimate)]
+        if estimate.resolution_seconds > _FINE_SECONDS:  # as on Windows
+            cpu_seconds = seconds
         reading = estimate.reading(estimate.terms.joules(seconds, cpu_seconds))
         figures = Measurement(
             name=None,

@@ -180,9 +180,8 @@ class Stopwatches:
         product: dict[str, list[int]],
     ) -> None:
         self._journal, self._timed, self._renamed, self.product = journal, timed, renamed, product
-        # Kept here, where no library that freezes time looks. Windows counts CPU time in 16 ms.
-        self.clock = time.perf_counter
-        self.cpu_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
+        self.clock, self.cpu_clock = time.perf_counter, time.thread_time
+        """Kept here, where no library that freezes time looks."""
         self.thread, self.report_due = _Thread(), 0.0
         self.each = {number: Stopwatch(self) for at in timed.values() for number in at.values()}
         self.product_file = functools.cache(self._product_file)

@@ -30,7 +30,7 @@ def run(side, case):
     if not os.fork():
         try:
             fields = json.loads(json.dumps(vars(side), default=str))
-            python = fields.pop("python")
+            python, _ = fields.pop("python"), fields.pop("first")
             os.chdir(side.tree)
             (finder := OwnCode(**fields)).install(sys.path)
             finder.pass_on(python)
