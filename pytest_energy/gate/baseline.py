@@ -25,7 +25,7 @@ def whole_results(results: Results) -> list[Record]:
     def is_whole(r: Record) -> bool:
         return r.outcome != "failed" or bool(r.checks) or judged.get(r.id, r.key) != r.key
 
-    groups = by_key(record for record in results.records if record.gated).values()
+    groups = by_key(record for record in results.records if record.is_of_a_gated_test).values()
     return [pooled(whole) for repeats in groups if (whole := list(filter(is_whole, repeats)))]
 
 

@@ -28,9 +28,9 @@ def judge_run(
         record = replace(record, source_changed=False, blame=(), reached=None, quick_look=False)
         records.append(judge(rules, samples, record).record)
     judged = {record.key for record in records}
-    missing = {r.id: FAILED for r in new.records if r.gated and r.key not in judged} | {
-        **new.missing
-    }
+    missing = {
+        r.id: FAILED for r in new.records if r.is_of_a_gated_test and r.key not in judged
+    } | {**new.missing}
     problems = [*new.problems, *all_unsaved(records)] if records or missing else [NO_GATED_TEST]
     return Results(
         new.machines,

@@ -11,13 +11,14 @@ from ..results.checks import Check
 from ..results.record import Record
 from ..text.units import format_change
 from .answer import Answer
-from .paired import FEWEST_PAIRS, judge_paired
+from .paired import FEWEST_PAIRS, is_slight, judge_paired
 from .samples import Incidental, Samples
 from .side_by_side import false_alarm_chance
 
 TOLERANCE = 0.25
 FELT_GROWTH = 0.10
 """What the outermost calls around a function must show."""
+_SLIGHT = "it grew, but by too little to be felt"
 
 
 def only_what_is_felt(
@@ -40,11 +41,12 @@ def _if_felt(check: Check, facts: Incidental, samples: Samples, new: Record, nam
     metric = new.metrics[name]
     if check.old is None or check.new is None:
         return check
-    growth = check.new - check.old
-    if growth < facts.least_growth[name]:
-        if growth > 0 and check.verdict == "regressed":
-            return replace(check, verdict="pass").noting("it grew, but by too little to be felt")
-        return replace(check, verdict="pass")
+    growth, least = check.new - check.old, facts.least_growth[name]
+    if is_slight(check, least):
+        passed = replace(check, verdict="pass")
+        return passed.noting(_SLIGHT) if check.verdict == "regressed" else passed
+    if growth < least:
+        check = replace(check, verdict="inconclusive")
     if not (changes := [each[name] for each in facts.outermost if name in each]):
         return check
     around = judge_paired(metric, changes, FELT_GROWTH, false_alarm_chance(samples))
@@ -53,7 +55,7 @@ def _if_felt(check: Check, facts: Incidental, samples: Samples, new: Record, nam
     if around.verdict != "regressed":
         note = f"it grew, but the outermost calls around it by under {FELT_GROWTH:.0%}"
         passed = replace(check, verdict="pass")
-        return passed.noting(note) if growth > TOLERANCE * check.old else passed
+        return passed.noting(note) if (check.ratio or 0) > 1 + TOLERANCE else passed
     if check.verdict == "regressed" and metric.required and around.ratio:
         return check.noting(f"the outermost calls around it: {format_change(around.ratio)}")
     return check

@@ -25,6 +25,7 @@ from .fetch import fetch_base
 from .history import add_to_history
 
 TOKEN_VARIABLE = "PYTEST_ENERGY_TOKEN"
+_CHANGED = "--energy-changed"
 _REPORTS = ("json", "md", "html")
 
 
@@ -54,7 +55,7 @@ def run_action(inputs: Inputs) -> int:
         )
         if (folder / "energy.json").exists():
             results = read_results(folder / "energy.json")
-        problem = _problem(code, results)
+        problem = _problem(code, results, _CHANGED in inputs.arguments)
     except EnergyError as error:
         code, problem = 2, str(error)
     text = _summary(event, inputs.name, folder / "energy.md", problem)
@@ -93,6 +94,8 @@ def _gate(inputs: Inputs, event: Event, work: Path, folder: Path) -> int:
         if event.pull_request:  # as under pull_request_target, which checks out the base branch
             raise EnergyError("the checkout lacks the pull request, so nothing would differ")
         against = None  # a tag, or a branch with no commit of its own
+    if _CHANGED in inputs.arguments:
+        against = against or "HEAD"
     options = [f"--energy-report={folder / f'energy.{kind}'}" for kind in _REPORTS]
     options += [f"--energy-against={against}"] if against else []
     return subprocess.run([sys.executable, "-m", "pytest", *options, *inputs.arguments]).returncode
@@ -105,12 +108,13 @@ def _merge(shards: Path, folder: Path) -> int:
     return int(whole.fails)
 
 
-def _problem(code: int, results: Results) -> str | None:
+def _problem(code: int, results: Results, needs_no_gated_test: bool) -> str | None:
     """Why the step fails, where the report's headline would not say so."""
     if code == 1 and results.fails:
         return None
     in_other_shards = results.shard and results.shard.tests
-    if code in (0, 5) and not (in_other_shards or any(r.gated for r in results.records)):
+    has_gated = in_other_shards or any(r.gated for r in results.records)
+    if code in (0, 5) and not (has_gated or needs_no_gated_test):
         return "no gated test ran, so nothing was judged"
     if code:
         return f"pytest ended with exit code {code}; the job's log says why"

@@ -25,7 +25,9 @@ _MARKER = ".nojekyll"
 def add_to_history(work: Path, branch: str, name: str, results: Results) -> None:
     """Merge them into ``NAME/results.json``, and draw ``NAME/index.html`` again."""
     # A test that broke may have ended early, and would look like an improvement.
-    whole = [r for r in results.records if r.gated and (r.outcome == "passed" or r.checks)]
+    whole = [
+        r for r in results.records if r.is_of_a_gated_test and (r.outcome == "passed" or r.checks)
+    ]
     if not whole:
         return
     remote, ref = remote_of(work) or "origin", f"refs/heads/{branch}"

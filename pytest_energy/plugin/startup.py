@@ -46,6 +46,8 @@ def _start_main(config: pytest.Config, options: Options) -> None:
             "--forked ends each test's process before its figures can be taken, and the sensors' "
             "threads do not survive a fork: leave it out of runs that measure energy"
         )
+    if config.getoption("energy_changed") and not options.against:
+        raise EnergyError("--energy-changed needs a git ref: add --energy-against=main...")
     if options.against and options.changed and options.require_measured:
         raise EnergyError(
             "--energy-require-measured rules --energy-changed out: no sensor is quick enough for "

@@ -105,8 +105,6 @@ def parse_options(config: pytest.Config, tolerance: float | None = None) -> Opti
         return path(key, setting(key)) if setting(key) else None
 
     baseline, save = optional_path("energy_baseline"), optional_path("energy_save")
-    if config.getoption("energy_changed") and not setting("energy_against"):
-        raise pytest.UsageError("--energy-changed needs a git ref: add --energy-against=main...")
     is_first_save = baseline and baseline == save and not baseline.exists()
     if tolerance is None or config.getoption("energy_tolerance"):
         tolerance = parsed("energy_tolerance", parse_tolerance, DEFAULT_TOLERANCE)

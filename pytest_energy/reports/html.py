@@ -228,6 +228,7 @@ def render(results: Results, *, grid_intensity: float | None = None) -> str:
         script=flame.script(),
         added=added,
         gated=_figures(gated),
+        changed_functions=any(record.incidental for record in gated),
         others=_figures(others),
         domains=_charts(with_domains, lambda record: [_domains(record)], _domain_bytes),
         trends=_charts([record for record in charted if record.history], _trends, _trend_bytes),

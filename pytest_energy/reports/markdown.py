@@ -141,6 +141,8 @@ def _sections(results: Results, found: Sequence[findings.Finding]) -> list[_Sect
     gated = findings.urgent_first(record for record in results.records if record.gated)
     others = findings.hungriest_first(record for record in results.records if not record.gated)
     hungriest = others[:HUNGRIEST]
+    tests = [record for record in gated if not record.incidental]
+    incidental = [record for record in gated if record.incidental]
     notes = [*results.notes, *findings.remarks([*gated, *hungriest])]
     failed = [_item(finding) for finding in found if finding.kind == "failed"]
     unjudged = [_item(finding) for finding in found if finding.fails and finding.kind != "failed"]
@@ -149,7 +151,8 @@ def _sections(results: Results, found: Sequence[findings.Finding]) -> list[_Sect
         _Section("What could not be judged", unjudged, collapsed=False),
         _Section("Let through", [_item(f) for f in found if not f.fails], collapsed=False),
         _Section("Notes", [f"- {as_text(note)}" for note in notes], collapsed=False),
-        _table(f"{counted(len(gated), 'gated result')}, per call", gated),
+        _table(f"{counted(len(tests), 'gated result')}, per call", tests),
+        _table("Imports, and changed functions in their tests", incidental),
         _table(f"The {len(hungriest)} hungriest of {len(others):,} tests not gated", hungriest),
     ]
     return [section for section in sections if section.items]

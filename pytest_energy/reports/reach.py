@@ -16,8 +16,7 @@ def describe_reach(results: Results) -> list[str]:
 
 
 def _of_tests(results: Results) -> list[str]:
-    gated = (record for record in results.records if record.gated and not record.incidental)
-    tests = {record.id: record for record in gated}.values()
+    tests = {record.id: record for record in results.records if record.is_of_a_gated_test}.values()
     reasons = Counter(record.reached for record in tests if record.reached)
     line = f"the change reaches {reasons.total():,} of {counted(len(tests), 'test')}"
     if quick := sum(record.quick_look for record in tests):

@@ -58,7 +58,8 @@ def summary(
     """`shown` has the ids of the tests whose failure pytest has already printed in full."""
     gated = [record for record in results.records if record.gated]
     others = [record for record in results.records if not record.gated]
-    hungriest = findings.hungriest_first(others)[:HUNGRIEST]
+    incidental = [record for record in gated if record.incidental]
+    hungriest = [] if incidental else findings.hungriest_first(others)[:HUNGRIEST]
     notes = [*findings.remarks([*gated, *hungriest]), *results.notes]
     # That many tests share a cause is news, though each of their failures has been printed.
     untold = [
@@ -68,7 +69,8 @@ def summary(
     ]
     against = f", against {results.compared_with}" if results.compared_with else ""
     paragraphs = [
-        _table(f"energy of one call{against}", gated),
+        _table(f"energy of one call{against}", [each for each in gated if not each.incidental]),
+        _table(f"imports, and changed functions in their tests{against}", incidental),
         _table(f"the {len(hungriest)} hungriest of {len(others):,} tests not gated", hungriest),
         *_grids(gated),
         _prose((f"note: {note}" for note in notes), "yellow")

@@ -129,6 +129,6 @@ def describe_totals(records: Sequence[Record], grid_intensity: float | None) -> 
         if total.overlapping:
             amounts, scope = f"at most {amounts}", f"{scope}, whose windows overlap"
         lines.append(f"total ({total.provenance}): {amounts}, over {scope}")
-    if unknown := sum(spent_joules(record) is None for record in records):
+    if unknown := sum(spent_joules(each) is None for each in records if not each.incidental):
         lines.append(f"in no total: {counted(unknown, 'result')} of unknown energy or call count")
     return lines

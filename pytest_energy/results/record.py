@@ -87,6 +87,11 @@ class Record:
         return any(check.fails for check in self.checks.values())
 
     @property
+    def is_of_a_gated_test(self) -> bool:
+        """Whether its figures can be compared with those of another run."""
+        return self.gated and not self.incidental
+
+    @property
     def is_benchmark(self) -> bool:
         """Whether its figures are the mean of many rounds, and not those of a single window."""
         return self.spread is not None

@@ -131,3 +131,20 @@ def test_a_child_is_doubted_only_if_it_may_have_run_the_wrong_code(project, pyth
     for case, causes in json.loads((project.path / "out.json").read_text()).items():
         assert len(causes) == len(cases[case]), (case, causes)
         assert all(map(str.startswith, causes, cases[case])), (case, causes)
+
+
+def test_where_no_bytecode_is_to_be_written_neither_side_compiles_twice(
+    project, python, monkeypatch
+):
+    project.write("src/shop/__init__.py", "")
+    commit(project)
+    subprocess.run([python, "-m", "compileall", "-q", "src"], check=True)  # today's side alone
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    watch = "sys.addaudithook(lambda event, _: event == 'compile' and os._exit(1))"
+    case = (
+        "start(sys.executable, '-c', 'import shop');"
+        f"start(sys.executable, '-c', {f'import os, sys; {watch}; import shop'!r});"
+        "assert side.tree == WORK or not list(side.tree.rglob('*.pyc'))"
+    )
+    subprocess.run([python, "-c", COMPARE, case], check=True)
+    assert json.loads((project.path / "out.json").read_text()) == {case: []}
