@@ -4,21 +4,27 @@ Nobody asked for such code to keep its cost, so it fails only on growth that is 
 felt by the project's users.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from .. import stats
 from ..results.checks import Check
 from ..results.record import Record
+from ..runtime.system import math
 from ..text.units import format_change
 from .answer import Answer
 from .paired import FEWEST_PAIRS, is_slight, judge_paired
-from .samples import Incidental, Samples
+from .samples import Change, Incidental, Samples
 from .side_by_side import false_alarm_chance
 
 TOLERANCE = 0.25
 FELT_GROWTH = 0.10
 """What the outermost calls around a function must show."""
 _SLIGHT = "it grew, but by too little to be felt"
+_UNFELT = "it grew, but that hardly shows in the outermost calls around it"
+_UNSURE = "it grew, but noise hides whether that shows in the outermost calls around it"
+_CHANCE_OF_MOVED_WORK = 0.003
+_CLEAR = ("pass", "improved")
 
 
 def only_what_is_felt(
@@ -47,15 +53,32 @@ def _if_felt(check: Check, facts: Incidental, samples: Samples, new: Record, nam
         return passed.noting(_SLIGHT) if check.verdict == "regressed" else passed
     if growth < least:
         check = replace(check, verdict="inconclusive")
-    if not (changes := [each[name] for each in facts.outermost if name in each]):
+    if not facts.outermost:
         return check
-    around = judge_paired(metric, changes, FELT_GROWTH, false_alarm_chance(samples))
-    if around.verdict == "inconclusive":
-        return replace(check, verdict="inconclusive")
-    if around.verdict != "regressed":
-        note = f"it grew, but the outermost calls around it by under {FELT_GROWTH:.0%}"
+
+    def shown(pairs: Sequence[Mapping[str, Change]], growth: float, chance: float) -> Check:
+        changes = [each[name] for each in pairs if name in each]
+        return judge_paired(metric, changes, growth, chance) if changes else Check("inconclusive")
+
+    chance = false_alarm_chance(samples)
+    around = shown(facts.outermost, FELT_GROWTH, chance)
+    is_minor = shown(facts.explained, FELT_GROWTH / 2, chance).verdict in _CLEAR
+    if is_minor or around.verdict in _CLEAR:
         passed = replace(check, verdict="pass")
-        return passed.noting(note) if (check.ratio or 0) > 1 + TOLERANCE else passed
-    if check.verdict == "regressed" and metric.required and around.ratio:
-        return check.noting(f"the outermost calls around it: {format_change(around.ratio)}")
-    return check
+        return passed.noting(_UNFELT) if check.verdict == "regressed" else passed
+    if check.verdict != "regressed":
+        return check
+    # Noise can hide how far the calls around it grew, where its own growth tells that well.
+    is_explained = shown(facts.explained, FELT_GROWTH, chance).verdict == "regressed"
+    have_grown = _have_grown([each[name] for each in facts.outermost if name in each])
+    if around.verdict != "regressed" and not (is_explained and have_grown):
+        return replace(check, verdict="inconclusive").noting(_UNSURE)
+    note = f"the outermost calls around it: {format_change(around.ratio or 1)}"
+    return check.noting(note) if metric.required else check
+
+
+def _have_grown(changes: Sequence[Change]) -> bool:
+    """Whether the work is new, and has not merely moved into the function from its callers."""
+    logs = [each.total for each in changes]
+    is_felt = bool(logs) and math.exp(stats.mean(logs)) > 1 + FELT_GROWTH
+    return is_felt and stats.mean(logs) > stats.margin(logs, _CHANCE_OF_MOVED_WORK)

@@ -40,6 +40,8 @@ class Incidental:
     """By metric, the growth that could be felt."""
     outermost: Sequence[Mapping[str, Change]] = ()
     """For a function: what each pair showed of the project's outermost calls around it."""
+    explained: Sequence[Mapping[str, Change]] = ()
+    """The same, had only the function itself changed its cost. That has far less noise."""
 
 
 @dataclass

@@ -26,9 +26,11 @@ from .loaded import COMPILED, LoadedCode
 from .overlay import lay_over
 from .timed_sides import TimedSides, file_of, run_test
 
-_MOST_PAIRS = 12
-_PAIR_SECONDS, _SHARE_OF_THE_SUITE = 3.0, 0.1
+_MOST_PAIRS = 16
+_PAIR_SECONDS, _SHARE_OF_THE_SUITE = 1.5, 0.1
 """How long the tests of one pair may take, on both sides together."""
+_SHARE_OF_THE_BUDGET = 0.75
+"""The rest of ``--energy-time-budget`` is for preparing the ref, and for pytest's own run."""
 _RUNS = ((0.01, 5), (0.1, 3), (0.5, 2))
 """A test that takes up to so many seconds runs so many times in each process."""
 _GRACE_SECONDS = 3
@@ -62,6 +64,8 @@ class ChangedFunctions:
         self._clashing: set[str] = set()
         """The tests that failed beside their twins. While one runs, the sides keep apart."""
         self._said_at = time.perf_counter()
+        self._deadline = self._said_at + _SHARE_OF_THE_BUDGET * job.options.time_budget
+        """It moves by twice the time that each test takes."""
 
     def find_tests(self) -> dict[str, str]:
         """Run today's tests once. Gives all that they loaded."""
@@ -102,6 +106,7 @@ class ChangedFunctions:
 
     def _learn_from(self, key: str, run: Timed, functions: dict[int, FunctionCosts]) -> None:
         self._seconds_of[key] = run.seconds
+        self._deadline += 2 * (run.seconds - run.lost_seconds)
         for number, inside in run.inside.items():
             places = filter(None, (self._sides.known.at(*caller) for caller in inside.callers))
             callers = set(map(self._sides.number_of, places))
@@ -109,29 +114,30 @@ class ChangedFunctions:
 
     def compare(self, results_in_run: int) -> None:
         """It lays today's tests over the ref."""
-        job, start, pairs = self._job, time.perf_counter(), 0
+        job, pairs, took = self._job, 0, 0.0
         files = {file_of(key) for each in self.functions for key in each.seconds_in}
         self._mixed = lay_over(self._code.layout, files, job.invocation.inifile)
         seconds = _PAIR_SECONDS + _SHARE_OF_THE_SUITE * sum(self._seconds_of.values())
         for each in self.functions:
             each.samples.results_in_run = results_in_run
-        deadline = start + FEWEST_PAIRS * seconds + job.options.time_budget / 3
-        while pairs < _MOST_PAIRS and (undecided := self._undecided(deadline)):
-            pairs += 1
+        while pairs < _MOST_PAIRS and (undecided := self._undecided(took)):
+            pairs, start = pairs + 1, time.perf_counter()
             self._say(f"pair {pairs}, {counted(len(undecided), 'changed function')} undecided")
             runs = self._run_pair(undecided, self._choose(undecided, seconds))
             for each in undecided:
                 each.learn(runs, self._make_record)
+            took = time.perf_counter() - start
 
-    def _undecided(self, deadline: float) -> list[FunctionCosts]:
-        """One that seems to have regressed gets a whole ``--energy-time-budget`` more."""
+    def _undecided(self, pair_seconds: float) -> list[FunctionCosts]:
+        """One that seems to have grown grossly is worth a whole ``--energy-time-budget`` more."""
 
         def wants_more(each: FunctionCosts) -> bool:
             if len(pairs := each.samples.pairs) < FEWEST_PAIRS:
                 return True
             judgement = judge(Rules(TOLERANCE), each.samples, pairs[-1].new)
-            more = self._job.options.time_budget if judgement.is_suspect else 0
-            return bool(judgement.wants_pairs) and time.perf_counter() < deadline + more
+            more = self._job.options.time_budget if judgement.is_suspect and each.seems_gross else 0
+            has_time = time.perf_counter() + pair_seconds < self._deadline + more
+            return bool(judgement.wants_pairs) and has_time
 
         return [each for each in self.functions if each.seconds_in and wants_more(each)]
 

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from .. import stats
+from ..gate.incidental import TOLERANCE
 from ..gate.paired import NEW, OLD, pair_sample
 from ..gate.samples import Incidental, Samples
 from ..results.checks import Obstacle
 from ..results.metrics import JOULES, SECONDS
 from ..results.record import Record
+from ..runtime.system import math
 from ..workers.messages import Cost, Inside, Timed
 from .counterparts import Place
 
@@ -46,6 +49,13 @@ class FunctionCosts:
     """Where that should fail the run."""
     growth_in: dict[str, float] = field(default_factory=dict)
     """In seconds, by the key of each test that was compared."""
+
+    @property
+    def seems_gross(self) -> bool:
+        """Whether the outermost calls too have grown by the tolerance, if not surely."""
+        pairs = self.samples.incidental.outermost if self.samples.incidental else ()
+        logs = [max(change.total for change in each.values()) for each in pairs if each]
+        return bool(logs) and math.exp(stats.median(logs)) > 1 + TOLERANCE
 
     def meet(self, key: str, inside: Inside, callers: set[int], passed: bool) -> None:
         """One of today's tests has run it, inside these outermost `callers`."""
@@ -124,8 +134,11 @@ class FunctionCosts:
             self.give_up_if_brief(max(each.seconds for each in totals[0]))
         if not self.seconds_in:
             return
+        (old, new), before = totals[0], totals[1][OLD]
+        cpu_seconds, seconds = (before[i] + new[i] - old[i] for i in (2, 3))
+        totals.append([before, Cost(0, 0, max(cpu_seconds, new[2]), max(seconds, new[3]))])
         records = [[make(str(self.place), c.cpu_seconds, c.seconds) for c in s] for s in totals]
-        inner, outer = (pair_sample(old, new, []) for old, new in records)
+        inner, outer, explained = (pair_sample(then, now, []) for then, now in records)
         least = max(_BRIEF_SECONDS / 2, _FELT_SECONDS * totals[1][NEW].calls)
         felt = make("", least, least)
         assert self.samples.incidental
@@ -134,6 +147,7 @@ class FunctionCosts:
             self.samples.incidental,
             least_growth={each.name: felt.value(each.name) or 0 for each in (JOULES, SECONDS)},
             outermost=[*self.samples.incidental.outermost, outer.changes],
+            explained=[*self.samples.incidental.explained, explained.changes],
         )
         self.why_not = self.obstacle = None
 

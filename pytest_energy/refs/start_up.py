@@ -112,7 +112,7 @@ class StartUp:
         if len(pairs := self._samples.pairs) < FEWEST_PAIRS:
             return True
         judgement = judge(Rules(TOLERANCE), self._samples, pairs[-1].new)
-        has_time = seconds < self._job.options.time_budget / (1 if judgement.is_suspect else 6)
+        has_time = seconds < self._job.options.time_budget / (1 if judgement.is_suspect else 10)
         return bool(judgement.wants_pairs) and has_time and len(pairs) < _MOST_PAIRS
 
     def _run(self, index: int, by_module: bool = False) -> _Import:

@@ -214,7 +214,7 @@ def caveats(results: Results) -> list[str]:
         check.high
         for record in records
         if (check := record.checks.get(JOULES.name)) and check.high and not record.fails
-        if check.verdict in ("pass", "inconclusive")
+        if check.verdict in ("pass", "inconclusive") and not record.incidental
     ]
     if highs:
         widest = format_change(max(1, *highs))

@@ -165,6 +165,8 @@ class Timed:
 
     problem: Problem | None
     seconds: float = 0.0
+    lost_seconds: float = 0.0
+    """The part of that which went to the stopwatches."""
     inside: Mapping[int, Inside] = field(default_factory=dict)
     """By the stopwatch's number."""
     entry_seconds: tuple[float, float] = (0.0, 0.0)

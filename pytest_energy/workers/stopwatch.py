@@ -27,6 +27,8 @@ _IS_FUNCTION, _IS_GENERATOR, _IS_COROUTINE = 0x1, 0x20, 0x80
 _LAZY = (GeneratorType, map, filter, zip)
 _SEARCH_THE_FIRST, _SEARCH_ONE_IN = 50, 97
 _CHILD_REPORT_SECONDS = 0.002
+_INTERRUPTED_SECONDS = 50e-6
+"""Our own work takes longer than this only when another program has the CPU."""
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -34,7 +36,7 @@ class _Thread(_thread._local):
     """What the stopwatches know of one thread."""
 
     running = entries = 0
-    lost_seconds = 0.0
+    lost_seconds = lost_cpu_seconds = 0.0
     """To our own work. It is left out of every figure."""
 
 
@@ -43,6 +45,7 @@ class _Lap(_thread._local):
 
     depth = 0
     start: tuple[int, float, float]
+    lost_at_start = 0.0
 
 
 class Stopwatch:
@@ -67,13 +70,18 @@ class Stopwatch:
             thread.running += 1
             if self._owner.product:
                 self._find_caller(sys._getframe())
-            entries, cpu_seconds = thread.entries - 1, self._cpu_clock()
+            entries, cpu_seconds = thread.entries - 1, self._cpu_clock() - thread.lost_cpu_seconds
             lap.start = entries, cpu_seconds, began - thread.lost_seconds
-        thread.lost_seconds += self._clock() - began
+        lost = self._clock() - began
+        thread.lost_seconds += lost
+        if lap.depth > 1 and lost < _INTERRUPTED_SECONDS:
+            thread.lost_cpu_seconds += lost
+        lap.lost_at_start = lost if lap.depth == 1 else lap.lost_at_start
 
     def __exit__(self, kind: object, error: object, trace: object, calls: int = 1) -> None:
         ended, thread, lap = self._clock(), self._thread, self._lap
         lap.depth -= 1
+        lost = 0.0
         if lap.depth == 0:
             thread.running -= 1
             entries, cpu_seconds, start = lap.start
@@ -81,11 +89,15 @@ class Stopwatch:
             totals = self.inner if thread.running else self.outermost
             totals[0] += calls
             totals[1] += thread.entries - entries
-            totals[2] += min(seconds, self._cpu_clock() - cpu_seconds)
+            totals[2] += min(seconds, self._cpu_clock() - thread.lost_cpu_seconds - cpu_seconds)
+            lost = lap.lost_at_start
             totals[3] += seconds
             if ended > self._owner.report_due:
                 self._owner.report()
-        thread.lost_seconds += self._clock() - ended
+        own = self._clock() - ended
+        thread.lost_seconds += own
+        if (lost := lost + own) < _INTERRUPTED_SECONDS:
+            thread.lost_cpu_seconds += lost
 
     def _find_caller(self, frame: FrameType | None) -> None:
         """The outermost of the project's functions that are running."""
@@ -193,10 +205,12 @@ class Stopwatches:
         def get_timed_code(loader: SourceFileLoader, name: str) -> CodeType | None:
             if (file := os.path.realpath(loader.path)) not in self._timed:
                 return get_code(loader, name)
-            began, rewriter = self.clock(), _Rewriter(self._timed[file], self._renamed.get(file))
+            began, cpu_began = self.clock(), self.cpu_clock()
+            rewriter = _Rewriter(self._timed[file], self._renamed.get(file))
             tree = ast.fix_missing_locations(rewriter.visit(ast.parse(loader.get_data(file))))
             code = compile(tree, loader.path, "exec", dont_inherit=True)
             self.thread.lost_seconds += self.clock() - began
+            self.thread.lost_cpu_seconds += self.cpu_clock() - cpu_began
             return code
 
         setattr(SourceFileLoader, "get_code", get_timed_code)  # noqa: B010

@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 
 from ..probes.identity import source_digest
-from ..runtime.system import time
+from ..runtime.system import resource, time
 from .imports import GrowingFile
 from .messages import Cost, Done, Inside, Timed, Timing
 from .stopwatch import NAME
@@ -52,18 +52,25 @@ class Timer:
             numpy_random.seed(self._seed)
         gc.collect(1)  # or the same function would pay for it in every pair
         self._totals()
-        start = time.perf_counter()
+        thread = self._stopwatches.thread
+        start, waits, lost = time.perf_counter(), _waits(), thread.lost_seconds
         problem = run_test(item).problem
         seconds = time.perf_counter() - start
-        inside = self._totals()
-        return Timed(problem, seconds, inside, self._entry_seconds, _source(item) if inside else "")
+        inside = self._totals(never_waited=waits == _waits() > 0)
+        source, lost = _source(item) if inside else "", thread.lost_seconds - lost
+        return Timed(problem, seconds, lost, inside, self._entry_seconds, source)
 
-    def _totals(self) -> dict[int, Inside]:
-        """Since the last call, in this process and in its children."""
+    def _totals(self, never_waited: bool = False) -> dict[int, Inside]:
+        """Since the last call, in this process and in its children.
+
+        Where the test never waited, wall time beyond its CPU time went to other programs.
+        """
         self._stopwatches.report()
         found: dict[int, Inside] = {}
         for line in self._journal.new_lines():
             number, inner, outermost, callers = ast.literal_eval(line.decode())
+            if never_waited:
+                inner[3], outermost[3] = inner[2], outermost[2]
             before = found.get(number, Inside())
             found[number] = Inside(
                 Cost.total([before.whole, Cost(*inner), Cost(*outermost)]),
@@ -110,6 +117,11 @@ class _Lacking(Exception):
 
     def __new__(cls, *args: object, **kwargs: object) -> "_Lacking":
         raise ImportError(f"the git ref has no {cls.__name__}")
+
+
+def _waits() -> int:
+    """How often this thread has given its CPU up, or 0 where that is not known."""
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw if sys.platform == "linux" else 0
 
 
 def _source(item: pytest.Item) -> str:

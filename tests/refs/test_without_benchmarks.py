@@ -14,6 +14,7 @@ def work(ms):
     now[0] += ms / 1000
     now[1] += ms / 1000
 def wait(ms):
+    time.sleep(0.001)
     now[1] += ms / 1000
 time.process_time = time.thread_time = lambda: now[0]
 time.perf_counter = lambda: now[1]
