@@ -24,7 +24,7 @@ def judged(own, around, noise, seed=0, least=0.01, strict=False, share=0.5):
         old, new = (each * chance.lognormvariate(0, noise) for each in (1, growth))
         return pair_sample(*(record(joules=each, seconds=each) for each in (old, new)), [])
 
-    for _ in range(12):
+    for _ in range(16):
         samples.pairs.append(pair(own))
         outermost.append(pair(around).changes)
         ratio = math.exp(samples.pairs[-1].changes["joules"].total)
