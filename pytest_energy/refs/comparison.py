@@ -74,8 +74,6 @@ class RefComparison:
     _doubted: tuple[Pair, int, int] | None = None
     _overheads: list[float] = field(default_factory=list)
     """The seconds that each visit took beyond its turns."""
-    _further_results: dict[str, int] = field(default_factory=dict)
-    """For each test that has several, how many more than one."""
 
     def run(self, tests: Tests) -> None:
         while undecided := {key: each for key, each in tests.items() if each.open}:
@@ -232,10 +230,8 @@ class RefComparison:
         if not result.failed:
             each.learn(result)
             each.doubts = list(dict.fromkeys([*each.doubts, *self._doubts(pair)]))
-            if len(each.finding.samples) > 1:
-                self._further_results[each.test.id] = len(each.finding.samples) - 1
-            results = len(self.job.findings) + sum(self._further_results.values())
-            each.go_on_or_end(results * self.job.parts, self.job.options.time_budget)
+            results = self.job.count_results(each.test.id, len(each.finding.samples))
+            each.go_on_or_end(results, self.job.options.time_budget)
         elif result.twin_may_be_to_blame and each.apart < Apart.BY_PROCESSES:
             each.keep_further_apart()
         elif problem := result.new.problem or result.old.problem:

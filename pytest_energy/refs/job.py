@@ -35,6 +35,14 @@ class Job:
     """The one that its pairs keep to, where other jobs have the others."""
     follows_the_change: bool = False
     """Whether a test that the change cannot reach begins with a quick look."""
+    _further_results: dict[str, int] = field(default_factory=dict)
+    """For each test that has several, how many more than one."""
+
+    def count_results(self, test: str, of_that_test: int) -> int:
+        """Those of the whole run, as far as is known with this test's."""
+        if of_that_test > 1:
+            self._further_results[test] = of_that_test - 1
+        return (len(self.findings) + sum(self._further_results.values())) * self.parts
 
     def finding(self, key: str) -> Finding:
         test = self.tests[key]

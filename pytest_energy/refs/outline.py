@@ -18,6 +18,7 @@ class Definition(NamedTuple):
     line: int
     first_line: int
     """As its code object has it, which may be a decorator's."""
+    last_line: int
     names: frozenset[str]
     """Those that it mentions."""
     decorators: frozenset[str]
@@ -40,15 +41,33 @@ class Outline:
         """By their qualified names."""
         self.bindings: dict[str, list[str]] = {}
         """What each name is assigned or imported as, outside functions."""
+        self.lines: list[bytes] = []
         self._earlier, self._docstrings = earlier, list[str | None]()
         try:
-            source = file.read_bytes()
+            self.lines = (source := file.read_bytes()).splitlines()
             self._take_bodies(module := ast.parse(source), "")
             self._take_bindings(module)
             docstrings = self._docstrings if _USES_DOCSTRINGS.search(source) else []
             self.text = ast.dump(module) + repr(docstrings)
         except (OSError, ValueError, SyntaxError, RecursionError):
             self.functions = {}
+
+    def function_at(self, line: int) -> tuple[str, int]:
+        """The innermost one, with the line of its ``def``."""
+        found = [
+            (each.line, name)
+            for name, versions in self.functions.items()
+            for each in versions
+            if each.first_line <= line <= each.last_line
+        ]
+        start, name = max(found, default=(1, "<module>"))
+        return name, start
+
+    def code_of(self, function: str) -> list[object]:
+        """Its own, and that of the file's constants and imports that it names."""
+        versions = self.functions.get(function, ())
+        named = sorted({name for each in versions for name in each.names} & self.bindings.keys())
+        return [*(each.text for each in versions), *map(self.bindings.get, named)]
 
     def ways_to(self, function: str) -> set[str]:
         """Its plain name, and those of the file's functions that lead to it by name."""
@@ -80,9 +99,8 @@ class Outline:
 
     def _take_body(self, node: _Node, name: str) -> None:
         first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
-        found = Definition(
-            ast.dump(node), node.lineno, first, _names_in(node), _names_in(*node.decorator_list)
-        )
+        lines = node.lineno, first, node.end_lineno or first
+        found = Definition(ast.dump(node), *lines, _names_in(node), _names_in(*node.decorator_list))
         self.functions.setdefault(name, []).append(found)
         # Whether it is a generator stays in the outline: calling one runs none of its body.
         yields = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))
