@@ -36,6 +36,8 @@ class Finding:
     """How today's code ended its process. It would end pytest's too."""
     may_have_clashed: bool = False
     """Whether it failed in a worker, which another pair that ran at once may have caused."""
+    runs_only_on_the_ref: bool = False
+    """Whether today's side skipped it, and the old side ran it."""
     is_whole: bool = False
     """Whether no more samples are to come."""
     machine: Machine = field(default_factory=dict)

@@ -5,6 +5,8 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+from argparse import SUPPRESS
+
 import pytest
 
 from ..probes.names import BENCHMARKS, MEASURER
@@ -52,6 +54,7 @@ _REPEATABLE = (
 # On the command line these make no sense without measuring. In an ini file they wait for it.
 _IMPLY_ENERGY = (
     "energy",
+    "energy_asv",
     "energy_benchmarks",
     "energy_profile",
     "energy_save",
@@ -77,6 +80,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             f"--{option}", dest=key, action="append", metavar=metavar, help=f"{text}; repeatable"
         )
         parser.addini(key, f"{text}; one a line", type="linelist")
+    text = "measure and gate the benchmarks of an asv suite (default: find its asv.conf.json)"
+    group.addoption("--energy-asv", nargs="?", const="auto", metavar="CONFIG", help=text)
+    group.addoption("--energy-asv-folder", help=SUPPRESS)
+    parser.addini("energy_asv", "where --energy-asv finds asv.conf.json")
     group.addoption(
         "--no-energy", action="store_true", help="measure nothing, whatever else is set"
     )
@@ -93,6 +100,10 @@ def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None]:
     options = early_config.known_args_namespace
+    if options.energy_asv:
+        from .asv import keep_paths_apart
+
+        keep_paths_apart(args)
     asked = options.energy_benchmarks or early_config.getini("energy_benchmarks")
     if not (asked and _is_on(early_config, options)):
         return (yield)
@@ -114,6 +125,10 @@ def pytest_configure(config: pytest.Config) -> None:
         "ops=, counts_from=, tolerance=, rounds=, min_time=, relative_to=, first_call=, "
         "memory=, exclusive=): with --energy, measure and gate this test",
     )
+    if config.option.energy_asv and not config.getoption("help", False):
+        from . import asv
+
+        asv.start(config)
     only_listing = config.getoption("collectonly", False) or config.getoption("help", False)
     if _is_on(config, config.option) and not only_listing:
         from .session import start

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from ..errors import EnergyError
+from ..gate.accept import accepted_by
 from ..instruments.protocol import Setting
 from ..measuring.schedules import Plan, standard
 from ..measuring.window import OpenWindow
@@ -31,6 +32,10 @@ Sink = Callable[[pytest.TestReport, Measured], None]
 
 IS_BENCHMARK, GATED_ID = "energy_is_benchmark", "energy_gated_id"
 """Attributes of a report, so that they reach the xdist controller."""
+_ONE_SIDED = (
+    "Not compared: it runs on {}, and is skipped today, since {}.\n"
+    "If that is meant, name it in --energy-accept."
+)
 _PROBE = pytest.StashKey[Probe]()
 _KNOWN = pytest.StashKey[Mapping[str, Record]]()
 _MEASURED = pytest.StashKey[Measured]()
@@ -108,6 +113,14 @@ class Measurer:
             tear_down(item.session)
             known = run_alone(self._invocation, gated_tests([item], self._options)).records
         item.stash[_KNOWN] = known
+
+    def refuse_one_sided_skip(self, item: pytest.Item, reason: str) -> None:
+        """For a test whose skip may be the doing of the code under test."""
+        verdicts, test = self._verdicts, id_of(item)
+        is_lost = verdicts and verdicts.finding_of(test).runs_only_on_the_ref
+        if verdicts and is_lost and not accepted_by(verdicts.accepted, test):
+            text = _ONE_SIDED.format(self._options.compared_with, reason)
+            raise pytest.fail.Exception(text, pytrace=False) from None
 
     def _crash_of(self, item: pytest.Item) -> str | None:
         return self._verdicts.finding_of(id_of(item)).crash if self._verdicts else None

@@ -7,7 +7,7 @@ import pytest
 
 from ..errors import EnergyError
 from ..gate.baseline import Baseline
-from ..probes.names import BENCHMARKS, BISECT, MEASURER
+from ..probes.names import ASV, BENCHMARKS, BISECT, MEASURER
 from ..probes.options import Options
 from ..probes.tally import Tally
 from ..probes.verdicts import Verdicts
@@ -130,8 +130,9 @@ def _invocation(config: pytest.Config, sensors: Sensors, borrowed: Ticket | None
     no_coverage = ["--no-cov"] if "no_cov" in config.option else []
     # It may come from an ini file, which the ref has in another version.
     benchmarks = ["--energy-benchmarks"] if config.pluginmanager.has_plugin(BENCHMARKS) else []
+    asv = getattr(config.pluginmanager.get_plugin(ASV), "arguments", [])
     return Invocation(
-        arguments=[*no_coverage, *benchmarks, *map(str, config.invocation_params.args)],
+        arguments=[*no_coverage, *benchmarks, *asv, *map(str, config.invocation_params.args)],
         folder=config.invocation_params.dir.resolve(),
         rootdir=config.rootpath.resolve(),
         inifile=config.inipath and config.inipath.resolve(),

@@ -11,7 +11,7 @@ import pytest
 
 from ..errors import EnergyError
 from ..instruments.profile import PassProfiler
-from ..instruments.protocol import Instrument, Setting, Turn
+from ..instruments.protocol import Instrument, Observation, Setting, Turn
 from ..instruments.registry import wanted
 from ..measuring.awaiting import Ready, finish, in_event_loop, stream_of
 from ..measuring.compare import Comparison, checked
@@ -69,6 +69,8 @@ class Probe:
         self._setting, self._plan, self.marker = setting, plan, marker
         self._schedule, self._has_examples = schedule, has_examples
         self.extra: dict[str, Any] = {}
+        self.own_figures: Mapping[str, float] = {}
+        """By metric, what the test itself has worked out for its results."""
         self.group: object = None
         self.is_stand_in = False
         """For another plugin's fixture: it returns a coroutine as one, and `extra` has no limit."""
@@ -333,7 +335,10 @@ class Probe:
                 found.append(known)
                 continue
             mean = average(runs, peak=max) if len(runs) > 1 else None
-            found.append(replace(mean, warnings=[*mean.warnings, _EXAMPLES]) if mean else runs[0])
+            result = replace(mean, warnings=[*mean.warnings, _EXAMPLES]) if mean else runs[0]
+            if self.own_figures:
+                result = with_observation(result, Observation(self.own_figures))
+            found.append(result)
         return found
 
     def check_awaited(self) -> None:

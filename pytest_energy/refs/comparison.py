@@ -229,6 +229,7 @@ class RefComparison:
 
     def _learn(self, each: Progress, pair: Pair, result: PairResult, seconds: float) -> None:
         each.seconds += seconds + self._startup_seconds
+        may_clash = bool(each.test.fixtures) or not result.both_skipped
         if not result.failed:
             each.learn(result)
             each.doubts = list(dict.fromkeys([*each.doubts, *self._doubts(pair)]))
@@ -236,11 +237,12 @@ class RefComparison:
                 self._further_results[each.test.id] = len(each.finding.samples) - 1
             results = len(self.job.findings) + sum(self._further_results.values())
             each.go_on_or_end(results * self.job.parts, self.job.options.time_budget)
-        elif result.twin_may_be_to_blame and each.apart < Apart.BY_PROCESSES:
+        elif result.twin_may_be_to_blame and each.apart < Apart.BY_PROCESSES and may_clash:
             each.keep_further_apart()
         elif problem := result.new.problem or result.old.problem:
             each.finding.may_have_clashed = not (problem.is_skip or problem.is_crash)
             if result.new.problem:
+                each.finding.runs_only_on_the_ref = problem.is_skip and bool(result.old.records)
                 each.give_up(give_up_on_today(each.finding, problem))
             else:
                 self._give_up_on_the_ref(each, problem)

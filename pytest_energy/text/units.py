@@ -60,6 +60,8 @@ def format_si(value: float | None, unit: str) -> str:
 
 
 def format_count(count: float | None) -> str:
+    if count and count % 1 and abs(count) < 100:
+        return f"{count:.3g}"
     return f"{count:,.0f}" if count is not None and count < 1e4 else format_si(count, "")
 
 

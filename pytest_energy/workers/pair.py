@@ -60,6 +60,10 @@ class PairResult:
     def failed(self) -> bool:
         return bool(self.old.problem or self.new.problem)
 
+    @property
+    def both_skipped(self) -> bool:
+        return all(done.problem and done.problem.is_skip for done in (self.old, self.new))
+
     def add_run(self, side: int, done: Done, names: Collection[str]) -> None:
         """A whole run of the test counts as one turn."""
         for name in done.records.keys() & names:
@@ -131,8 +135,9 @@ class Pair:
             start = time.perf_counter()
             at[side] = answer = self._ask(side, self._start(visit), expected)
             expected = time.perf_counter() - start
-            if isinstance(answer, Done) and answer.problem and side == NEW:
-                break  # where the ref fails, it matters whether today's side does too
+            problem = answer.problem if isinstance(answer, Done) else None
+            if problem and not problem.is_skip and side == NEW:
+                break  # where the ref fails or either skips, it matters what the other side does
         turns = {}
         while waiting := {side: a for side, a in at.items() if isinstance(a, AtBenchmark)}:
             names = {answer.name for answer in waiting.values()}
