@@ -51,7 +51,10 @@ class AsvClass(pytest.Class):
 def _items(parent: AsvFile | AsvClass, owner: type | None) -> Iterator[pytest.Item]:
     for name, benchmark in Benchmark.all_in(parent.module, owner).items():
         cases = benchmark.cases()
-        for case, case_id in zip(cases, case_ids(cases), strict=True):
+        by_id = dict(zip(case_ids(cases), cases, strict=True))
+        # xdist's workers must agree on the order, though the values may come from a set.
+        for case_id in sorted(by_id) if hasattr(parent.config, "workerinput") else by_id:
+            case = by_id[case_id]
             full_name = f"{name}[{case_id}]" if case else name
             item = AsvBenchmark.from_parent(parent, name=full_name, callobj=benchmark.function)
             item.adopt(benchmark, case_id, {key: value for key, (_, value) in case.items()})

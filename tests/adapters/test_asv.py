@@ -207,7 +207,8 @@ def shop(project, factor, missing):
     )
 
 
-def test_against_a_ref_values_are_gated_and_a_new_skip_is_not_green(project):
+def test_against_a_ref_values_are_gated_and_a_new_skip_is_not_green(project, monkeypatch):
+    monkeypatch.setenv("REACH", "1")
     suite(project, bench=SHOP)
     shop(project, 1, ["never"])
     commit(project)
