@@ -54,7 +54,7 @@ def pytest_runtest_call(item):
         growth = time.planted / (time.perf_counter() - began)
         values = map(repr, item.callspec.params.values()) if hasattr(item, "callspec") else ()
         _truth[item.nodeid] = f"{asv_name(item)}({', '.join(values)})".removesuffix("()"), growth
-        Path("../truth.json").write_text(json.dumps(_truth))
+        item.config.rootpath.with_name("truth.json").write_text(json.dumps(_truth))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Benchmark, "call", noting)

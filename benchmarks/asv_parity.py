@@ -30,8 +30,8 @@ _cases = {}
 
 def asv_name(item):
     """As asv calls a benchmark, without its parameters."""
-    file, *names = item.nodeid.partition("[")[0].split("::")
-    name = ".".join([*Path(file).with_suffix("").parts[1:], *names]).replace("__init__.", "")
+    names = item.nodeid.partition("[")[0].split("::")[1:]
+    name = ".".join([*item.module.__name__.split(".")[1:], *names])
     return getattr(item.function, "benchmark_name", name)
 
 
@@ -64,7 +64,7 @@ def run(folder, *command, **variables):
 
 def asv(folder, *arguments):
     done = run(folder, sys.executable, "-m", "asv", *arguments)
-    if done.stderr and done.returncode:
+    if "Traceback" in done.stderr:  # its exit code says little
         sys.exit(done.stdout + done.stderr)
     return done.stdout
 

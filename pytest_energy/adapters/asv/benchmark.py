@@ -1,6 +1,7 @@
 """One benchmark, as asv_runner reads it. That package's private names are used only here."""
 
 import contextlib
+import gc
 import inspect
 import pickle
 from collections.abc import Callable
@@ -103,7 +104,11 @@ class Benchmark:
             raise pytest.skip.Exception(f"its setup raised {error!r}") from None
         self._undo.callback(self._run_teardowns)
         self._call = partial(asv.func, *arguments)
-        if self._kind == "Timeraw":
+        if self._kind == "Time" and asv._setups and gc.isenabled():
+            # As under asv. A collection that the setup has made due would fall on the call.
+            gc.disable()
+            self._undo.callback(gc.enable)
+        elif self._kind == "Timeraw":
             child = waiting_child(self._call(), asv.number or 1, asv._timeraw_env or {})
             self._call = self._undo.enter_context(child)
 
