@@ -41,7 +41,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         name, case = asv_name(item), getattr(item, "callspec", None)
         values = list(map(repr, case.params.values())) if case else []
-        _cases[item.nodeid] = dict(case=f"{name}-{numbers[name]}", values=values, outcome=None)
+        _cases[item.nodeid] = {"case": f"{name}-{numbers[name]}", "values": values, "outcome": None}
         numbers[name] += 1
     items[:] = [item for item in items if _cases[item.nodeid]["case"] in chosen]
 
@@ -113,7 +113,7 @@ def main():
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         shutil.copytree(source, folder / source.name)
-        settings = dict(version=1, repo=".", branches=["main"], benchmark_dir=source.name)
+        settings = {"version": 1, "repo": ".", "branches": ["main"], "benchmark_dir": source.name}
         settings["environment_type"] = "virtualenv"
         (folder / "asv.conf.json").write_text(json.dumps(settings))
         run(folder, *GIT, "init", "-b", "main")

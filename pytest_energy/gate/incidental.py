@@ -18,7 +18,7 @@ from .samples import Change, Incidental, Samples
 from .side_by_side import false_alarm_chance
 
 TOLERANCE = 0.25
-FELT_GROWTH = 0.10
+FELT_GROWTH = 0.05
 """What the outermost calls around a function must show."""
 _SLIGHT = "it grew, but by too little to be felt"
 _UNFELT = "it grew, but that hardly shows in the outermost calls around it"
@@ -62,16 +62,15 @@ def _if_felt(check: Check, facts: Incidental, samples: Samples, new: Record, nam
 
     chance = false_alarm_chance(samples)
     around = shown(facts.outermost, FELT_GROWTH, chance)
-    is_minor = shown(facts.explained, FELT_GROWTH / 2, chance).verdict in _CLEAR
-    if is_minor or around.verdict in _CLEAR:
+    explained = shown(facts.explained, FELT_GROWTH, chance)
+    if explained.verdict in _CLEAR or around.verdict in _CLEAR:
         passed = replace(check, verdict="pass")
         return passed.noting(_UNFELT) if check.verdict == "regressed" else passed
     if check.verdict != "regressed":
         return check
     # Noise can hide how far the calls around it grew, where its own growth tells that well.
-    is_explained = shown(facts.explained, FELT_GROWTH, chance).verdict == "regressed"
     have_grown = _have_grown([each[name] for each in facts.outermost if name in each])
-    if around.verdict != "regressed" and not (is_explained and have_grown):
+    if around.verdict != "regressed" and not (explained.verdict == "regressed" and have_grown):
         return replace(check, verdict="inconclusive").noting(_UNSURE)
     note = f"the outermost calls around it: {format_change(around.ratio or 1)}"
     return check.noting(note) if metric.required else check

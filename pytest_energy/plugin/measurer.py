@@ -133,6 +133,8 @@ class Measurer:
         try:
             if is_gated(item):
                 outcome = yield from self._gated_call(item, traced)
+            elif not self._verdicts:  # a worker has no use for an ordinary test's figures
+                outcome = yield
             else:
                 window = OpenWindow(self._quick)
                 try:

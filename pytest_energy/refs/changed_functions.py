@@ -34,6 +34,11 @@ _SHARE_OF_THE_BUDGET = 0.75
 _RUNS = ((0.01, 5), (0.1, 3), (0.5, 2))
 """A test that takes up to so many seconds runs so many times in each process."""
 _GRACE_SECONDS = 3
+_HANG_SECONDS, _HANG_FACTOR = 8, 10
+"""A test hangs after that long, and that many times what it took today.
+
+One that comes with the fix of an endless loop never ends on the ref.
+"""
 _COMPILERS = {"jit", "njit", "vectorize", "guvectorize", "cfunc", "script", "kernel"}
 """Decorators that would fail on a stopwatch."""
 
@@ -191,12 +196,14 @@ class ChangedFunctions:
 
     def _take_turns(self, workers: dict[int, tuple[Worker, Collected]], runs: _Runs) -> None:
         """The workers end with it."""
-        sides = list(workers)
+        sides, slowest = list(workers), max(self._seconds_of.values())
         for key, of_test in runs.items():
             due = _GRACE_SECONDS + 3 * self._seconds_of[key] if len(sides) > 1 else None
+            # Here it may be the first to need a wide fixture, which another test paid for before.
+            patience = _HANG_SECONDS + _HANG_FACTOR * self._seconds_of[key] + 3 * slowest
             for _ in range(self._runs_of(key)):
                 for side in sides:
-                    of_test[side].append(run_test(*workers[side], key, due))
+                    of_test[side].append(run_test(*workers[side], key, due, patience))
                 sides.reverse()
                 if any(of_test[side][-1].problem for side in sides):
                     break  # a test need not be able to run twice in one process
@@ -213,9 +220,11 @@ class ChangedFunctions:
     ) -> _Runs:
         problems = {key: (old[0].problem, new[0].problem) for key, (old, new) in runs.items()}
         failed = {key for key, sides in problems.items() if any(sides)}
+        hung = {key for key, (old, _) in problems.items() if old and old.is_hang}
         # Only where a function would be left with none is it worth a pair to rule out a clash.
         needs = [each.seconds_in.keys() & runs.keys() for each in functions if not apart]
         doubted = {key for keys in needs if keys <= failed for key in keys if key in ref.ordinary}
+        doubted -= hung  # one that waits for its twin is `Blocked` long before
         self._clashing |= doubted
         for key, (old, new) in list(runs.items()):
             is_unlike = file_of(key) in self._mixed and old[0].source != new[0].source
@@ -234,6 +243,8 @@ class ChangedFunctions:
         """Tests that came with the change may well fail on the ref. If others do, it is unfit."""
         if new.problem:
             return "its tests do not pass without the others", None
+        if old.problem and old.problem.is_hang:  # which shows that today's code is no slower
+            return f"its tests take far longer on {self._code.ref}, or never end", None
         why = f"its tests do not pass on {self._code.ref}"
         if not old.problem or (self._have_tests_changed and on_the_ref):
             return why, None

@@ -78,9 +78,15 @@ def file_of(key: str) -> Path:
     return Path(key.partition("::")[0])
 
 
-def run_test(worker: Worker, found: Collected, key: str, due_seconds: float | None = None) -> Timed:
-    """Once. Raises `Blocked` if the worker is idle when its answer is due."""
+def run_test(
+    worker: Worker,
+    found: Collected,
+    key: str,
+    due_seconds: float | None = None,
+    patience: float | None = None,
+) -> Timed:
+    """Once. The limits are those of `Worker.ask`."""
     if key not in found.ordinary:
         return Timed(found.problem_in(key) or Problem("it is not collected"))
-    answer = worker.ask(TimeTest(key), due_seconds)
+    answer = worker.ask(TimeTest(key), due_seconds, patience)
     return answer if isinstance(answer, Timed) else Timed(getattr(answer, "problem"))  # noqa: B009

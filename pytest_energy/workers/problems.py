@@ -25,6 +25,7 @@ class Problem:
     is_crash: bool = False
     """Whether the process ended, or hangs."""
     is_skip: bool = False
+    is_hang: bool = False
 
 
 def problem_of(

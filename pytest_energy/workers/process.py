@@ -109,10 +109,10 @@ class Worker:
                 total += cpu_seconds_of(pid)
         return total
 
-    def _wait(self, due_seconds: float | None) -> Answer | None:
+    def _wait(self, due_seconds: float | None, patience: float) -> Answer | None:
         if due_seconds is None:
-            return self._inbox.get(timeout=PATIENCE_SECONDS)
-        deadline, wait, used = time.perf_counter() + PATIENCE_SECONDS, due_seconds, None
+            return self._inbox.get(timeout=patience)
+        deadline, wait, used = time.perf_counter() + patience, due_seconds, None
         while time.perf_counter() < deadline:
             with contextlib.suppress(Empty):
                 return self._inbox.get(timeout=wait)
@@ -121,13 +121,15 @@ class Worker:
                 raise Blocked
         raise Empty
 
-    def _receive(self, due_seconds: float | None = None) -> Answer:
+    def _receive(self, due_seconds: float | None = None, patience: float | None = None) -> Answer:
         """A worker that has crashed or hangs answers everything with `Done` and the cause."""
+        patience = patience or PATIENCE_SECONDS
         try:
-            answer = self._wait(due_seconds) if self.alive else None
+            answer = self._wait(due_seconds, patience) if self.alive else None
         except Empty:
             self.alive = False
-            return Done(Problem(f"it gave no answer for {PATIENCE_SECONDS} s", is_crash=True))
+            text = f"it gave no answer for {patience:.0f} s"
+            return Done(Problem(text, is_crash=True, is_hang=True))
         if answer is None:
             self.alive = False
             return Done(Problem(f"its process {self._ending()}", is_crash=True))
@@ -154,13 +156,15 @@ class Worker:
         self.keys = counterparts(tests, answer.tests, by_case_alone)
         return answer
 
-    def ask(self, order: Order, due_seconds: float | None = None) -> Answer:
-        """Raises `Blocked` if it is idle once its answer is due."""
+    def ask(
+        self, order: Order, due_seconds: float | None = None, patience: float | None = None
+    ) -> Answer:
+        """Raises `Blocked` if it is idle once its answer is due. After `patience` s, it hangs."""
         if isinstance(order, RunTest):
             order = replace(order, key=self.keys.get(order.key, ""))
         self.may_hold_fixtures = True
         self._send(dumps(order))
-        return self._receive(due_seconds)
+        return self._receive(due_seconds, patience)
 
     def dismiss(self) -> None:
         """The end of its input tells it to tear its fixtures down and leave."""

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import functools
 import gc
 import importlib
 import math
@@ -32,7 +33,7 @@ class Timer:
         self._stopwatches.report_due = math.inf
         self._entry_seconds = self._stopwatches.entry_seconds()
         self._seed = int(os.environ.get("PYTHONHASHSEED", "0").replace("random", "0"))
-        self._import = builtins.__import__
+        self._import, self._digest = builtins.__import__, functools.cache(source_digest)
         if timing.newer_tests:
             builtins.__import__ = self._import_leniently
 
@@ -57,8 +58,13 @@ class Timer:
         problem = run_test(item).problem
         seconds = time.perf_counter() - start
         inside = self._totals(never_waited=waits == _waits() > 0)
-        source, lost = _source(item) if inside else "", thread.lost_seconds - lost
+        source, lost = self._source(item) if inside else "", thread.lost_seconds - lost
         return Timed(problem, seconds, lost, inside, self._entry_seconds, source)
+
+    def _source(self, item: pytest.Item) -> str:
+        if doctest := getattr(item, "dtest", None):
+            return "".join(example.source for example in doctest.examples)
+        return self._digest(getattr(item, "function", None))
 
     def _totals(self, never_waited: bool = False) -> dict[int, Inside]:
         """Since the last call, in this process and in its children.
@@ -122,9 +128,3 @@ class _Lacking(Exception):
 def _waits() -> int:
     """How often this thread has given its CPU up, or 0 where that is not known."""
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw if sys.platform == "linux" else 0
-
-
-def _source(item: pytest.Item) -> str:
-    if doctest := getattr(item, "dtest", None):
-        return "".join(example.source for example in doctest.examples)
-    return source_digest(getattr(item, "function", None))

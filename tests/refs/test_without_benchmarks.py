@@ -240,6 +240,24 @@ def test_a_ref_that_does_not_run_is_not_green(project):
     assert left == {"total": "its tests do not pass on main"}
 
 
+def test_a_test_that_never_ends_on_the_ref_is_given_up(project):
+    source = "def loop(stuck):\n    work(2)\n    while {}: pass"
+    code(project, source.format("stuck"))
+    write_tests(project, "import shop\ndef test_it(): shop.loop(True)")
+    commit(project)
+    code(project, source.format("False"))
+    project.write(
+        "conftest.py",
+        """
+        from pytest_energy.refs import changed_functions
+        changed_functions._HANG_SECONDS = 2
+        """,
+    )
+    run, _, left = gate(project)
+    assert run.ret == 0
+    assert left == {"loop": "its tests take far longer on main, or never end"}
+
+
 def test_it_needs_a_ref(project):
     run = project.run(CHANGED)
     assert run.ret == pytest.ExitCode.USAGE_ERROR
