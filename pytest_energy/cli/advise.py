@@ -33,8 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--fine-tune", type=int, default=0, metavar="PASSES", help="train the factors on --data"
     )
-    parser.add_argument("--no-int8", action="store_true", help="do not try torch's quantization")
-    parser.add_argument("--max-error", type=float, help="of the output, relative (default: 0.05)")
+    parser.add_argument("--no-int8", action="store_true", help="keep every layer in floats")
+    parser.add_argument("--max-error", type=float, help="of the output, relative")
     parser.add_argument("--quality", metavar="FUNCTION", help="named as MODEL is; scores a model")
     parser.add_argument("--min-quality", type=float, help="the score to keep")
     parser.add_argument("--device", default="cpu")

@@ -14,39 +14,17 @@ from torch.nn.utils import prune
 
 from pytest_energy import advise, compare
 from pytest_energy.cli import main
-from pytest_energy.measuring import schedules
 from pytest_energy.workloads.adviser import Agreement, load_model, save_model
 from pytest_energy.workloads.conv import ConvLayer, random_layer
-from pytest_energy.workloads.linear import LinearLayer
 
 
 def network():
-    """One layer of low rank, one of full rank, and one that cannot be factorized."""
+    """One layer of low rank, and two of full rank."""
     torch.manual_seed(0)
     layers = [nn.Conv2d(48, 48, 3, padding=1, groups=groups) for groups in (1, 1, 2)]
     low = random_layer("cp", 0.08, in_channels=48, out_channels=48)
     layers[0].weight.data = low.kernel().detach()
     return nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.BatchNorm2d(48), layers[2])
-
-
-@pytest.fixture
-def charge(powercap, monkeypatch):
-    powercap.zone("intel-rapl:0", "package-0")
-    monkeypatch.setattr(schedules, "DEFAULT_SECONDS", 0.02)
-    prices = {"factorized": 1e-3, "norm": 0, "channels last": 1e-3}
-
-    def spend(module, inputs, output):
-        if isinstance(module, ConvLayer | LinearLayer):
-            powercap.add(prices["factorized"] * module.kept)
-        elif isinstance(module, nn.Conv2d | nn.Linear):
-            powercap.add(1e-3 if module.weight.is_contiguous() else prices["channels last"])
-        elif isinstance(module, nn.BatchNorm2d):
-            powercap.add(prices["norm"])
-        elif ".quantized" in type(module).__module__ and hasattr(module, "weight"):
-            powercap.add(0.25e-3)
-
-    with nn.modules.module.register_module_forward_hook(spend):
-        yield powercap.source, prices
 
 
 BATCH = torch.randn(4, 48, 8, 8, generator=torch.Generator().manual_seed(1))
@@ -64,7 +42,6 @@ def test_it_changes_what_the_limit_allows_and_leaves_the_original(charge):
         ("4", "dense"),
     ]
     assert "over the limit" in table.rows[1].reason
-    assert "groups=2" in str(table)
     assert model.training
     assert all(torch.equal(value, before[name]) for name, value in model.state_dict().items())
     model.eval()
@@ -419,7 +396,7 @@ def test_lossless_steps_keep_the_limit_on_the_inputs_that_are_kept_back(charge, 
 
 
 @pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
-def test_torchs_transformer_with_a_padding_mask(charge):
+def test_torchs_transformer_stays_closed_if_its_output_has_the_zeros_of_its_padding(charge):
     model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1)
     mask = (torch.arange(5) > 2).expand(4, 5)
     batch = {"src": torch.randn(4, 5, 8), "src_key_padding_mask": mask}

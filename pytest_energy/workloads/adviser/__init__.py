@@ -2,12 +2,14 @@
 
 from pytest_energy.workloads.adviser._advise import advise
 from pytest_energy.workloads.adviser._files import load_model, save_model
+from pytest_energy.workloads.adviser._language import Perplexity
 from pytest_energy.workloads.adviser._outputs import Agreement
 from pytest_energy.workloads.adviser._table import Advice, Quantized, Row, Saving, Table
 
 __all__ = [
     "Advice",
     "Agreement",
+    "Perplexity",
     "Quantized",
     "Row",
     "Saving",

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from pytest_energy import measure
-from pytest_energy.workloads.adviser._candidates import Candidate, shortlist
+from pytest_energy.workloads.adviser._candidates import Candidate, Search
 from pytest_energy.workloads.adviser._choose import Choices, choose, layers_of, steps_in_order
 from pytest_energy.workloads.adviser._confirm import LayerMeter, Sessions, cheapest
 from pytest_energy.workloads.adviser._fine_tune import fine_tuned
 from pytest_energy.workloads.adviser._int8 import try_int8
 from pytest_energy.workloads.adviser._limit import Limit
-from pytest_energy.workloads.adviser._lossless import variants
+from pytest_energy.workloads.adviser._lossless import variants, with_layers_opened
 from pytest_energy.workloads.adviser._statistics import gather
 from pytest_energy.workloads.adviser._table import Advice, Row, Saving, Table
 from pytest_energy.workloads.adviser._trial import Site, Trial, copied
@@ -36,6 +36,7 @@ def advise(
     *,
     data: Iterable[Any] | None = None,
     min_agreement: float | None = None,
+    max_perplexity_growth: float | None = None,
     quality: Callable[[nn.Module], float] | None = None,
     min_quality: float | None = None,
     fine_tune: int = 0,
@@ -48,23 +49,25 @@ def advise(
 ) -> Advice:
     """A copy of `model` for inference that takes less energy, and the table of what was chosen.
 
-    It first tries what loses nothing. Then each convolution and linear layer is factorized or
-    left dense, by what is measured on the model's own device.
+    It first tries what loses nothing. Then each convolution and linear layer is factorized, put
+    into int8, both or neither, by what is measured on the model's own device.
 
     Args:
         model: It is left as it is.
         example_input: Real data, on which energy is measured: a batch, a tuple of arguments, or a
             dict of keyword arguments.
-        max_error: The limit on the output's relative error; 0.05 unless another limit is given.
+        max_error: The limit on the output's relative error. With no limit, the error may be 0.05
+            of the output's spread, or a language model's perplexity may grow by 0.05.
         data: More batches like the example, without labels. Half fit the factors, and the other
             half check the limit. Without them, the example's rows are shared out in that way.
         min_agreement: The share of a classifier's answers, or of integer outputs, to keep.
+        max_perplexity_growth: The share by which a language model's may grow, on `data`.
         quality: Scores a model, the higher the better.
         min_quality: The score to keep.
         fine_tune: Passes over `data` in which the factors learn to give the original's outputs.
-        methods: The factorizations to try on convolutions. Linear layers get an SVD.
+        methods: The factorizations to try on 2-D convolutions. Other layers get an SVD.
         ratios: The shares of a weight's entries to try keeping.
-        int8: Whether to measure torch's own quantization too, for the table.
+        int8: Whether layers may be put into int8. The table then shows torch's own int8 too.
         sources: As in `measure`.
         cache: A folder that keeps decompositions, which makes another limit quick to try.
         progress: Whether to show a bar; by default on a terminal.
@@ -83,7 +86,7 @@ def advise(
             "data holds lists, as a DataLoader's batches are, and the example is none: "
             "give the inputs alone, such as [images for images, labels in loader]"
         )
-    limit = Limit(max_error, min_agreement, quality, min_quality)
+    limit = Limit(max_error, min_agreement, quality, min_quality, max_perplexity_growth)
     with measure(sources=sources, memory=False) as first:
         # A compiled model would be compiled again for every layer that is tried.
         trial = Trial(getattr(model, "_orig_mod", model), example_input, batches)
@@ -103,12 +106,16 @@ def advise(
             break
         del same_output[lossless]
     del same_output
+    base = trial.model
+    if (opened := with_layers_opened(trial)) and limit.allows_rounding(trial, opened):
+        trial.start_from(opened)
 
     statistics, meter = gather(trial), LayerMeter(sources)
-    reach, saving = _DOUBT * limit.error_allowed(trial), list[Candidate]()
+    search = Search(methods, ratios, int8, cache, _DOUBT * limit.error_allowed(trial))
+    saving = list[Candidate]()
     bar = tqdm(trial.eligible, "trying layers", disable=None if progress is None else not progress)
     for site in bar:
-        if found := shortlist(site, statistics.pop(site), methods, ratios, reach, cache):
+        if found := search.shortlist(site, statistics.pop(site)):
             meter.measure(found)
             saving += (sure := [each for each in found if each.saved and each.saved.low > 0])
             site.reason = (
@@ -124,17 +131,18 @@ def advise(
     choices = choose(steps, acceptable)
     if fine_tune and steps:
         choices = fine_tuned(trial, steps, choices, acceptable, fine_tune)
-    rewritten, choices, savings = _confirmed(trial, choices, sources)
-    error, held_out, agreement = trial.judge(rewritten)
+    rewritten, choices, savings = _confirmed(trial, base, choices, sources)
+    loss = trial.judge(rewritten)
     table = Table(
         [_row(trial, site, choices.get(site)) for site in trial.sites],
         first.provenance,
-        error,
-        held_out,
+        loss.error,
+        loss.held_out_error,
         limit.score(rewritten),
         savings.get("whole"),
         list(dict.fromkeys([*warnings, *meter.warnings])),
-        agreement=agreement,
+        agreement=loss.agreement,
+        perplexity=loss.perplexity,
         lossless=lossless if "lossless" in savings else (),
         saved_losslessly=savings.get("lossless"),
         saved_by_factors=savings.get("factors"),
@@ -169,12 +177,15 @@ def _checked(
 
 
 def _confirmed(
-    trial: Trial, choices: Choices, sources: Any
+    trial: Trial, base: nn.Module, choices: Choices, sources: Any
 ) -> tuple[nn.Module, Choices, dict[str, Saving]]:
-    """The model with the changes that save on the whole model too, and what each part saves."""
+    """The model with the changes that save on the whole model too, and what each part saves.
+
+    `base` has only the changes that lose nothing.
+    """
     models, savings = [trial.original], {}
-    if trial.model is not trial.original:
-        models.append(trial.model)
+    if base is not trial.original:
+        models.append(base)
     if choices:
         with trial.replaced(layers_of(choices)) as changed:
             models.append(copied(changed))
@@ -188,7 +199,7 @@ def _confirmed(
     if not choices and not (last and sessions.surely_saves(last, 0)):
         return trial.original, {}, {}
     savings["whole"] = sessions.saving(last, 0)
-    if trial.model is not trial.original:
+    if base is not trial.original:
         savings["lossless"] = sessions.saving(1, 0)
     if choices:
         savings["factors"] = sessions.saving(last, last - 1)
@@ -200,4 +211,5 @@ def _row(trial: Trial, site: Site, chosen: Candidate | None) -> Row:
     if chosen is None:
         return Row(name, reason=site.reason or "")
     with trial.replaced({site: chosen.layer}) as changed:
-        return Row(name, chosen.method, chosen.ratio, trial.error(changed), chosen.saved)
+        error = trial.error(changed)
+    return Row(name, chosen.method, chosen.ratio, error, chosen.saved, int8=chosen.int8)

@@ -1,163 +1,95 @@
-"""The factorizations of one layer that are worth measuring."""
+"""The replacements of one layer that are worth measuring."""
 
-import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from pytest_energy.workloads.adviser._fitters import Cache, Fit, KernelFitter, SvdFitter
 from pytest_energy.workloads.adviser._statistics import Statistics
 from pytest_energy.workloads.adviser._table import Saving
 from pytest_energy.workloads.adviser._trial import Site
-from pytest_energy.workloads.conv._build import layer_like
-from pytest_energy.workloads.conv._decompose import decompose
-from pytest_energy.workloads.conv._geometry import Geometry
-from pytest_energy.workloads.conv._lean import LeanConv
-from pytest_energy.workloads.conv._plan import dense_cost
-from pytest_energy.workloads.factors._factors import Factors, leading
+from pytest_energy.workloads.int8._convert import int8_layer
+from pytest_energy.workloads.int8._layers import has_kernels
 
 _LEAST_SAVING = 0.05
-_CP_MACS = 1e10
-
-Cache = str | os.PathLike[str] | None
+_NARROWEST_GROUP = 4
+"""A group with fewer outputs, as in a depthwise convolution, has no lower rank to speak of."""
 
 
 @dataclass(eq=False)
 class Candidate:
-    """One factorization of one layer, with its error and its saving."""
+    """One replacement of one layer, with its error and its saving."""
 
     site: Site
     method: str
     ratio: float
     make: Callable[[], nn.Module]
+    """Gives the layer in floats."""
     predicted: float
-    """Its cost, as a share of the dense layer's."""
+    """Its cost in floats, as a share of the dense layer's."""
     error: float
     """Of the model's output, as the layer's gradients predict it."""
+    int8: bool = False
     saved: Saving | None = None
 
     @cached_property
-    def layer(self) -> nn.Module:
+    def in_floats(self) -> nn.Module:
         with torch.autocast("cpu", enabled=False):  # which would round the factors
-            return self.make().requires_grad_(False)  # or each call would prepare for training
+            return self.make()
+
+    @cached_property
+    def layer(self) -> nn.Module:
+        if self.int8:
+            return int8_layer(self.in_floats, self.site.sample)
+        return self.in_floats.requires_grad_(False)  # or each call would prepare for training
 
     @property
     def joules(self) -> float:
         return self.saved.joules if self.saved else 0.0
 
-
-def _undo(root: Tensor, factor: Tensor) -> Tensor:
-    """Takes a factor of the weighted weight back to one of the weight itself."""
-    solved: Tensor = torch.linalg.solve_triangular(root.T.to(factor), factor, upper=True)
-    return solved
-
-
-class _ConvFitter:
-    """Decomposes the kernel as the layer's inputs and the model's output weight it."""
-
-    def __init__(self, site: Site, statistics: Statistics, cache: Cache) -> None:
-        self._site, self._cache = site, cache
-        weight = site.layer.weight.detach()
-        self._kernel = weight.to("cpu", torch.promote_types(weight.dtype, torch.float32))
-        self._outputs = statistics.felt.root(centred=False).to(self._kernel)
-        self._inputs = statistics.inputs.root(centred=True).to(self._kernel)
-        felt = torch.tensordot(self._outputs.T, self._kernel, 1)
-        self._weighted = torch.einsum("pihw,ij->pjhw", felt, self._inputs)
-        self._sample = site.inputs[0][:16:2]
-        self._expected: Tensor = site.layer(self._sample)
-
-    def _layer(self, method: str, ratio: float) -> LeanConv:
-        conv, weighted = self._site.layer, self._weighted
-        work = 5 * ratio * weighted.numel() ** 2 / sum(weighted.shape)
-        iterations = max(3, min(100, int(_CP_MACS / work))) if method == "cp" else 1
-        tensors = list(decompose(weighted, method, ratio, "exact", iterations, self._cache).tensors)
-        first, last = {"cp": (1, 0), "tucker": (2, 1), "tt": (0, 3)}[method]
-        tensors[first] = _undo(self._inputs, tensors[first])
-        if method == "tt":
-            tensors[last] = _undo(self._outputs, tensors[last].T).T
-        else:
-            tensors[last] = _undo(self._outputs, tensors[last])
-        factors = Factors(method, [tensor.contiguous() for tensor in tensors])
-        size = self._sample.shape[2], self._sample.shape[3]
-        # Not tuned, so that the layer that is handed over runs as the one that was measured.
-        bias = weighted.new_zeros(len(weighted))
-        layer = LeanConv(factors, Geometry.of(conv), bias, size, tune=False)
-        layer.error = factors.error(self._kernel)
-        return layer.to(conv.weight.device, conv.weight.dtype).eval()
-
-    def candidate(self, method: str, ratio: float) -> Candidate:
-        layer = self._layer(method, ratio)
-        # The bias takes up the mean of what the factors miss.
-        missed = (self._expected - layer(self._sample)).movedim(1, -1).flatten(0, 2)
-        assert layer.bias is not None
-        layer.bias.copy_(mean := missed.mean(0))
-        felt = (missed - mean).to(self._outputs) @ self._outputs
-        size = self._sample.shape[2], self._sample.shape[3]
-        predicted = layer.cost(size) / dense_cost(self._kernel.shape, layer.geometry, size)
-        error = float(felt.norm()) / len(felt) ** 0.5
-        return Candidate(self._site, method, ratio, lambda: layer, predicted, error)
+    def forget_layers(self) -> None:
+        """Most candidates are never chosen, and together they are several times the model."""
+        for name in ("in_floats", "layer"):
+            vars(self).pop(name, None)
 
 
-class _LinearFitter:
-    """One SVD of the weighted matrix gives the best two factors at every rank."""
+@dataclass(frozen=True)
+class Search:
+    """What to try on each layer. All but `max_error` are the arguments of `advise`."""
 
-    def __init__(self, site: Site, statistics: Statistics) -> None:
-        self._site, self._mean = site, statistics.inputs.mean
-        weight = site.layer.weight.detach()
-        self._weight = weight.to("cpu", torch.promote_types(weight.dtype, torch.float32))
-        outputs = statistics.felt.root(centred=False).to(self._weight)
-        felt = outputs.T @ self._weight
-        weighted = felt @ statistics.inputs.root(centred=True).to(felt)
-        scale = float(weighted.abs().max()) or 1.0  # a Gram matrix squares the range
-        if len(weighted) <= weighted.shape[1]:
-            basis = leading(weighted / scale)
-        else:
-            basis = torch.linalg.qr(weighted / scale @ leading(weighted.T / scale)).Q
-        self._strengths = (basis.T @ weighted).norm(dim=1)
-        left, right = _undo(outputs, basis), basis.T @ felt
-        # Factors of the same size take fine-tuning, and half precision, better.
-        balance = (right.norm(dim=1) / left.norm(dim=0)).sqrt().clamp_min(1e-20)
-        self._left, self._right = left * balance, right / balance[:, None]
+    methods: Sequence[str]
+    ratios: Sequence[float]
+    int8: bool
+    cache: Cache
+    max_error: float
 
-    def _layer(self, rank: int) -> nn.Module:
-        linear, left, right = self._site.layer, self._left[:, :rank], self._right[:rank]
-        missed = self._weight - left @ right
-        bias = missed @ self._mean.to(missed)
-        if linear.bias is not None:
-            bias += linear.bias.to(bias)
-        layer = layer_like(linear, "svd", [left.contiguous(), right], bias)
-        layer.error = float(missed.norm()) / (float(self._weight.norm()) or 1.0)
-        return layer
+    def shortlist(self, site: Site, statistics: Statistics) -> list[Candidate]:
+        """Those that should save and keep the limit, and are not beaten in both cost and error."""
+        site.reason, layer = "no saving is predicted", site.layer
+        int8, groups = self.int8 and has_kernels(layer.weight), getattr(layer, "groups", 1)
+        is_kernel = isinstance(layer, nn.Conv2d) and groups == 1
+        found, svd = [], []
+        with torch.autocast("cpu", enabled=False):
+            if is_kernel:
+                found = self._fitted(site, KernelFitter(site, statistics, self.cache).fit)
+            if (int8 or not is_kernel) and len(layer.weight) >= _NARROWEST_GROUP * groups:
+                svd = self._fitted(site, SvdFitter(site, statistics).fit, ["svd"])
+            if int8:
+                found += self._in_int8(site, statistics, svd)
+        return found if is_kernel else [*svd, *found]
 
-    def candidate(self, method: str, ratio: float) -> Candidate:
-        each = sum(self._weight.shape) / self._weight.numel()
-        rank = max(1, int(ratio / each + 1e-9))
-        error = float(self._strengths[rank:].norm())
-        return Candidate(self._site, method, ratio, lambda: self._layer(rank), rank * each, error)
-
-
-def shortlist(
-    site: Site,
-    statistics: Statistics,
-    methods: Sequence[str],
-    ratios: Sequence[float],
-    max_error: float,
-    cache: Cache,
-) -> list[Candidate]:
-    """Those that should save and keep the limit, and are not beaten in both cost and error."""
-    found: list[Candidate] = []
-    site.reason = "no saving is predicted"
-    with torch.autocast("cpu", enabled=False):
-        if isinstance(site.layer, nn.Linear):
-            make, methods = _LinearFitter(site, statistics).candidate, ["svd"]
-        else:
-            make = _ConvFitter(site, statistics, cache).candidate
-        beaten: set[str] = set()
-        for ratio in sorted(ratios, reverse=True):
-            made = [make(method, ratio) for method in methods]
-            kept = [c for c in made if c.error <= max_error]  # smaller ratios only lose more
+    def _fitted(
+        self, site: Site, fit: Callable[[str, float], Fit], methods: Sequence[str] = ()
+    ) -> list[Candidate]:
+        found, beaten, methods = list[Candidate](), set[str](), methods or self.methods
+        for ratio in sorted(self.ratios, reverse=True):
+            fits = {method: fit(method, ratio) for method in methods}
+            made = [Candidate(site, m, ratio, f.make, f.cost, f.error) for m, f in fits.items()]
+            kept = [c for c in made if c.error <= self.max_error]  # smaller ratios only lose more
             if not kept:
                 site.reason = "its error alone would be over the limit"
                 break
@@ -165,7 +97,18 @@ def shortlist(
             # Decomposing is slow, so a method that loses twice in a row is given up.
             before, beaten = beaten, {c.method for c in kept if any(_beats(o, c) for o in kept)}
             methods = [c.method for c in kept if c.method not in before & beaten]
-    return [c for c in found if not any(_beats(other, c) for other in found)]
+        return [c for c in found if not any(_beats(other, c) for other in found)]
+
+    def _in_int8(
+        self, site: Site, statistics: Statistics, factorized: Sequence[Candidate]
+    ) -> Iterator[Candidate]:
+        dense = Candidate(site, "dense", 1.0, lambda: site.layer, 1.0, 0.0)
+        for plain in dense, *factorized:
+            new = replace(plain, int8=True)
+            rounding = site.rows(new.layer(site.sample) - new.in_floats(site.sample))
+            new.error = math.hypot(plain.error, statistics.error_from(rounding))
+            if new.error <= self.max_error:
+                yield new
 
 
 def _beats(one: Candidate, other: Candidate) -> bool:

@@ -36,7 +36,7 @@ class LayerMeter:
     def measure(self, candidates: Sequence[Candidate]) -> None:
         site = candidates[0].site
         work = repr(site.layer), *((x.shape, x.stride()) for x in site.inputs)
-        keys = {each: (work, each.method, each.ratio, each.predicted) for each in candidates}
+        keys = {c: (work, c.method, c.ratio, c.predicted, c.int8) for c in candidates}
 
         def calls(layer: nn.Module) -> None:
             for batch in site.inputs:
@@ -51,6 +51,7 @@ class LayerMeter:
                 self._known[keys[candidate]] = _saving(results, str(index), "0")
         for candidate in candidates:
             candidate.saved = self._known[keys[candidate]]
+            candidate.forget_layers()
 
 
 def _compare(trial: Trial, models: Sequence[nn.Module], sources: Any) -> Any:

@@ -14,21 +14,25 @@ from torch import Tensor, nn
 from pytest_energy.errors import EnergyError
 from pytest_energy.runtime.outputs import check_replaceable, write_atomically
 from pytest_energy.workloads.adviser._lossless import FoldedNorm
+from pytest_energy.workloads.adviser._opened import opened
 from pytest_energy.workloads.conv import ConvLayer
 from pytest_energy.workloads.conv._build import layer_like
 from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._lean import LeanConv
+from pytest_energy.workloads.factors._steps import Steps, conv_step, is_channels_last
+from pytest_energy.workloads.int8._layers import Int8Conv, Int8Layer, Int8Linear
 from pytest_energy.workloads.linear import LinearLayer
 from pytest_energy.workloads.linear._lean import LeanLinear
 
-_KEY, _FORMAT = "pytest-energy", 1
+_KEY, _FORMAT = "pytest-energy", 2
+"""Format 1 is the same without the kinds "steps" and "opened"."""
 
 
 def _moves(layer: Any) -> str:
     """What a convolution does that its weights do not show."""
     if isinstance(layer, nn.Conv2d):
         return str(Geometry.of(layer))
-    return str(layer.geometry) if isinstance(layer, ConvLayer) else ""
+    return str(layer.geometry) if isinstance(layer, ConvLayer | Int8Conv) else ""
 
 
 def _kind(module: nn.Module) -> str | None:
@@ -41,16 +45,22 @@ def _kind(module: nn.Module) -> str | None:
 
 
 def _is_channels_last(module: nn.Module) -> bool:
-    """By its strides: with one tap or one input channel, a weight is contiguous in both layouts."""
-    if not isinstance(module, nn.Conv2d):
-        return False
-    return module.weight.stride() != torch.empty(module.weight.shape, device="meta").stride()
+    if isinstance(module, Int8Conv):
+        return is_channels_last(module.integers)
+    return isinstance(module, nn.Conv2d) and is_channels_last(module.weight)
 
 
 def _recipe(layer: Any) -> dict[str, Any] | None:
     """How the layer differs from the one that the model's own code makes."""
     if isinstance(layer, FoldedNorm):
         return {"kind": "folded"}
+    if isinstance(layer, Steps):
+        int8 = isinstance(layer[0], Int8Layer)
+        shapes = [(step.integers if int8 else step.weight).shape for step in layer]
+        repeats = [getattr(step, "repeats", 1) for step in layer]
+        return {"kind": "steps", "int8": int8, "shapes": shapes, "repeats": repeats}
+    if getattr(layer, "was_opened", False):
+        return {"kind": "opened"}
     if isinstance(layer, ConvLayer | LinearLayer) and layer.method != "dense":
         factorized: Any = layer
         planned = layer._sizes if isinstance(layer, LeanConv) else ()
@@ -120,7 +130,7 @@ def _read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Tenso
         if text is None:
             raise EnergyError(f"{path} holds plain tensors: save_model() did not write it")
         description, tensors = json.loads(text), load_file(path)
-        if description["format"] != _FORMAT:
+        if description["format"] not in range(1, _FORMAT + 1):
             raise EnergyError(f"{path} has format {description['format']}: upgrade pytest-energy")
         shared = {name: tensors[other] for name, other in description["same_as"].items()}
     except (OSError, SafetensorError, ValueError, KeyError) as error:
@@ -134,6 +144,12 @@ def _rebuilt(layer: Any, recipe: dict[str, Any]) -> nn.Module:
         if not isinstance(layer, nn.modules.batchnorm._BatchNorm):
             raise ValueError(f"it is a {type(layer).__name__}, and was a batch norm")
         return FoldedNorm()
+    new = opened(layer)
+    if recipe["kind"] == "opened":
+        if new is None:
+            raise ValueError(f"it is a {type(layer).__name__}, and was an attention or a Conv1D")
+        return new
+    layer = layer if new is None else new
     if not isinstance(layer, nn.modules.conv._ConvNd | nn.Linear):
         raise ValueError(f"it is a {type(layer).__name__}, and was a convolution or a Linear")
     original: Any = layer
@@ -141,6 +157,8 @@ def _rebuilt(layer: Any, recipe: dict[str, Any]) -> nn.Module:
     if recipe["kind"] == "holds a norm":
         rebuilt: Any = copy.deepcopy(original)
         rebuilt.bias, rebuilt.holds_a_norm = nn.Parameter(bias), True
+    elif recipe["kind"] == "steps":
+        rebuilt = _empty_steps(original, recipe)
     else:
         rebuilt = layer_like(
             original,
@@ -155,6 +173,19 @@ def _rebuilt(layer: Any, recipe: dict[str, Any]) -> nn.Module:
             rebuilt.tune = recipe["tune"]
     module: nn.Module = rebuilt
     return module
+
+
+def _empty_steps(original: Any, recipe: dict[str, Any]) -> Steps:
+    shapes, weight = recipe["shapes"], original.weight
+    repeats, groups = recipe["repeats"], getattr(original, "groups", 1)
+    saved = shapes[-1][0] * repeats[-1], *shapes[0][1:]
+    if saved != weight.shape or any(shape[0] % groups for shape in shapes):
+        raise ValueError(f"its weight is {tuple(weight.shape)}, and was {saved}")
+    if isinstance(original, nn.Linear):
+        zeros = (weight.detach().new_zeros(shape) for shape in shapes)
+        return Steps(*map(Int8Linear, zeros, repeats))
+    steps = [conv_step(original, tuple(shape), index == 0) for index, shape in enumerate(shapes)]
+    return Steps(*(map(Int8Conv, steps) if recipe["int8"] else steps))
 
 
 def _difference(
@@ -200,21 +231,24 @@ def load_model(fresh_model: nn.Module, path: str | os.PathLike[str]) -> nn.Modul
     holder = nn.ModuleDict({"model": fresh_model})
     before: dict[str, nn.Module] = {}
     rebuilt: dict[nn.Module, nn.Module] = {}  # a layer with two names stays one layer
-    modules = dict(fresh_model.named_modules(remove_duplicate=False))
     difference = None
     for name, recipe in description["layers"].items():
+        place = f"model.{name}".rstrip(".")
         try:
-            if (layer := modules.get(name)) is None:
+            # Looked up each time, since an opened module brings layers of its own.
+            if (layer := dict(holder.named_modules(remove_duplicate=False)).get(place)) is None:
                 raise ValueError("the model has none of that name")
+            if layer in rebuilt.values():  # inside a module that has two names
+                continue
             if layer not in rebuilt:
                 rebuilt[layer] = _rebuilt(layer, recipe)
         except ValueError as error:
             difference = f"layer {name!r} differs: {error}"
             break
-        before[place := f"model.{name}".rstrip(".")] = layer
+        before[place] = layer
         holder.set_submodule(place, rebuilt[layer])
     if difference := difference or _difference(holder["model"], tensors, description):
-        for place, layer in before.items():
+        for place, layer in reversed(before.items()):
             holder.set_submodule(place, layer)
         raise EnergyError(f"{path} was saved from another model: {difference}")
     model = holder["model"]

@@ -15,11 +15,10 @@ from pytest_energy.workloads.adviser._choose import (
     after,
     error_of,
     joules_of,
-    layers_of,
     longest,
     steps_in_order,
 )
-from pytest_energy.workloads.adviser._outputs import floats, tensors_in
+from pytest_energy.workloads.adviser._outputs import floats
 from pytest_energy.workloads.adviser._trial import Trial
 
 _HOPED_FOR = 1.5
@@ -41,7 +40,7 @@ def fine_tuned(
         return untrained
     near = [plan for plan in better if error_of(plan) <= _HOPED_FOR * error_of(untrained)]
     bolder = {
-        site: replace(candidate, make=partial(copy.deepcopy, candidate.layer))
+        site: replace(candidate, make=partial(copy.deepcopy, candidate.in_floats))
         for site, candidate in (near[-1] if near else better[0]).items()
     }
     train(trial, bolder, passes)
@@ -52,9 +51,11 @@ def fine_tuned(
 
 
 def train(trial: Trial, choices: Choices, passes: int) -> None:
-    """Changes the chosen layers in place. The rest of the model stays as it is."""
-    layers = layers_of(choices)
-    targets = [floats(tensors_in(trial.run(trial.original, batch))) for batch in trial.fitting]
+    """Changes the chosen factors in place, before they are rounded to int8."""
+    layers = {site: each.in_floats for site, each in choices.items() if each.method != "dense"}
+    if not layers:
+        return
+    targets = [floats(trial.outputs(trial.original, batch)) for batch in trial.fitting]
     values = [value for layer in layers.values() for value in layer.requires_grad_().parameters()]
     groups = [
         {"params": [v], "lr": _STEP * float(v.float().square().mean().sqrt())} for v in values
@@ -63,7 +64,7 @@ def train(trial: Trial, choices: Choices, passes: int) -> None:
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / total)
     with trial.replaced(layers) as model, torch.enable_grad():
         for batch, expected in list(zip(trial.fitting, targets, strict=True)) * passes:
-            found = floats(tensors_in(trial.run(model, batch)))
+            found = floats(trial.outputs(model, batch))
             gaps = [(a - b).float().square().sum() for a, b in zip(found, expected, strict=True)]
             optimizer.zero_grad()
             torch.stack(gaps).sum().backward(inputs=values)  # type: ignore[no-untyped-call]

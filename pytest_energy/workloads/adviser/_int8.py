@@ -16,7 +16,8 @@ _CALIBRATION_BATCHES = 4
 
 def _quantized(trial: Trial, static: bool) -> nn.Module:
     quantization: Any = torch.ao.quantization
-    model = copied(trial.original)
+    # GPT-2's layers are no Linear, and whoever quantizes it turns them into that first.
+    model = copied(trial.original if static else trial.model)
     if static:
         from torch.ao.quantization.quantize_fx import convert_fx, prepare_fx
 
@@ -42,7 +43,7 @@ def try_int8(trial: Trial, sources: Any) -> Quantized:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # torch deprecates it in favour of torchao
                 model = _quantized(trial, kind == "static")
-                _, error, agreement = trial.judge(model)
+                loss = trial.judge(model)
         except Exception as failure:  # tracing someone's model fails in any way at all
             cause = str(failure).partition("\n")[0][:80] or type(failure).__name__
             result = Quantized(kind, reason=f"it does not run: {cause}")
@@ -51,5 +52,5 @@ def try_int8(trial: Trial, sources: Any) -> Quantized:
             saved = measure_once(trial, model, sources)
         except EnergyError as failure:
             return Quantized(kind, reason=f"it was not measured: {failure}")
-        return Quantized(kind, saved, error, agreement)
+        return Quantized(kind, saved, loss.held_out_error, loss.agreement, loss.perplexity)
     return result

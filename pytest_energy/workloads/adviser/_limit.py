@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from torch import nn
 
 from pytest_energy.workloads.adviser._outputs import Agreement, agreement, error_that_loses
-from pytest_energy.workloads.adviser._trial import Trial, copied
+from pytest_energy.workloads.adviser._trial import Loss, Trial, copied
 
 DEFAULT_MAX_ERROR = 0.05
 DEFAULT_MIN_AGREEMENT = 0.95
+DEFAULT_MAX_PERPLEXITY_GROWTH = 0.05
 _FLOAT32_ROUNDING = 1e-4
 
 
@@ -22,12 +23,15 @@ class Limit:
     min_agreement: float | None
     quality: Callable[[nn.Module], float] | None
     min_quality: float | None
+    max_perplexity_growth: float | None
 
     def __post_init__(self) -> None:
         if (self.quality is None) != (self.min_quality is None):
             raise ValueError("give quality and min_quality together")
         if self.max_error is not None and not self.max_error >= 0:
             raise ValueError(f"max_error is a relative error of zero or more, not {self.max_error}")
+        if (growth := self.max_perplexity_growth) is not None and not growth >= 0:
+            raise ValueError(f"max_perplexity_growth is a share of zero or more, not {growth}")
         if self.min_agreement is not None and not 0 < self.min_agreement < 1:
             raise ValueError(
                 f"min_agreement is a share of the answers, above 0 and below 1, "
@@ -41,11 +45,19 @@ class Limit:
         """
         if self.max_error is not None and not trial.has_floats:
             raise ValueError("the output has no floats for max_error to limit: give min_agreement")
-        if self.max_error is None and self.min_agreement is None and self.quality is None:
-            if trial.has_floats:
-                self.max_error = DEFAULT_MAX_ERROR
-            else:
-                self.min_agreement = DEFAULT_MIN_AGREEMENT
+        if self.max_perplexity_growth is not None and not trial.is_language_model:
+            raise ValueError(
+                "max_perplexity_growth needs a language model: one that takes a batch of token "
+                "ids, and scores its vocabulary at each from the tokens up to there"
+            )
+        is_default = all(limit is None for limit in vars(self).values())
+        if is_default and trial.is_language_model:
+            self.max_perplexity_growth = DEFAULT_MAX_PERPLEXITY_GROWTH
+        elif is_default and trial.has_floats:
+            # A common offset, as logits have, would hide the error in what tells them apart.
+            self.max_error = DEFAULT_MAX_ERROR * trial.spread()
+        elif is_default:
+            self.min_agreement = DEFAULT_MIN_AGREEMENT
         if self.min_quality is not None and not (own := self.score(trial.original) or 0) >= (
             self.min_quality
         ):
@@ -53,7 +65,8 @@ class Limit:
                 f"the model's own quality is {own:g}, below min_quality={self.min_quality:g}"
             )
         if self.min_agreement is None:
-            if not 0 < (spread := trial.spread()) < 0.5 or self.quality:
+            is_only_limit = not (is_default or self.quality or trial.is_language_model)
+            if not (is_only_limit and (spread := trial.spread()) < 0.5):
                 return []
             return [
                 f"the output is mostly a constant, so its error is {1 / spread:.1f} times as large "
@@ -80,27 +93,36 @@ class Limit:
         allowed = math.inf if self.max_error is None else self.max_error
         if self.min_agreement is not None:
             allowed = min(allowed, error_that_loses(trial.held_out, self.min_agreement))
+        if self.max_perplexity_growth is not None:
+            # Noise in log-probabilities lowers their mean by half its variance.
+            size = float(trial.held_out[0][0].square().mean().sqrt())
+            allowed = min(allowed, math.sqrt(2 * math.log1p(self.max_perplexity_growth)) / size)
         return allowed
 
     def holds(self, trial: Trial, model: nn.Module) -> bool:
         if self.min_agreement is not None and not trial.keeps_answers(model, self.min_agreement):
             return False
-        if self.max_error is not None and max(trial.judge(model)[:2]) > self.max_error:
-            return False
-        return self._scores_enough(model)
+        is_judged = self.max_error is not None or self.max_perplexity_growth is not None
+        return (not is_judged or self._allows(trial.judge(model))) and self._scores_enough(model)
 
     def allows_rounding(self, trial: Trial, model: nn.Module) -> bool:
         """For steps that should lose nothing, but can in half precision or on another branch.
 
         They were fitted to nothing, so the answers' plain share is enough.
         """
-        error, kept_back, same = trial.judge(model)
-        if self.min_agreement is not None and not (same and same.share >= self.min_agreement):
+        loss = trial.judge(model)
+        share = loss.agreement.share if loss.agreement else 0.0
+        if self.min_agreement is not None and share < self.min_agreement:
             return False
-        most = math.inf if self.max_error is None else max(self.max_error, _FLOAT32_ROUNDING)
-        if max(error, kept_back) > most:
-            return False
-        return self._scores_enough(model)
+        return self._allows(loss, _FLOAT32_ROUNDING) and self._scores_enough(model)
+
+    def _allows(self, loss: Loss, rounding: float = 0.0) -> bool:
+        growth = loss.perplexity.high if loss.perplexity else 0.0
+        figures = [
+            (max(loss.error, loss.held_out_error), self.max_error),
+            (growth, self.max_perplexity_growth),
+        ]
+        return all(most is None or value <= max(most, rounding) for value, most in figures)
 
     def _scores_enough(self, model: nn.Module) -> bool:
         return self.min_quality is None or (self.score(model) or 0) >= self.min_quality

@@ -3,17 +3,19 @@
 import contextlib
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from pytest_energy.workloads.adviser._trial import Trial, copied
+from pytest_energy.workloads.adviser._opened import open_all, opened
+from pytest_energy.workloads.adviser._trial import Trial, copied, tied_modules
+from pytest_energy.workloads.factors._checks import LAYERS
 
 FOLDING, CHANNELS_LAST = "batch norm folded", "channels last"
 
-_LAYERS = nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Linear
 _NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d
 
 
@@ -36,17 +38,17 @@ def _pairs(trial: Trial) -> list[tuple[str, str]]:
     """The names of each layer and the batch norm that it feeds, as a run shows them."""
     made: list[tuple[Tensor, str]] = []
     pairs: list[tuple[str, str]] = []
-    calls = Counter[str]()
+    calls, tied = Counter[str](), tied_modules(trial.original)
     names = {
         module: name
         for name, module in trial.original.named_modules()
-        if type(module) in (*_LAYERS, *_NORMS)
-        and not (module._forward_hooks or module._forward_pre_hooks)
+        if type(module) in (*LAYERS, *_NORMS)
+        and not (module._forward_hooks or module._forward_pre_hooks or module in tied)
     }
 
     def watch(module: Any, args: tuple[Tensor, ...], output: Tensor) -> None:
         calls[names[module]] += 1
-        if type(module) in _LAYERS:
+        if type(module) in LAYERS:
             # A batch norm's channels are the second axis, and a linear layer's the last.
             if output.ndim == module.weight.ndim:
                 made.append((output, names[module]))
@@ -76,17 +78,26 @@ def _folded(model: nn.Module, pairs: Sequence[tuple[str, str]]) -> nn.Module:
     return model
 
 
-def variants(trial: Trial) -> dict[tuple[str, ...], nn.Module]:
-    """Copies of the model, by the steps that were taken, whose output was seen not to change."""
+def _is_unchanged(trial: Trial, model: nn.Module) -> bool:
     types = {p.dtype for p in trial.original.parameters() if p.is_floating_point()}
     rounding = max([1e-4, *(4 * torch.finfo(dtype).eps for dtype in types)])
+    try:
+        return trial.is_unchanged(model, rounding)
+    except (RuntimeError, AttributeError):  # a `view` of the other layout, or a weight is read
+        return False
 
-    def holds(model: nn.Module) -> bool:
-        try:
-            return trial.is_unchanged(model, rounding)
-        except (RuntimeError, AttributeError):  # a `view` of the other layout, or a norm is read
-            return False
 
+def with_layers_opened(trial: Trial) -> nn.Module | None:
+    """A copy of the trial's model that hides no layer, if it hid some and its output stays."""
+    if not any(opened(module) for module in trial.model.modules()):
+        return None
+    model = open_all(copy := copied(trial.model), set(tied_modules(copy)))
+    return model if model is not None and _is_unchanged(trial, model) else None
+
+
+def variants(trial: Trial) -> dict[tuple[str, ...], nn.Module]:
+    """Copies of the model, by the steps that were taken, whose output was seen not to change."""
+    holds = partial(_is_unchanged, trial)
     found: dict[tuple[str, ...], nn.Module] = {(): trial.original}
     pairs = _pairs(trial)
     if pairs and not holds(_folded(trial.original, pairs)):

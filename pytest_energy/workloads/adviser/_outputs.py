@@ -1,14 +1,14 @@
 """How far one model's outputs are from another's."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-_ONE_SIDED_99 = 2.326
+ONE_SIDED_99 = 2.326
 """Not 95%: the adviser tries several models on the same answers, and keeps the luckiest."""
 
 
@@ -27,14 +27,24 @@ def floats(parts: Sequence[Tensor]) -> list[Tensor]:
     return [part for part in parts if part.is_floating_point()]
 
 
-def norm(parts: Sequence[Tensor]) -> float:
+def norm(parts: Iterable[Tensor]) -> float:
     # On the CPU, since Apple's GPUs have no float64.
     return math.hypot(*(float(part.detach().cpu().double().norm()) for part in parts))
 
 
+def _are_scores(part: Tensor) -> bool:
+    return part.ndim in (2, 3) and part.shape[-1] > 1
+
+
+def spread(parts: Sequence[Tensor]) -> float:
+    """The share of the floats' size that is left without their mean, or without each row's."""
+    centred = (p - (p.mean(-1, True) if _are_scores(p) else p.mean()) for p in floats(parts))
+    return norm(centred) / (norm(floats(parts)) or 1.0) or 1.0
+
+
 def answers(parts: Sequence[Tensor]) -> list[Tensor]:
     """The top class of each output that can be scores, and each output of integers."""
-    scores = [part for part in floats(parts) if part.ndim in (2, 3) and part.shape[-1] > 1]
+    scores = [part for part in floats(parts) if _are_scores(part)]
     whole = [part for part in parts if not part.is_floating_point() and not part.is_complex()]
     return [*(part.argmax(-1) for part in scores), *whole]
 
@@ -59,7 +69,7 @@ class Agreement:
     @property
     def low(self) -> float:
         """The share to expect at least on other inputs: Wilson's one-sided 99% bound."""
-        z, n, p = _ONE_SIDED_99, self.total, self.share
+        z, n, p = ONE_SIDED_99, self.total, self.share
         spread = z * math.sqrt(p * (1 - p) / n + (z / n) ** 2 / 4)
         return (p + z**2 / (2 * n) - spread) / (1 + z**2 / n)
 
@@ -82,7 +92,7 @@ def relative_error(found: Outputs, expected: Outputs) -> float:
     if not _same_shapes(found, expected):
         return math.inf
     new, old = ([t for batch in side for t in floats(batch)] for side in (found, expected))
-    gap = norm([a.cpu().double() - b.cpu().double() for a, b in zip(new, old, strict=True)])
+    gap = norm(a.cpu().double() - b.cpu().double() for a, b in zip(new, old, strict=True))
     return gap / (norm(old) or 1.0) if gap < math.inf else math.inf
 
 

@@ -6,59 +6,19 @@ of its inputs, and that of the gradients at its output.
 """
 
 import contextlib
+import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.adviser._outputs import floats, norm, tensors_in
+from pytest_energy.workloads.adviser._moments import Moments, Root
+from pytest_energy.workloads.adviser._outputs import floats, norm
 from pytest_energy.workloads.adviser._trial import Site, Trial
 
 _MIXES_OF_ONE_BATCH = 4
-_MOST_ROWS = 8192
-_SHRINKAGE = 0.05
-
-
-class Moments:
-    """Sums over vectors, from which their mean and covariance follow."""
-
-    def __init__(self, size: int) -> None:
-        self.products = torch.zeros(size, size, dtype=torch.float32, device="cpu")
-        self.sums = torch.zeros(size, dtype=torch.float32, device="cpu")
-        self.weight, self.count = 0.0, 0
-
-    def add(self, rows: Tensor, weights: Tensor) -> None:
-        counted = weights.nonzero()[:, 0]
-        # Taking every nth row would keep meeting the same column of an image.
-        order = torch.randperm(
-            len(counted), generator=torch.Generator().manual_seed(0), device="cpu"
-        )
-        taken = counted[order[:_MOST_ROWS].to(counted.device)]
-        weights = weights[taken].float() * len(counted) / max(1, len(taken))
-        rows = rows[taken].float().nan_to_num()
-        self.products += ((rows.T * weights) @ rows).cpu()
-        self.sums += (weights @ rows).cpu()
-        self.weight, self.count = self.weight + float(weights.sum()), self.count + len(taken)
-
-    @property
-    def mean(self) -> Tensor:
-        return self.sums / (self.weight or 1.0)
-
-    def root(self, centred: bool) -> Tensor:
-        """A lower triangle L whose L Lᵀ is the covariance, or else the plain sum of products."""
-        matrix = self.products.clone()
-        if centred:
-            matrix = matrix / (self.weight or 1.0) - torch.outer(self.mean, self.mean)
-        # A few examples miss directions that others will have, so every one keeps some weight.
-        share = _SHRINKAGE + len(matrix) / max(1, self.count) / 4
-        ridge = share * (float(matrix.diagonal().mean().abs()) or 1e-20)
-        while True:
-            matrix.diagonal().add_(ridge)
-            triangle: Tensor
-            triangle, failed = torch.linalg.cholesky_ex(matrix)
-            if not failed:
-                return triangle
-            ridge *= 10
+_ALWAYS_WHOLE, _NEVER_WHOLE = 2048, 8192
 
 
 class Statistics:
@@ -68,12 +28,23 @@ class Statistics:
     """
 
     def __init__(self, site: Site) -> None:
-        outputs, inputs = site.layer.weight.shape[:2]
-        self._site, self.inputs, self.felt = site, Moments(inputs), Moments(outputs)
+        weight, self._site = site.layer.weight, site
+        # A side that is far the wider, as a vocabulary is, would have a matrix to dwarf the layer.
+        widest = min(max(2 * weight.numel() ** 0.5, _ALWAYS_WHOLE), _NEVER_WHOLE)
+        sizes = weight.shape[1] * getattr(site.layer, "groups", 1), len(weight)
+        self.inputs, self.felt = (Moments(size, size <= widest) for size in sizes)
+
+    @cached_property
+    def felt_root(self) -> Root:
+        return self.felt.root(centred=False)
+
+    def error_from(self, missed: Tensor) -> float:
+        """The model's, if the layer's output is off by rows like these."""
+        felt = self.felt_root.weigh(missed.cpu().float(), 1)
+        return float(felt.norm()) / math.sqrt(len(felt))
 
     def _rows(self, x: Tensor, rows: slice) -> Tensor:
-        x = self._site.batched(x.detach())[rows]
-        return (x if isinstance(self._site.layer, nn.Linear) else x.movedim(1, -1)).flatten(0, -2)
+        return self._site.rows(self._site.batched(x.detach())[rows])
 
     def add(self, x: Tensor, gradients: Sequence[Tensor], rows: slice) -> None:
         given, felt = self._rows(x, rows), [self._rows(g, rows).float() for g in gradients]
@@ -89,7 +60,7 @@ class Statistics:
         """All of the layer's outputs count the same, beside their own size."""
         y = self._site.layer(x.to(self._site.layer.weight))
         size = float(y.float().square().mean()) * len(self.felt.sums)
-        self.felt.products.diagonal().add_(1 / (size or 1.0))
+        self.felt.squares.add_(1 / (size or 1.0))
         self.felt.count += y.numel()
 
 
@@ -118,7 +89,7 @@ def gather(trial: Trial) -> dict[Site, Statistics]:
             gradients: list[Sequence[Tensor]] = []
             try:
                 with torch.enable_grad():
-                    outputs = floats(tensors_in(trial.run(trial.model, batch)))
+                    outputs = floats(trial.outputs(trial.model, batch))
                     probes = [zeros for _, _, zeros in calls]
                     gradients = [_of_a_mix(outputs, probes, generator) for _ in range(mixes)]
                 size += norm([output[rows] for output in outputs]) ** 2

@@ -7,6 +7,7 @@ from torch import nn
 
 from pytest_energy.text.tables import align
 from pytest_energy.text.units import format_joules
+from pytest_energy.workloads.adviser._language import Perplexity
 from pytest_energy.workloads.adviser._outputs import Agreement
 
 
@@ -40,7 +41,14 @@ class Row:
     saved: Saving | None = None
     """Of this layer's energy, after the changes that lose nothing."""
     reason: str = ""
-    """Why it stays dense."""
+    """Why it stays as it is."""
+    int8: bool = False
+    """Whether its weight, or each of its factors, is in int8."""
+
+    @property
+    def choice(self) -> str:
+        factors = [] if self.method == "dense" else [f"{self.method} {self.ratio:g}"]
+        return " ".join([*factors, "int8"] if self.int8 else factors) or "dense"
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,7 @@ class Quantized:
     saved: Saving | None = None
     error: float = 0.0
     agreement: Agreement | None = None
+    perplexity: Perplexity | None = None
     reason: str = ""
 
 
@@ -80,20 +89,23 @@ class Table:
     """The changes that leave the output as it is."""
     saved_losslessly: Saving | None = None
     saved_by_factors: Saving | None = None
-    """Of the energy that is left after those changes."""
+    """By factors and int8, of the energy that is left after those changes."""
     int8: Quantized | None = None
+    perplexity: Perplexity | None = None
+    """Of a language model."""
 
     def __str__(self) -> str:
         cells = [("layer", "choice", "output error", f"energy saved ({self.provenance})")]
         for row in self.rows:
             cells.append(
-                (row.layer, f"{row.method} {row.ratio:g}", f"{row.error:.4f}", str(row.saved))
+                (row.layer, row.choice, f"{row.error:.4f}", str(row.saved))
                 if row.saved
                 else (row.layer, "dense", "", row.reason)
             )
         lines = [*align(cells), ""]
         if whole := self._whole_models():
-            heading = "", "energy saved", "error on kept-back inputs", "same answers"
+            kept = "perplexity" if self.perplexity else "same answers"
+            heading = "", "energy saved", "error on kept-back inputs", kept
             lines += align([heading, *whole])
         if self.quality is not None:
             lines.append(f"quality: {self.quality:.4g}")
@@ -113,12 +125,13 @@ class Table:
         if self.saved_losslessly:
             cells.append((", ".join(self.lossless), str(self.saved_losslessly), "", ""))
             factors = str(self.saved_by_factors or "nothing")
-            cells.append(("factorizing, of the rest", factors, "", ""))
+            cells.append(("changed layers, of the rest", factors, "", ""))
         if self.saved:
-            error, same = f"{self.held_out_error:.4f}", str(self.agreement or "")
+            error, same = f"{self.held_out_error:.4f}", str(self.perplexity or self.agreement or "")
             cells.append(("whole model", str(self.saved), error, same))
         if self.int8 and self.int8.saved:
-            error, same = f"{self.int8.error:.4f}", str(self.int8.agreement or "")
+            error = f"{self.int8.error:.4f}"
+            same = str(self.int8.perplexity or self.int8.agreement or "")
             name = f"instead: torch's {self.int8.kind} int8"
             cells.append((name, str(self.int8.saved), error, same))
         return cells

@@ -5,12 +5,14 @@ import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from pytest_energy.workloads.adviser._language import Perplexity, is_language_model, next_tokens
 from pytest_energy.workloads.adviser._outputs import (
     Agreement,
     Outputs,
@@ -18,12 +20,14 @@ from pytest_energy.workloads.adviser._outputs import (
     floats,
     norm,
     relative_error,
+    spread,
     tensors_in,
 )
-from pytest_energy.workloads.factors._checks import refusal
+from pytest_energy.workloads.factors._checks import layer_refusal
 
 _KINDS = nn.modules.conv._ConvNd, nn.Linear
 _NOISE = 1e-3
+_SAMPLE_ROWS = 256
 
 
 def _call(model: nn.Module, batch: Any) -> Any:
@@ -60,10 +64,34 @@ class Site:
     """Why it stays dense."""
 
     was_called: bool = False
+    sample: Tensor = field(init=False)
+    """A few of the example's rows that are for fitting."""
 
     def batched(self, x: Tensor) -> Tensor:
-        least = 2 if isinstance(self.layer, nn.Linear) else 4
-        return x if x.ndim >= least else x[None]
+        return x if x.ndim >= self.layer.weight.ndim else x[None]
+
+    def rows(self, x: Tensor) -> Tensor:
+        """A batch of its inputs or outputs, as one row for each token or pixel."""
+        return (x if isinstance(self.layer, nn.Linear) else x.movedim(1, -1)).flatten(0, -2)
+
+
+@dataclass(frozen=True)
+class Loss:
+    """What a changed model loses. All but `error`, the example's, are of the kept-back inputs."""
+
+    error: float
+    held_out_error: float
+    agreement: Agreement | None
+    perplexity: Perplexity | None
+
+
+def tied_modules(model: nn.Module) -> dict[nn.Module, str]:
+    """Those that share a parameter with another module, each with the name of one such."""
+    owners: dict[Tensor, dict[nn.Module, str]] = {}
+    for name, module in model.named_modules():
+        for parameter in module.parameters(recurse=False):
+            owners.setdefault(parameter, {})[module] = name
+    return {a: name for each in owners.values() for a in each for b, name in each.items() if a != b}
 
 
 Layers = Mapping[Site, nn.Module]
@@ -98,6 +126,11 @@ class Trial:
             isinstance(before, Tensor) and not torch.equal(before, after)
             for before, after in zip(tree_leaves(self.example), tree_leaves(given), strict=False)
         )
+        self.is_language_model = is_language_model(
+            self.original, self.example, partial(self.run, self.original)
+        )
+        if self.is_language_model:
+            self._take_as_text()
         self.has_floats = bool(floats(self._expected))
         if not self._expected or (self.has_floats and not 0 < norm(self._expected) < math.inf):
             raise ValueError(
@@ -114,15 +147,29 @@ class Trial:
                 "is empty or not finite, so no limit can be checked on it"
             )
 
+    def _take_as_text(self) -> None:
+        """Its outputs are one row of all the tokens, so the example's rows are shared out first."""
+        self._expected = self.outputs(self.original)
+        count = len(next(leaf for leaf in tree_leaves(self.example) if isinstance(leaf, Tensor)))
+
+        def half(first: int) -> Any:
+            return tree_map_only(
+                Tensor, lambda t: t[first::2] if t.shape[:1] == (count,) else t, self.example
+            )
+
+        if count > 1 and not self._checking:
+            self.fitting, self._checking = [half(0)], [half(1)]
+
     def start_from(self, model: nn.Module) -> None:
         """Try layers in `model` from now on, which gives the original's outputs."""
         # The holder lets a model that is one layer be replaced like any other.
         self._holder = nn.ModuleDict({"model": model})
-        sites: dict[nn.Module, Site] = {}
+        sites, tied = dict[nn.Module, Site](), tied_modules(model)
         for name, module in self._holder.named_modules(remove_duplicate=False):
             if isinstance(module, _KINDS):
-                site = sites.setdefault(module, Site(module, [], reason=refusal(module)))
-                site.names.append(name)
+                reason = f"it is tied to {tied[module]}" if module in tied else None
+                site = Site(module, [], reason=reason or layer_refusal(module))
+                sites.setdefault(module, site).names.append(name)
         self.sites = list(sites.values())
 
         def keep(layer: Any, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> None:
@@ -142,6 +189,8 @@ class Trial:
         self._leave_out_what_is_read()
         for site in self.eligible:
             site.reason = None if site.inputs else "the example does not reach it"
+        for site in self.eligible:
+            site.sample = site.inputs[0][: 16 if site.inputs[0].ndim > 2 else _SAMPLE_ROWS : 2]
 
     def _leave_out_what_is_read(self) -> None:
         while self.eligible:
@@ -168,6 +217,12 @@ class Trial:
             batch = tree_map_only(Tensor, Tensor.clone, batch)
         return _call(model, batch)
 
+    def outputs(self, model: nn.Module, batch: Any = None) -> list[Tensor]:
+        """What a model is judged on."""
+        batch = self.example if batch is None else batch
+        output = self.run(model, batch)
+        return next_tokens(batch, output) if self.is_language_model else tensors_in(output)
+
     @contextlib.contextmanager
     def replaced(self, layers: Layers) -> Iterator[nn.Module]:
         def put(site: Site, module: nn.Module) -> None:
@@ -184,16 +239,16 @@ class Trial:
 
     def _held_out(self, model: nn.Module, on_example: list[Tensor]) -> Outputs:
         if self._checking:
-            return [tensors_in(self.run(model, batch)) for batch in self._checking]
+            return [self.outputs(model, batch) for batch in self._checking]
         odd = [part[1::2] for part in on_example if len(part) == self._rows > 1]
         return [odd or on_example]
 
     def error(self, model: nn.Module) -> float:
         """Relative, on the example."""
-        return relative_error([tensors_in(self.run(model))], [self._expected])
+        return relative_error([self.outputs(model)], [self._expected])
 
     def is_unchanged(self, model: nn.Module, rounding: float) -> bool:
-        found = [tensors_in(self.run(model))]
+        found = [self.outputs(model)]
         if self.has_floats:
             return relative_error(found, [self._expected]) <= rounding
         # A few integers can stay as they are under a real change, so all that there are count.
@@ -202,14 +257,14 @@ class Trial:
         )
         return same is not None and same.share == 1
 
-    def judge(self, model: nn.Module) -> tuple[float, float, Agreement | None]:
-        """The error on the example, and the error and agreement on what was kept back."""
-        found = tensors_in(self.run(model))
+    def judge(self, model: nn.Module) -> Loss:
+        found = self.outputs(model)
         held_out = self._held_out(model, found)
-        return (
+        return Loss(
             relative_error([found], [self._expected]),
             relative_error(held_out, self.held_out),
             agreement(held_out, self.held_out),
+            Perplexity.of(held_out, self.held_out) if self.is_language_model else None,
         )
 
     def keeps_answers(self, model: nn.Module, share: float) -> bool:
@@ -217,11 +272,11 @@ class Trial:
         best = agreement(self.held_out, self.held_out)
         found: list[list[Tensor]] = []
         for batch in self._checking:
-            found.append(tensors_in(self.run(model, batch)))
+            found.append(self.outputs(model, batch))
             best = agreement([*found, *self.held_out[len(found) :]], self.held_out)
             if not best or best.low < share:
                 return False
-        same = best if self._checking else self.judge(model)[2]
+        same = best if self._checking else self.judge(model).agreement
         return same is not None and same.low >= share
 
     def warnings(self) -> list[str]:
@@ -247,6 +302,4 @@ class Trial:
         return found
 
     def spread(self) -> float:
-        """The share of the output's size that is left without its mean."""
-        parts = floats(self._expected)
-        return norm([part - part.mean() for part in parts]) / norm(parts) if parts else 1.0
+        return spread(self._expected)

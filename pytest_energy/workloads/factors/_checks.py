@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
 ENGINES = ("lean", "tltorch")
+LAYERS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d
 
 Original = TypeVar("Original", bound=nn.Module)
 
@@ -29,8 +30,15 @@ def refusal(module: nn.Module) -> str | None:
         return f"only Conv2d and Linear can be factorized, not {type(module).__name__}"
     if isinstance(module, nn.Conv2d) and module.groups != 1:
         return f"groups={module.groups} is not supported"
-    kind = nn.Conv2d if isinstance(module, nn.Conv2d) else nn.Linear
-    for name in ("forward", "_conv_forward") if kind is nn.Conv2d else ("forward",):
+    return layer_refusal(module)
+
+
+def layer_refusal(module: Any) -> str | None:
+    """Why a `Linear` or a convolution of any shape cannot be replaced, if it cannot."""
+    kind = next((kind for kind in LAYERS if isinstance(module, kind)), None)
+    if kind is None:
+        return f"{type(module).__name__} is not supported"
+    for name in ("forward",) if kind is nn.Linear else ("forward", "_conv_forward"):
         if getattr(getattr(module, name), "__func__", None) is not getattr(kind, name):
             return f"{type(module).__name__} has a {name} of its own"
     weight = module.weight

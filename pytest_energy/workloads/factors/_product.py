@@ -37,11 +37,16 @@ def multiply(left: Tensor, right: Tensor) -> Tensor:
     return result.permute(0, 2, 3, 1).reshape(len(left), len(right))
 
 
+def is_watched() -> bool:
+    """Whether this call is compiled, traced or counted, and so must use torch's own operators."""
+    if torch.compiler.is_compiling() or torch._C._is_tracing():
+        return True
+    return bool(torch._C._len_torch_dispatch_stack())
+
+
 def cost_of_torchs_own() -> float:
     """Of a MAC in `torch.mm` or `bmm`, beside the best. A counted call is the same everywhere."""
-    if not _ONEDNN_IS_FASTER or torch.compiler.is_compiling() or torch._C._is_tracing():
-        return 1.0
-    return 1.0 if torch._C._len_torch_dispatch_stack() else 2.0
+    return 2.0 if _ONEDNN_IS_FASTER and not is_watched() else 1.0
 
 
 def linear(x: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
