@@ -19,7 +19,7 @@ from ..workers.serving import disarm
 
 _NO_TEST = (
     "these arguments select no gated test; tests that use the `benchmark` fixture need "
-    "--energy-benchmarks"
+    "--energy-benchmarks, and an asv suite --energy-asv"
 )
 
 

@@ -138,4 +138,5 @@ class Tally:
             ]
         remedy = "Give a test the `energy` fixture, or mark it with @pytest.mark.energy"
         remedy += ", or add --energy-changed" if self._verdicts.options.against else ""
+        remedy += ". An asv suite needs --energy-asv"
         return [f"{NO_GATED_TEST}. {remedy}"] if self._verdicts.options.compared_with else []

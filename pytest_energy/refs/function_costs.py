@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from .. import stats
 from ..gate.incidental import TOLERANCE
 from ..gate.paired import NEW, OLD, pair_sample
-from ..gate.samples import Incidental, Samples
+from ..gate.samples import Change, Incidental, Samples
 from ..results.checks import Obstacle
 from ..results.metrics import JOULES, SECONDS
 from ..results.record import Record
@@ -52,10 +52,10 @@ class FunctionCosts:
 
     @property
     def seems_gross(self) -> bool:
-        """Whether the outermost calls too have grown by the tolerance, if not surely."""
-        pairs = self.samples.incidental.outermost if self.samples.incidental else ()
-        logs = [max(change.total for change in each.values()) for each in pairs if each]
-        return bool(logs) and math.exp(stats.median(logs)) > 1 + TOLERANCE
+        """Whether it seems to have doubled, or the outermost calls to be over the tolerance."""
+        around = self.samples.incidental.outermost if self.samples.incidental else ()
+        own = [pair.changes for pair in self.samples.pairs]
+        return _typical_ratio(own) > 2 or _typical_ratio(around) > 1 + TOLERANCE
 
     def meet(self, key: str, inside: Inside, callers: set[int], passed: bool) -> None:
         """One of today's tests has run it, inside these outermost `callers`."""
@@ -150,6 +150,11 @@ class FunctionCosts:
             explained=[*self.samples.incidental.explained, explained.changes],
         )
         self.why_not = self.obstacle = None
+
+
+def _typical_ratio(pairs: Sequence[Mapping[str, Change]]) -> float:
+    logs = [max(change.total for change in each.values()) for each in pairs if each]
+    return math.exp(stats.median(logs)) if logs else 1.0
 
 
 def _evened(old: Cost, new: Cost, entry_seconds: Sequence[float]) -> tuple[Cost, Cost]:
