@@ -15,7 +15,10 @@ def charge(powercap, monkeypatch):
 
     powercap.zone("intel-rapl:0", "package-0")
     monkeypatch.setattr(schedules, "DEFAULT_SECONDS", 0.02)
-    prices = {"factorized": 1e-3, "norm": 0, "channels last": 1e-3, "int8": 1.0, "weight": 0}
+    prices = {"factorized": 1e-3, "norm": 0, "channels last": 1e-3, "int8": 1e-4, "weight": 0}
+
+    def runs_fused(module):
+        return isinstance(getattr(module, "self_attn", None), nn.MultiheadAttention)
 
     def spend(module, inputs, output):
         if prices["weight"] and isinstance(module, LinearLayer):
@@ -26,7 +29,7 @@ def charge(powercap, monkeypatch):
             powercap.add(prices["int8"] * module.integers.numel())
         elif prices["weight"] and isinstance(module, nn.modules.conv._ConvNd | nn.Linear):
             powercap.add(prices["weight"] * module.weight.numel())
-        elif type(module).__name__ in ("Conv1D", "MultiheadAttention"):
+        elif type(module).__name__ == "Conv1D" or runs_fused(module):
             powercap.add(prices["weight"] * sum(p.numel() for p in module.parameters()))
         elif isinstance(module, nn.Conv2d | nn.Linear):
             powercap.add(1e-3 if module.weight.is_contiguous() else prices["channels last"])
