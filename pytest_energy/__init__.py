@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .sources.protocol import Source as Source
     from .sources.shared_state import close_sources as close_sources
     from .stats import Ratio as Ratio
+    from .training.generation import profile_generation as profile_generation
     from .training.layers import profile_layers as profile_layers
     from .training.recorder import Recorder as Recorder
     from .warning import CodedWarning as CodedWarning
@@ -48,6 +49,7 @@ _EXPORTS = {
     "logs.reading": ["read_power_log"],
     "measuring.benchmark": ["benchmark"],
     "measuring.compare": ["Comparison", "compare"],
+    "training.generation": ["profile_generation"],
     "training.layers": ["profile_layers"],
     "measuring.measure": ["measure"],
     "training.recorder": ["Recorder"],
@@ -65,7 +67,8 @@ _EXPORTS = {
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if not TYPE_CHECKING:
-    __all__ = sorted(_MODULES.keys() - {"advise", "profile_layers"})  # they need torch
+    _NEED_TORCH = {"advise", "profile_generation", "profile_layers"}
+    __all__ = sorted(_MODULES.keys() - _NEED_TORCH)
 
 
 def __getattr__(name: str) -> object:

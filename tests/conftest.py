@@ -130,3 +130,9 @@ def project(pytester, powercap, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "utf-8")  # as pytester reads it
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     return Project(pytester, powercap)
+
+
+@pytest.fixture
+def spend(powercap):
+    """Moves the counter of `powercap`'s one processor by that many joules."""
+    return powercap.zone("intel-rapl:0", "package-0").add

@@ -17,7 +17,7 @@ LAYERS = [
     ["instruments"],
     ["measuring", "gate", "ops"],
     ["reports", "probes", "models", "adapters", "training"],
-    ["workers"],
+    ["workers", "transformers", "lightning"],
     ["refs"],
     ["workloads", "study", "suite"],
     ["plugin", "cli", "github", "__main__"],

@@ -110,7 +110,8 @@ def describe_session(cost: SessionCost | None, grid_intensity: float | None) -> 
     if cost.joules is None:
         return [f"{start}: unknown, since a sensor had no reading for part of its {took}"]
     parts = ", ".join(f"{name} {format_joules(joules)}" for name, joules in cost.parts.items())
-    lines = [f"{start}: {_amounts(cost.joules, grid_intensity)}, in {took}"]
+    at_least = "at least " if cost.is_lower_bound else ""
+    lines = [f"{start}: {at_least}{_amounts(cost.joules, grid_intensity)}, in {took}"]
     if cost.extrapolated_seconds:
         lines[0] += f"; its first {format_seconds(cost.extrapolated_seconds)} are extrapolated"
     lines += [f"of which {parts}"] if parts else []

@@ -21,6 +21,7 @@ class SessionCost:
     """The hungriest, with their set-up and teardown."""
     extrapolated_seconds: Amount = 0.0
     """The start-up that came before a sensor was opened. It is charged the run's mean power."""
+    is_lower_bound: bool = False
 
 
 def total_of(costs: Sequence[SessionCost | None]) -> SessionCost | None:
@@ -39,4 +40,5 @@ def total_of(costs: Sequence[SessionCost | None]) -> SessionCost | None:
         dict(parts),
         dict(fixtures.most_common()),
         sum(cost.extrapolated_seconds for cost in known),
+        any(cost.is_lower_bound for cost in known),
     )

@@ -29,6 +29,8 @@ class Channel(ABC, Generic[MarkT]):
     """How many of the steps after a load starts still show what ran before it."""
     notes: Sequence[CodedWarning] = ()
     """Warnings that hold for all its figures."""
+    address = ""
+    """A GPU's UUID, or the name that it was opened by, without passwords. Empty for an object."""
     users = 0
     rests_unused = False
     """Whether background work stops while it has no user."""
@@ -56,6 +58,10 @@ class Channel(ABC, Generic[MarkT]):
 
     def look(self) -> None:
         """See what the two ends of a long window would miss, such as a wrap or a stall."""
+
+    def positions(self) -> dict[str, float]:
+        """The latest joules on those of its counters that every process sees alike."""
+        return {}
 
     @property
     def shortest_round_seconds(self) -> float:

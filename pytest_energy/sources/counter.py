@@ -62,6 +62,11 @@ class Counter(Channel[CounterMark]):
         else:
             self._sample_power()
 
+    def positions(self) -> dict[str, float]:
+        """One that wraps is a device's own. Any other may have begun when it was opened."""
+        wrapping = (self._odometers[d.name] for d in self.domains if d.wrap_joules)
+        return dict(filter(None, (odometer.unwrapped for odometer in wrapping)))
+
     def samples(self) -> list[tuple[str, float | None, float | None]]:
         """The source's own values, for another process to count with."""
         with self._lock:

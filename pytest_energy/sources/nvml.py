@@ -38,6 +38,7 @@ class Gpu:
     def __init__(self, index: int) -> None:
         self._domain = f"gpu:{index}"
         self._handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+        self.uuid = _ask(lambda: str(pynvml.nvmlDeviceGetUUID(self._handle)))
         self._has_counter = _ask(self._counter_joules) is not None
         self._has_instant_power = _ask(self._instant_watts) is not None
         if not self._has_counter and self.watts() is None:

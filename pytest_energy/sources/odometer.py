@@ -41,6 +41,7 @@ class Odometer:
         self._domain, self._highest_watts = domain, highest_watts(domain)
         self.patience = patience_seconds(domain.resolution_seconds)
         self._raw: float | None = None
+        self._origin: float | None = None
         self._joules, self._breaks, self._stalled, self._paused = 0.0, 0, 0.0, 0.0
         self._read_at = self._moved_at = now
         self._moves_in_a_row = 0
@@ -52,7 +53,14 @@ class Odometer:
         """For how long it had shown the same value when it was last read."""
         return self._read_at - self._moved_at
 
+    @property
+    def unwrapped(self) -> tuple[str, float] | None:
+        """Its domain, and what the raw counter would show without the wraps seen so far."""
+        return None if self._origin is None else (self._domain.name, self._origin + self._joules)
+
     def take(self, value: float, now: float) -> Position:
+        if self._origin is None:
+            self._origin = value
         before, seconds = self._raw, now - self._read_at
         is_due = seconds >= 2 * self._domain.resolution_seconds
         if value == before:

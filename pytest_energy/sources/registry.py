@@ -130,6 +130,8 @@ def open_channels(spec: str | Source, clock: Clock) -> list[Channel[Any]]:
     try:
         for source in made if isinstance(made, Iterable) else [made]:
             channels.append(_open_source(source, clock))
+            if isinstance(spec, str):
+                channels[-1].address = getattr(source, "uuid", None) or without_passwords(spec)
     except BaseException:
         for channel in channels:
             channel.close()

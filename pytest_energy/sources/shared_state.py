@@ -3,6 +3,7 @@
 import atexit
 from collections.abc import Callable
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from ..runtime.clock import Clock
 from ..runtime.system import os
@@ -19,6 +20,8 @@ class ProcessState:
         self.pool = SourcePool(self.clock)
         self.window_watchers: list[Callable[[Any], None]] = []
         """Each is told of every `measure()` that ends, as a trace is to mark it."""
+        self.idle_holders: WeakSet[Any] = WeakSet()
+        """Each keeps sources open outside any window, until its `release` is called."""
         self._parts: dict[object, Any] = {}
 
     def only(self, kind: Callable[[Clock], T]) -> T:
@@ -40,6 +43,8 @@ def close_sources() -> None:
 
     Those that an open window or a running ``pytest --energy`` still reads stay open.
     """
+    for holder in list(this_process().idle_holders):
+        holder.release()
     this_process().pool.close()
 
 

@@ -1,1 +1,1 @@
-"""Measuring a model: a recorder for its training loop, and a profile of its layers."""
+"""Measuring a model: its training in one process or many, its layers, and the text it generates."""

@@ -1,10 +1,12 @@
 """`profile_layers()`: what each module of a torch model costs."""
 
 import contextlib
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from warnings import catch_warnings, filterwarnings
 
 from ..errors import needs_extra
 from ..instruments.accelerators import torch_cuda, wait_for_queued_work
@@ -28,6 +30,14 @@ with needs_extra("tensor"):
 _FEWEST_TURNS, _TURN_SECONDS, _COARSE_TURN_STEPS = 3, 0.02, 12
 _LARGEST_GAP = 0.1
 _SHOWN_ROWS = 25
+_COMPILED = CodedWarning(
+    "torch.compile fuses layers, so these are the figures of the model without it", "uncompiled"
+)
+_NO_LAYERS = CodedWarning(
+    "none of its modules was seen to run, as in a scripted, traced or exported model: "
+    "profile the model that it was made from",
+    "no-layers",
+)
 
 
 @dataclass(frozen=True)
@@ -106,11 +116,16 @@ def profile_layers(
     several = isinstance(batch, tuple) and not isinstance(batch, torch.nn.utils.rnn.PackedSequence)
     args = () if isinstance(batch, Mapping) else batch if several else (batch,)
     kwargs = batch if isinstance(batch, Mapping) else {}
-    modules = {name or f"({type(model).__name__})": each for name, each in model.named_modules()}
+    warnings = [_COMPILED] if any(map(_is_compiled, model.modules())) else []
+    model = getattr(model, "_orig_mod", model)
+    modules = {
+        name.replace("._orig_mod", "") or f"({type(model).__name__})": each
+        for name, each in model.named_modules()
+    }
     heap.steady()
-    with _left_as_it_was(model):
+    with left_as_it_was(model), _uncompiled():
         (call := lambda: model(*args, **kwargs))()
-        counts, warnings = _Counts(), list[CodedWarning]()
+        counts = _Counts()
         with _hooked(modules, counts.enter, counts.leave):
             _as_root(call, modules, counts.enter, counts.leave)
         whole, parts = _measure(call, modules, sensors, seconds, warnings)
@@ -126,6 +141,8 @@ def profile_layers(
         for name, calls in counts.calls.items()
         if name in parts
     ]
+    if len(rows) == 1 and next(model.children(), None) is not None:
+        warnings.append(_NO_LAYERS)
     if counts.uncounted:
         text = f"operators without a rule are not in the MACs: {', '.join(counts.uncounted)}"
         warnings.append(CodedWarning(text, "uncounted"))
@@ -144,7 +161,8 @@ Figures = tuple[float | None, float]
 
 
 @contextlib.contextmanager
-def _left_as_it_was(model: torch.nn.Module) -> Iterator[None]:
+def left_as_it_was(model: torch.nn.Module) -> Iterator[None]:
+    """Evaluate without gradients, and then restore modes, buffers and the random state."""
     modes = {module: module.training for module in model.modules()}
     gpus = {each.device.index for each in (*model.parameters(), *model.buffers()) if each.is_cuda}
     # Some buffers, such as a quantization observer's, learn from the batch even in evaluation.
@@ -164,6 +182,23 @@ def _left_as_it_was(model: torch.nn.Module) -> Iterator[None]:
             module.training = training
         for buffer, data in buffers:
             buffer.data = data
+
+
+def _is_compiled(module: torch.nn.Module) -> bool:
+    """By ``torch.compile(module)``, ``module.compile()``, or a compiled `forward`."""
+    forward = getattr(module, "forward", None)
+    in_place = getattr(module, "_compiled_call_impl", None)
+    return bool(in_place) or hasattr(module, "_orig_mod") or hasattr(forward, "get_compiler_config")
+
+
+@contextlib.contextmanager
+def _uncompiled() -> Iterator[None]:
+    if "torch._dynamo" not in sys.modules:  # so nothing is compiled, and the import takes seconds
+        yield
+        return
+    with torch.compiler.set_stance("force_eager"), catch_warnings():
+        filterwarnings("ignore", ".*global hooks on modules")  # those that count operations
+        yield
 
 
 def _plain(tensor: torch.Tensor) -> bool:

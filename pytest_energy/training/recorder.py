@@ -3,101 +3,42 @@
 import contextlib
 import math
 import os
+import pickle
+import re
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
+from ..errors import EnergyError
 from ..instruments.accelerators import wait_for_queued_work
 from ..measuring.measure import measure
-from ..reports.formats import write_report
-from ..results.file import Results
-from ..results.machine import describe, is_traced, key_of
-from ..results.measurement import Measurement, Window
-from ..results.record import Record
-from ..results.session import SessionCost
+from ..results.machine import describe, is_traced
+from ..results.measurement import Measurement
 from ..runtime.system import thread
 from ..sources.pool import Sources
 from ..sources.sensors import Mark, Sensors
 from ..sources.shared_state import this_process
-from ..text.console import for_console
-from ..text.html import notebook_table
-from ..text.tables import align
-from ..text.units import JOULES, format_joules, format_seconds, format_si
 from ..warning import CodedWarning
+from .coverage import Coverage
+from .exchange import TIMEOUT_SECONDS, Group, Topic, launched_group, started_group
+from .job import job_of
+from .parts import Part, Place, place_of
+from .recording import BETWEEN, Figures, Recording
+from .stretch import Stretch, positions
+from .totals import Totals, totals_of
 
 _OVERLAP = CodedWarning(
     "windows were open at once, and each counts the others' work: only the total counts it once",
     "overlap",
 )
+_LEFT_BEHIND = "a source that could not be pickled"
 
 
-def _plus(a: float | None, b: float | None) -> float | None:
-    return None if a is None or b is None else a + b
-
-
-def _scaled(value: float | None, factor: float | None) -> float | None:
-    return None if value is None or factor is None else value * factor
-
-
-@dataclass(frozen=True)
-class Totals:
-    """All the windows of one name, added up. One unknown figure makes its sum unknown."""
-
-    name: str
-    count: int = 0
-    units: float = 0
-    joules: float | None = 0.0
-    seconds: float = 0.0
-    peak_memory: int | None = None
-    """The highest of any window."""
-    grid_intensity: float | None = field(default=None, repr=False)
-    price: float | None = field(default=None, repr=False)
-
-    @property
-    def joules_per_unit(self) -> float | None:
-        return _scaled(self.joules, 1 / self.units if self.units else None)
-
-    @property
-    def kwh(self) -> float | None:
-        return _scaled(self.joules, 1 / JOULES["kWh"])
-
-    @property
-    def co2_grams(self) -> float | None:
-        return _scaled(self.kwh, self.grid_intensity)
-
-    @property
-    def cost(self) -> float | None:
-        return _scaled(self.kwh, self.price)
-
-
-@dataclass
-class _Stretch:
-    """A time throughout which at least one window is open."""
-
-    start: Mark
-    windows: int = 0
-    last: Measurement | None = None
-
-    def figures(self, sensors: Sensors) -> tuple[float | None, float]:
-        """Joules and seconds. Those of a lone window are its very own."""
-        if self.windows == 1 and self.last:
-            return self.last.joules, self.last.seconds
-        end = sensors.end(sensors.channels)
-        seconds, _, domains = sensors.between(sensors.channels, self.start, end, [])
-        return sensors.total({name: r.joules for name, r in domains.items()}), seconds
-
-
-_COLUMNS = (
-    "name", "count", "units", "joules", "joules_per_unit", "seconds", "peak_memory", "kwh",
-    "co2_grams", "cost",
-)  # fmt: skip
-
-
-class Recorder(Mapping[str, Totals]):
+class Recorder(Figures):
     """Adds up windows by name, in memory that does not grow with their number.
 
     >>> run = Recorder("resnet", grid_intensity=380, price=0.30)
@@ -105,6 +46,8 @@ class Recorder(Mapping[str, Totals]):
     ...     with run.measure("forward", units=len(batch)):
     ...         model(batch)
     >>> run["forward"].joules_per_unit, run.total.cost
+
+    A copy or a pickle has the windows that have ended, and can go on from them.
 
     Args:
         grid_intensity: Grams of CO₂ for a kWh.
@@ -125,186 +68,250 @@ class Recorder(Mapping[str, Totals]):
             None if grid_intensity is None else _amount("grid_intensity", grid_intensity)
         )
         price = None if price is None else _amount("price", price)
-        self.name, self._memory = name, memory
-        self._sensors = this_process().pool.sensors(sources)
-        self._sources = sources
-        self._empty = Totals(name, grid_intensity=grid_intensity, price=price)
-        self.total = self._empty
-        """Of the time in which any window was open, so that nested ones count once."""
-        self._totals: dict[str, Totals] = {}
-        self._sums: dict[str, Measurement] = {}
+        self.name, self._memory, self._sources = name, memory, sources
+        sensors = self._open_sensors()
+        self._machine = describe(sensors, is_traced())
+        self._empty = Totals(
+            name, grid_intensity=grid_intensity, price=price, provenance=sensors.provenance
+        )
+        self._forget()
+        self._begin_here()
+
+    def _forget(self) -> None:
+        self._windows: dict[str, Totals] = {}
+        self._total = self._passed = self._empty
+        """`_passed` is all the time up to the end of the last `_watch`, with what lay between."""
+        self._coverage: dict[str | None, dict[str, Coverage]] = {}
+        self._overlapping: set[str] = set()
+        self._watch: Stretch | None = None
+        """From the first window on."""
+        self._last_end: Mark | None = None
+
+    def _begin_here(self) -> None:
+        """Make the state that cannot move to a copy."""
         self._lock = thread.RLock()
         self._open: list[tuple[str, object]] = []
-        self._overlapping: set[str] = set()
+        self._watch = self._last_end = None
+        self._stretch: Stretch | None = None
+        """Throughout which a window has been open."""
+        self._inside: list[Totals | None] = []
+        """Its first two windows, each None until it has ended."""
+        self._known_group: Group | None = None
+        self._place: Place | None = None
 
-    def __getitem__(self, name: str) -> Totals:
-        return self._totals[name]
+    def _open_sensors(self) -> Sensors:
+        if self._sources == _LEFT_BEHIND:
+            raise EnergyError(
+                f"this recorder was unpickled without {_LEFT_BEHIND}, so it can only be read"
+            )
+        return this_process().pool.sensors(self._sources)
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._totals)
+    @property
+    def total(self) -> Totals:
+        """Of the time in which any window was open, so that nested ones count once."""
+        return self.recording().total
 
-    def __len__(self) -> int:
-        return len(self._totals)
+    @property
+    def between(self) -> Totals:
+        """Of the time between windows, from the first to the last."""
+        return self.recording().between
+
+    def recording(self) -> Recording:
+        return self._own()
+
+    def _own(self) -> Recording:
+        with self._lock:
+            between = self._elapsed().without(self._total, BETWEEN)
+            return Recording(self.name, dict(self._windows), self._total, between, self._machine)
+
+    def _elapsed(self) -> Totals:
+        if not (self._watch and self._last_end):
+            return self._passed
+        return self._passed.plus(self._watch.until(self._last_end, self.name))
 
     @contextlib.contextmanager
-    def measure(self, name: str, *, units: float = 0) -> Iterator[Measurement]:
+    def measure(self, name: str, *, units: SupportsFloat = 0) -> Iterator[Measurement]:
         """One more window of that name. `units` is how many samples or tokens it handles."""
-        if not isinstance(name, str):
-            raise TypeError(f"a window's name must be a string, not {name!r}")
-        units = _amount("units", units)
-        with self._in_total(name) as stretch:
-            add = partial(self._add, units=units, stretch=stretch)
-            with measure(name, sources=self._sources, memory=self._memory, on_result=add) as result:
+        if not isinstance(name, str) or name == BETWEEN:
+            raise TypeError(f"a window's name must be a string of your own, not {name!r}")
+        amount = _amount("units", units)
+        with self._in_total(name) as sensors:
+
+            def add(window: Measurement) -> None:
+                self._add(totals_of(window, amount), began, positions(sensors))
+
+            with measure(name, sources=sensors, memory=self._memory, on_result=add) as result:
+                began = positions(sensors)
                 yield result
 
+    def add_units(self, name: str, units: SupportsFloat) -> None:
+        """For samples or tokens that are known only once their window has begun or ended."""
+        amount = _amount("units", units)
+        with self._lock:
+            if name not in self._windows and all(name != other for other, _ in self._open):
+                raise KeyError(f"there has been no window named {name!r}")
+            before = self._totals_of(name)
+            self._windows[name] = replace(before, units=before.units + amount)
+
+    def _totals_of(self, name: str) -> Totals:
+        return self._windows.get(name) or replace(self._empty, name=name)
+
     @contextlib.contextmanager
-    def _in_total(self, name: str) -> Iterator[_Stretch]:
+    def _in_total(self, name: str) -> Iterator[Sensors]:
         """Around the window, so that two which overlap by however little share a stretch."""
         entry = name, _thread_or_task()
         with self._lock:
-            if not self._open:
-                self._sensors = sensors = this_process().pool.sensors(self._sources)
-                wait_for_queued_work()
-                sensors.hold()
-                self._stretch = _Stretch(sensors.start(sensors.channels, True))
-            stretch, sensors = self._stretch, self._sensors
+            stretch = self._stretch = self._stretch or self._begin_stretch()
             for other, runner in self._open:
                 if other == name or runner != entry[1]:
                     self._overlapping |= {name, other}
-            stretch.windows += 1
+            self._inside = [*self._inside[:1], None]
             self._open.append(entry)
         try:
-            yield stretch
+            yield stretch.sensors
         finally:
             with self._lock:
                 self._open.remove(entry)
                 if not self._open:
                     try:
-                        self.total = _added(self.total, *stretch.figures(sensors))
+                        self._total = self._total.plus(self._read_stretch(stretch))
                     finally:
-                        sensors.release()
+                        self._stretch, self._inside = None, []
+                        stretch.release()
 
-    def _add(self, window: Measurement, units: float, stretch: _Stretch) -> None:
-        name = window.name or ""
+    def _begin_stretch(self) -> Stretch:
+        sensors = self._open_sensors()
+        self._known_group = self._known_group or started_group()
+        wait_for_queued_work()
+        if not (self._watch and self._watch.release.alive):
+            self._passed, self._last_end = self._elapsed(), None
+            if self._watch:  # the sensors were closed since the last window
+                self._passed = replace(self._passed, joules=None, domains={})
+            self._watch = Stretch(sensors, idle=True)
+            self._cover(None, self._watch.began, self._watch.began)
+        return Stretch(sensors)
+
+    def _read_stretch(self, stretch: Stretch) -> Totals:
+        """Its figures up to now. Those of a lone window are its very own."""
+        sensors = stretch.sensors
+        lone = self._inside[0] if len(self._inside) == 1 else None
+        self._last_end = sensors.end(sensors.channels, quick=bool(lone))
+        ended = positions(sensors)
+        self._cover(None, ended if lone else stretch.began, ended)
+        if lone:
+            return replace(lone, units=0, peak_memory=None, peak_gpu_memory=None, warnings={})
+        return stretch.until(self._last_end, self.name)
+
+    def _add(self, window: Totals, began: Mapping[str, float], ended: Mapping[str, float]) -> None:
         with self._lock:
-            stretch.last = window
-            if name in self._overlapping:
-                window = replace(window, warnings=[*window.warnings, _OVERLAP])
-            both = self._sums[name] = _sum(self._sums[name], window) if name in self else window
-            before = self._totals.get(name) or replace(self._empty, name=name)
-            totals = _added(before, window.joules, window.seconds)
-            self._totals[name] = replace(
-                totals, units=before.units + units, peak_memory=both.peak_memory
-            )
+            if self._inside == [None]:
+                self._inside = [window]
+            if window.name in self._overlapping:
+                window = window.warned(_OVERLAP)
+            self._windows[window.name] = self._totals_of(window.name).plus(window)
+            self._cover(window.name, began, ended)
+            self._cover(None, began, ended)
 
-    def rows(self) -> list[dict[str, Any]]:
-        """One for each name, as `pandas.DataFrame` takes them."""
-        return [
-            {c: getattr(each, c) for c in _COLUMNS} | {"provenance": self._sums[name].provenance}
-            for name, each in self.items()
-        ]
+    def _cover(
+        self, name: str | None, began: Mapping[str, float], ended: Mapping[str, float]
+    ) -> None:
+        axes = dict(self._coverage.get(name, {}))
+        for axis in began.keys() & ended.keys():
+            start = began[axis]
+            axes[axis] = axes.get(axis, Coverage(start, start)).adding(start, ended[axis])
+        self._coverage = self._coverage | {name: axes}
+
+    def _group(self) -> Group:
+        self._known_group = started_group() or self._known_group
+        return self._known_group or launched_group()
+
+    def _part(self) -> Part:
+        with self._lock:
+            self._place = self._place or place_of(self._open_sensors())
+            return Part(self._own(), self._place, self._coverage)
+
+    def _job(self, parts: Mapping[int, Part], missing: list[int]) -> Recording:
+        return job_of(parts, missing)
+
+    def gather(self, *, timeout: float = TIMEOUT_SECONDS) -> Recording:
+        """The whole job's figures, with `ranks` and `machines`. Call it on every rank.
+
+        A rank that has not called it within `timeout` seconds is listed as `missing`, and the
+        figures are lower bounds. Without torch.distributed, this process is the job.
+        """
+        timeout, part = _amount("timeout", timeout), self._part()
+        topic = self._group().next_topic(f"gather/{self.name}")
+        topic.post(part)
+        parts, missing = topic.read(part, timeout=timeout)
+        topic.leave(missing)
+        return self._job(parts, missing)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """A report of the path's type, or with ``.json`` a results file, for one window a row."""
-        machine = describe(self._sensors, is_traced())
-        records = tuple(
-            Record(self.name, key_of(machine), _mean(self._sums[row["name"]], row))
-            for row in self.rows()
-        )
-        whole = SessionCost(self.total.joules, self._sensors.provenance, self.total.seconds, {}, {})
-        results = Results({key_of(machine): machine}, records, session=whole)
-        write_report(results, Path(path), grid_intensity=self.total.grid_intensity)
+        """A report of the path's type, or with ``.json`` a results file, for one window a row.
 
-    def _table(self) -> list[list[str]]:
-        def cells(each: Totals) -> dict[str, str]:
-            per_unit, is_total = each.joules_per_unit, each is self.total
-            return {
-                "window": "total" if is_total else each.name,
-                "count": "" if is_total else f"{each.count:,}",
-                "energy": format_joules(each.joules),
-                "for a unit": "" if per_unit is None else format_joules(per_unit),
-                "time": format_seconds(each.seconds),
-                "kWh": "" if each.kwh is None else f"{each.kwh:.3g}",
-                "CO2": "" if each.co2_grams is None else format_si(each.co2_grams, "g"),
-                "cost": "" if each.cost is None else f"{each.cost:.3g}",
+        In a job it waits for nobody. The file has every rank that has saved to that path, and
+        names the others as missing.
+        """
+        group, path = self._group(), Path(path)
+        if group.size == 1:
+            return self.recording().save(path)
+        part, topic = self._part(), Topic(group, f"save/{path}")
+        if not topic.post(part) and group.rank and str(group.rank) not in _last_number(path):
+            path = path.with_stem(f"{path.stem}.rank{group.rank}")
+            text = f"without torch.distributed, ranks cannot share a file: this one wrote {path}"
+            warnings.warn(text, stacklevel=2)
+        written = None
+        # Another rank may post and write while this one does, so look again afterwards.
+        while (found := topic.read(part)) != written and (not written or len(found[0]) > 1):
+            self._job(*found).save(path)
+            written = found
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self._lasting_state()
+        try:
+            pickle.dumps(self._sources)
+        except Exception:  # pickle raises several kinds, and a source's own code any other
+            state["_sources"] = _LEFT_BEHIND
+        return state
+
+    def _lasting_state(self) -> dict[str, Any]:
+        local = ("_lock", "_open", "_watch", "_last_end", "_stretch", "_inside", "_known_group")
+        with self._lock:
+            return {name: value for name, value in vars(self).items() if name not in local} | {
+                "_passed": self._elapsed(),
+                "_windows": dict(self._windows),
+                "_overlapping": set(self._overlapping),
             }
 
-        rows = [cells(each) for each in (*self.values(), self.total)]
-        used = [title for title in rows[0] if any(row[title] for row in rows)]
-        return [used, *([row[title] for title in used] for row in rows)]
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._begin_here()
 
-    @property
-    def warnings(self) -> list[str]:
-        return list(dict.fromkeys(w for each in self._sums.values() for w in each.warnings))
+    def __deepcopy__(self, memo: object = None) -> "Recorder":
+        """The copy shares the sources: a device cannot be copied."""
+        copy = object.__new__(type(self))
+        copy.__setstate__(self._lasting_state())
+        return copy
 
-    def __str__(self) -> str:
-        warnings = (f"warning: {warning}" for warning in self.warnings)
-        caption = f"{self.name} ({self._sensors.provenance})"
-        return for_console("\n".join([caption, *align(self._table()), *warnings]))
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return notebook_table(
-            f"{self.name} ({self._sensors.provenance})", self._table(), self.warnings
-        )
+    __copy__ = __deepcopy__
 
 
-def _amount(name: str, value: object) -> float:
+def _last_number(path: Path) -> list[str]:
+    """Of a name such as ``run-03.csv``, by which a rank has a file of its own already."""
+    return [number.lstrip("0") for number in re.findall(r"\d+", path.stem)[-1:]]
+
+
+def _amount(name: str, value: Any) -> float:
     """As a plain number: NumPy's overflow when added up, and JSON does not take them."""
-    if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+    number = value
+    with contextlib.suppress(AttributeError, ValueError, RuntimeError):
+        number = value.item()  # a tensor or an array of one element
+    if not (isinstance(number, Real) and 0 <= float(number) < math.inf):
         raise ValueError(f"{name} must be a number of zero or more, not {value!r}")
-    return int(value) if isinstance(value, Integral) else float(value)
+    return int(number) if isinstance(number, Integral) else float(number)
 
 
 def _thread_or_task() -> object:
     asyncio = sys.modules.get("asyncio")
     in_loop = asyncio and getattr(asyncio, "_get_running_loop", bool)()
     return asyncio.current_task() if asyncio and in_loop else thread.get_ident()
-
-
-def _added(totals: Totals, joules: float | None, seconds: float) -> Totals:
-    joules, seconds = _plus(totals.joules, joules), totals.seconds + seconds
-    return replace(totals, count=totals.count + 1, joules=joules, seconds=seconds)
-
-
-def _sum(so_far: Measurement, window: Measurement) -> Measurement:
-    """With one stretch of time from the first to the last, and one warning of each kind."""
-    peaks = {
-        name: max(
-            filter(lambda v: v is not None, (so_far.figure(name), window.figure(name))),
-            default=None,
-        )
-        for name in ("peak_memory", "peak_gpu_memory")
-    }
-    domains = {
-        name: replace(r, joules=_plus(r.joules, window.domains[name].joules), uncertainty=None)
-        for name, r in so_far.domains.items()
-        if name in window.domains
-    }
-    start, _, count = so_far.windows[0]
-    return so_far.figures(
-        **{
-            n: _plus(so_far.figure(n), window.figure(n))
-            for n in ("joules", "own_joules", "seconds", "cpu_seconds")
-        },
-        **peaks,
-        uncertainty=math.hypot(so_far.uncertainty or 0, window.uncertainty or 0),
-        domains=domains,
-        windows=[Window(start, window.windows[0].end, count + 1)],
-        warnings=list({w.code: w for w in (*so_far.warnings, *window.warnings)}.values()),
-        unseen=so_far.unseen | dict.fromkeys(window.unseen),
-    )
-
-
-def _mean(total: Measurement, row: Mapping[str, Any]) -> Measurement:
-    part, names = (
-        1 / row["count"],
-        ("joules", "own_joules", "seconds", "cpu_seconds", "uncertainty"),
-    )
-    recorded = {name: row[name] for name in ("count", "units", "joules", "joules_per_unit", "cost")}
-    return total.figures(
-        **{name: _scaled(total.figure(name), part) for name in names},
-        domains={n: replace(r, joules=_scaled(r.joules, part)) for n, r in total.domains.items()},
-        others={"recorded": recorded},
-    )

@@ -1,6 +1,7 @@
 """`Recorder` and `profile_layers`."""
 
 import asyncio
+import copy
 import csv
 import pickle
 import threading
@@ -8,24 +9,11 @@ import threading
 import numpy as np
 import pytest
 import torch
+from simulators import codes
 from torch import nn
 
-from pytest_energy import Recorder, profile_layers
+from pytest_energy import Domain, EnergyError, Recorder, close_sources, profile_layers
 from pytest_energy.results.file import read_results
-
-
-@pytest.fixture
-def spend(powercap):
-    powercap.zone("intel-rapl:0", "package-0")
-    counter = powercap.root / "intel-rapl:0/energy_uj"
-
-    def spend(joules):
-        with counter.open("r+") as file:
-            value = int(file.read()) + round(joules * 1e6)
-            file.seek(0)
-            file.write(f"{value:020d}")
-
-    return spend
 
 
 def test_a_loop_adds_up_in_flat_memory_and_nested_windows_count_once(powercap, spend, tmp_path):
@@ -39,8 +27,8 @@ def test_a_loop_adds_up_in_flat_memory_and_nested_windows_count_once(powercap, s
         with pytest.raises(KeyError), run.measure("load"):
             spend(1)
             raise KeyError
-        sizes.append(len(pickle.dumps(run._sums)))
-    assert sizes[-1] < sizes[2] + 100 and "overlap" not in [w.code for w in run.warnings]
+        sizes.append(len(pickle.dumps(run)))
+    assert max(sizes) < 50_000 and "overlap" not in [w.code for w in run.warnings]
     step = run["step"]
     assert (step.count, step.joules, step.joules_per_unit) == pytest.approx((50, 150, 0.75))
     assert (run.total.joules, run.total.co2_grams, run.total.cost) == pytest.approx(
@@ -55,10 +43,10 @@ def test_a_loop_adds_up_in_flat_memory_and_nested_windows_count_once(powercap, s
         text = (tmp_path / f"run.{kind}").read_text("utf-8")
         assert "(measured): 200 J" in text and "20.0 mg CO2" in text and "750 mJ" in text
     saved = {r.figures.name: r.figures.joules for r in read_results(tmp_path / "run.json").records}
-    assert saved == pytest.approx({"step": 3, "forward": 2, "load": 1})
+    assert saved == pytest.approx({"step": 3, "forward": 2, "load": 1, "(between windows)": 0})
     with (tmp_path / "run.csv").open() as file:
         assert [float(row["total_joules"]) for row in csv.DictReader(file)] == pytest.approx(
-            [100, 150, 50]
+            [100, 150, 50, 0]
         )
 
 
@@ -87,11 +75,11 @@ def test_a_window_that_opens_as_another_closes_counts_once(powercap, spend, monk
         with run.measure("brief"):
             spend(1)
 
-    def add_late(window, **more):
+    def add_late(window, *more):
         if window.name == "outer":
             (other := threading.Thread(target=brief)).start()
             other.join()
-        add(window, **more)
+        add(window, *more)
 
     monkeypatch.setattr(run, "_add", add_late)
     with run.measure("outer"):
@@ -108,6 +96,75 @@ def test_amounts_may_be_numpys(tmp_path):
             pass
     run.save(tmp_path / "run.json")
     assert run["step"].units == 400
+
+
+def test_units_may_be_a_tensor_or_come_later():
+    run = Recorder(sources="estimate", memory=False)
+    with run.measure("step", units=torch.ones(3, dtype=torch.long).sum()):
+        pass
+    with run.measure("new"):
+        run.add_units("new", 2)
+    run.add_units("step", torch.tensor([4]))
+    assert (run["step"].units, run["step"].count, run["new"].units) == (7, 1, 2)
+    with pytest.raises(KeyError, match="no window named 'stpe'"):
+        run.add_units("stpe", 1)
+    with pytest.raises(ValueError, match="units must be"):
+        run.add_units("step", torch.ones(2))
+
+
+def test_the_time_between_windows_has_its_row(powercap, spend, tmp_path):
+    run = Recorder(sources=powercap.source, memory=False)
+    for _ in range(3):
+        spend(5)
+        with run.measure("step"):
+            spend(1)
+    spend(100)
+    assert list(run) == ["step"]
+    assert (run.total.joules, run.between.joules, run.overall.joules) == pytest.approx((3, 10, 13))
+    assert [row["joules"] for row in run.rows()] == pytest.approx([3, 10])
+    assert "(between windows)" in str(run)
+    run.save(tmp_path / "run.json")
+    assert read_results(tmp_path / "run.json").session.joules == pytest.approx(13)
+
+    close_sources()
+    with run.measure("step"):
+        spend(1)
+    assert (run.total.joules, run.between.joules) == (pytest.approx(4), None)
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda r: pickle.loads(pickle.dumps(r))]
+)
+def test_a_copy_goes_on_by_itself(powercap, spend, clone):
+    run = Recorder(sources=powercap.source, memory=False)
+    with run.measure("step", units=1):
+        spend(1)
+    with run.measure("step"):
+        other = clone(run)
+        spend(2)
+    with other.measure("step", units=1):
+        spend(4)
+    assert (run["step"].joules, other["step"].joules, other.overall.joules) == pytest.approx(
+        (3, 5, 5)
+    )
+
+
+def test_figures_outlive_a_source_that_cannot_be_pickled():
+    class Meter:
+        name, joules, close = "meter", 0, list
+
+        def open(self):
+            return [Domain("wall", "joules", 0.001)]
+
+        def read(self):
+            return [("wall", self.joules, None)]
+
+    run = Recorder(sources=(meter := Meter()), memory=False)
+    with run.measure("step"):
+        meter.joules += 3
+    assert (other := pickle.loads(pickle.dumps(run)))["step"].joules == 3
+    with pytest.raises(EnergyError, match="can only be read"), other.measure("step"):
+        pass
 
 
 def test_amounts_must_be_numbers():
@@ -185,3 +242,26 @@ def test_what_evaluation_itself_changes_is_undone():
 def test_a_packed_sequence_is_one_argument():
     batch = nn.utils.rnn.pack_sequence([torch.ones(3, 4)])
     assert profile_layers(nn.LSTM(4, 4), batch, min_time=0, sources="estimate").rows[0].calls == 1
+
+
+@pytest.mark.parametrize("how", ["wrapped", "in place", "a part"])
+def test_a_compiled_model_shows_its_layers_and_says_that_it_ran_uncompiled(how):
+    def refuse(graph, inputs):
+        raise AssertionError("it was compiled")
+
+    model = nn.Sequential(nn.Sequential(nn.Linear(8, 4)), nn.ReLU())
+    if how == "wrapped":
+        model = torch.compile(model, backend=refuse)
+    elif how == "in place":
+        model.compile(backend=refuse)
+    else:
+        model[0] = torch.compile(model[0], backend=refuse)
+    layers = profile_layers(model, torch.ones(2, 8), min_time=0, sources="estimate")
+    macs = {row.name: row.macs for row in layers.rows}
+    assert macs == {"(Sequential)": 0, "0": 0, "0.0": 64, "1": 0} and "uncompiled" in codes(layers)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_a_model_whose_layers_cannot_be_seen_says_so():
+    model = torch.jit.trace(nn.Sequential(nn.Linear(8, 4)), batch := torch.ones(2, 8))
+    assert "no-layers" in codes(profile_layers(model, batch, min_time=0, sources="estimate"))

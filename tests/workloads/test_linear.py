@@ -380,3 +380,12 @@ def test_writing_to_the_computed_weight_changes_nothing(method):
         assert_close(layer(batch), output)
         layer.weight.data.zero_()
         assert_close(layer.weight, weight)
+
+
+@pytest.mark.parametrize("method", ["tucker", "tt"])
+def test_an_export_with_a_dynamic_batch_takes_any(method):
+    layer = random_linear(method, 0.5, in_features=768, out_features=3072)
+    sizes = ({0: torch.export.Dim("batch"), 1: torch.export.Dim("length")},)
+    exported = torch.export.export(layer, (torch.ones(2, 3, 768),), dynamic_shapes=sizes).module()
+    for batch in (torch.randn(1, 1, 768), torch.randn(256, 4, 768)):
+        torch.testing.assert_close(exported(batch), layer(batch), rtol=1e-3, atol=1e-3)

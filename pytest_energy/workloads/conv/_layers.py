@@ -9,6 +9,7 @@ from pytest_energy.workloads.conv._geometry import Geometry
 from pytest_energy.workloads.conv._state import adopt, from_tensorly, state_keys, to_tensorly
 from pytest_energy.workloads.factors._backend import import_tltorch, torch_backend
 from pytest_energy.workloads.factors._factors import Factors
+from pytest_energy.workloads.factors._replicas import follows_rank_0
 
 
 class ConvLayer(nn.Module):
@@ -62,6 +63,7 @@ class Dense(ConvLayer):
         return self.weight
 
 
+@follows_rank_0
 class TensorLyConv(ConvLayer):
     """A factorized convolution that TensorLy-Torch runs."""
 

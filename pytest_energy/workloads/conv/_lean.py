@@ -14,12 +14,14 @@ from pytest_energy.workloads.conv._plan import aligned, best_plan, off_the_recor
 from pytest_energy.workloads.conv._state import adopt, state_keys
 from pytest_energy.workloads.conv._tuning import LEAST_COST, Tuner, may_tune
 from pytest_energy.workloads.factors._factors import Factors
+from pytest_energy.workloads.factors._replicas import follows_rank_0
 from pytest_energy.workloads.factors._stamp import Stamp, stamp
 
 _TYPICAL_SIZES = ((14, 14), (4, 4))
 """On a small input most taps meet padding, which can make another plan the cheapest."""
 
 
+@follows_rank_0
 class LeanConv(ConvLayer):
     """A convolution whose state is its factors and its bias.
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pytest_energy.workloads.factors._replicas import follows_rank_0
 from pytest_energy.workloads.linear._factors import Factors
 
 
@@ -65,6 +66,7 @@ class DenseLinear(LinearLayer):
         return nn.functional.linear(input, self.weight)
 
 
+@follows_rank_0
 class FactorizedLinear(LinearLayer):
     """The state of both engines: `factors` and `bias`. So each loads what the other saved."""
 

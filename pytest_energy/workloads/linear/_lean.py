@@ -32,7 +32,7 @@ class LeanLinear(FactorizedLinear):
             if not torch.compiler.is_compiling():
                 # An optimizer is about to change the factors, perhaps in rows that `stamp` skips.
                 self._derived = {}
-            rows = input.numel() // self.in_features
+            rows = _rows_to_plan_for(input.numel() // self.in_features)
             if factors.dense_pays(rows):
                 return linear(input, factors.weight(), self.bias)
             return self._products(input, factors.matrices_for_one_call(rows))
@@ -82,6 +82,15 @@ class LeanLinear(FactorizedLinear):
                 detached = [t.detach() for t in factors.tensors]
                 derived[contract.__name__] = contract(Factors(self.method, detached, factors.shape))
         return cast("T", derived[contract.__name__])
+
+
+def _rows_to_plan_for(rows: int) -> int:
+    """An export with a dynamic batch has one graph for all sizes, so its plan cannot ask."""
+    if not getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)():
+        return rows
+    from torch.fx.experimental.symbolic_shapes import has_static_value
+
+    return rows if has_static_value(rows) else 1
 
 
 def _reusable(tensors: Sequence[Tensor]) -> bool:
