@@ -180,20 +180,22 @@ def generation():
     from pytest_energy import profile_generation
 
     model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
-    for length, new in ((16, 16), (128, 8)):
+
+    def error(length, new):
         ids = torch.randint(50_000, (1, length), generator=torch.Generator().manual_seed(0))
         options = {"max_new_tokens": new, "min_new_tokens": new, "pad_token_id": 50256}
-        found = {}
+        plain, found = {"plain": partial(model.generate, ids, **options)}, {}
 
-        def beside_plain(candidates, plain=partial(model.generate, ids, **options), found=found):
-            found.update(compare(candidates | {"plain": plain}, rounds=20, memory=False))
+        def beside_plain(candidates):
+            found.update(compare(candidates | plain, rounds=20, memory=False))
             return found
 
-        tokens = profile_generation(
-            model, ids, energy=SimpleNamespace(compare=beside_plain), **options
-        )
-        ratio = (tokens.prompt.joules + tokens.generated.joules) / found["plain"].joules
-        print(f"{length} + {new} tokens: {ratio - 1:+.2%} from a plain generate() (target: 3%)")
+        fixture = SimpleNamespace(compare=beside_plain)
+        tokens = profile_generation(model, ids, energy=fixture, **options)
+        return (tokens.prompt.joules + tokens.generated.joules) / found["plain"].joules - 1
+
+    for length, new in ((16, 16), (128, 8)):
+        print(f"{length} + {new} tokens: {error(length, new):+.2%} from a plain call (target: 3%)")
 
 
 PARTS = {

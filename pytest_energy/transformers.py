@@ -45,7 +45,7 @@ class EnergyCallback(TrainingRun, TrainerCallback):  # type: ignore[misc]
             return
         attached.append(self)
         # A callback that is added later first meets the trainer inside `train`.
-        arounds = {
+        arounds: dict[str, Callable[..., Any]] = {
             "train": self._guard, "_run_epoch": self._guard, "log": self._log,
             "training_step": self._step, "prediction_step": self._step,
             "evaluate": functools.partial(self._evaluate, EVALUATE),
@@ -94,7 +94,10 @@ class EnergyCallback(TrainingRun, TrainerCallback):  # type: ignore[misc]
     def _checkpoint(self, trainer: Any, call: "functools.partial[Any]") -> Any:
         self._meet(everyone=True)
         trainer.state.stateful_callbacks[_STATE] = self._state_of(self.job)
-        return self._save(trainer, call)
+        with self._during(SAVE):
+            result = call()
+            self._await_others()
+        return result
 
     def _log(self, trainer: Any, call: "functools.partial[Any]") -> Any:
         """Only the trainer's own logs get the figures: a user's may come from one rank alone."""

@@ -127,6 +127,15 @@ class Topic:
         missing = [rank for rank in others if rank not in on_time]
         return dict(parts), missing
 
+    def await_all(self, turn: int, timeout: float) -> None:
+        """A barrier that gives up."""
+
+        def arrive(store: Any) -> None:
+            store.add(key := f"{self.key(0)}/arrived/{turn}", 1)
+            _wait(lambda n: store.add(key, 0) >= n, self.group.size, time.perf_counter() + timeout)
+
+        self.group.use_store(arrive, timeout)
+
     def leave(self, missing: list[int], turn: int = 1) -> None:
         """After all have read. Without torchrun the store is rank 0's, and would end with it."""
 
@@ -143,9 +152,9 @@ class Topic:
         self.group.use_store(take_leave)
 
 
-def _wait(is_there: Callable[[int], bool], rank: int, deadline: float) -> bool:
+def _wait(is_there: Callable[[int], bool], which: int, deadline: float) -> bool:
     pause = 0.0002
-    while not is_there(rank):
+    while not is_there(which):
         if time.perf_counter() >= deadline:
             return False
         time.sleep(pause := min(1.5 * pause, _SLOWEST_POLL_SECONDS))

@@ -18,9 +18,10 @@ from ..text.units import format_joules, format_seconds, format_si
 from ..warning import CodedWarning
 from .totals import Totals
 
-K, V = TypeVar("K"), TypeVar("V")
+K = TypeVar("K")
+V = TypeVar("V")
 
-BETWEEN = "(between windows)"
+BETWEEN = "between windows"
 _COLUMNS = (
     "name", "count", "units", "joules", "joules_per_unit", "seconds", "peak_memory", "kwh",
     "co2_grams", "cost", "provenance",
@@ -143,14 +144,20 @@ class Recording(Figures):
         return replace(both, between=replace(both.between, seconds=idle))
 
     def _parts(self) -> list[Totals]:
-        named = {f"(rank {n})": part for n, part in self.ranks.items() if len(self.ranks) > 1}
-        named |= {f"({n})": part for n, part in self.machines.items() if len(self.machines) > 1}
+        named = {f"rank {n}": part for n, part in self.ranks.items() if len(self.ranks) > 1}
+        named |= {
+            f"machine {n}": part for n, part in self.machines.items() if len(self.machines) > 1
+        }
         return [replace(part.overall, name=name) for name, part in named.items()]
 
     def results(self) -> Results:
         """As a results file holds it: a result for each row, with the mean of its windows."""
         key, overall = key_of(self.machine), self.overall
-        records = (Record(self.name, key, each.mean()) for each in self.listed() + self._parts())
+        records = [Record(self.name, key, each.mean()) for each in self.listed()]
+        records += [
+            Record(f"{self.name}, parts", key, replace(each, count=1).mean())
+            for each in self._parts()
+        ]
         whole = SessionCost(
             overall.joules,
             overall.provenance or "mixed",

@@ -95,7 +95,7 @@ class Totals:
         }
         ends = [*(self.span or ()), *(other.span or ())]
         kinds = self.provenance or other.provenance, other.provenance or self.provenance
-        changes = self._combined(other, add) | peaks
+        changes: dict[str, Any] = {**self._combined(other, add), **peaks}
         return replace(
             self,
             count=self.count + other.count,

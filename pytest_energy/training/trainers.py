@@ -166,6 +166,11 @@ class TrainingRun:
         self.job = self.recorder._job(parts, missing)
         return True
 
+    def _await_others(self) -> None:
+        """After a `_meet`. A rank that went ahead would count its wait for them as training."""
+        if self._topic:
+            self._topic.await_all(self._turn, self._timeout)
+
     def _keep(self) -> None:
         """Write what is known without waiting, at a point that other ranks need not pass."""
         began = time.perf_counter()

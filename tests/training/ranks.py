@@ -27,6 +27,9 @@ class Machine:
     def __init__(self, folder):
         self.powercap = Powercap(folder).zone("intel-rapl:0", "package-0")
 
+    def joules(self):
+        return int((self.powercap.path("intel-rapl:0") / "energy_uj").read_text()) / 1e6
+
     def spend(self, joules):
         with (self.powercap.root / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -71,14 +74,15 @@ def everything(rank, machine):
     def train(path, checkpoint=None):
         energy = EnergyCallback(path, sources=machine.powercap.source)
         trainer = tiny.hugging_face("out", [energy, StartTogether()], machine.spend, samples=16)
+        before = machine.joules()
         trainer.train(checkpoint)
-        return energy.job, trainer.state.log_history[-1]
+        return energy.job, trainer.state.log_history[-1], machine.joules() - before
 
-    found["job"], found["log"] = train("trainer.json")
+    found["job"], found["log"], found["truth"] = train("trainer.json")
     if not rank:
         shutil.copy("trainer.json", "resumed.json")
     dist.barrier()
-    found["resumed"], _ = train("resumed.json", "out/checkpoint-2")
+    found["resumed"], _, found["again"] = train("resumed.json", "out/checkpoint-2")
     return found
 
 
@@ -95,7 +99,7 @@ def train_lean(rank, kind, method, engine):
     torch.manual_seed(rank)
     dense = nn.Conv2d(8, 16, 3) if kind == "conv" else nn.Linear(32, 64)
     with torch.no_grad():  # weights of another structure, which is sure to get other ranks
-        (dense.weight[:, 2:] if rank else dense.weight[3:]).mul_(1e-3)
+        dense.weight[:, dense.weight.shape[1] // 4 :] *= 1e-3 if rank else 1
     layer = factorize(dense, method, 0.3, engine=engine, iterations=1)
     before, optimizer = layer.ranks, torch.optim.SGD(layer.parameters(), 0.1)
     model = nn.parallel.DistributedDataParallel(nn.Sequential(layer))

@@ -52,7 +52,7 @@ def test_two_ranks_save_load_and_train(ranks, tmp_path):
     first, second = pair = ranks.launch(tmp_path, ranks.everything, 2)
 
     both = read_results(tmp_path / "both.json")
-    assert {"(rank 0)", "(rank 1)"} < {record.figures.name for record in both.records}
+    assert {"rank 0", "rank 1"} < {record.figures.name for record in both.records}
     assert both.session.joules == near(31) and not both.session.is_lower_bound
 
     loading = [each["loading"].joules for each in pair]
@@ -64,11 +64,13 @@ def test_two_ranks_save_load_and_train(ranks, tmp_path):
         assert other != own == adopted
         assert outputs == others and outputs[0] != outputs[1]
 
-    truth = 32 + 2 * 1 + 2 * 3  # two epochs of 16 samples, two evaluations and two checkpoints
+    truth = first["truth"]
     for job in (first["job"], second["job"]):
         assert job.total.joules == near(truth) and not job.missing
         assert (job["train"].count, job["train"].units, job["evaluate"].units) == (4, 32, 8)
         assert sum(each.joules for each in job.values()) == near(truth)
+        assert job["train"].joules == pytest.approx(32, rel=0.25)  # shared while phases differ
     assert first["log"]["energy/joules"] == near(truth)
     assert read_results(tmp_path / "trainer.json").session.joules == near(truth)
-    assert (first["resumed"].total.joules, first["resumed"]["train"].count) == (near(truth + 20), 4)
+    assert first["resumed"].total.joules == near(truth + first["again"])
+    assert (first["resumed"]["train"].count, first["resumed"]["discarded"].count) == (4, 2)

@@ -1,4 +1,4 @@
-"""`profile_generation`, on tiny models whose sensor moves by 1 J for each position that they read."""
+"""`profile_generation`, on tiny models that spend 1 J for each position that they read."""
 
 import json
 import sys
@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import pytest_energy
+from pytest_energy.cli import main
 
 PAD, END = 0, 1
 PROMPTS = torch.tensor([[PAD, PAD, 5, 6], [5, 6, 7, 8]])
@@ -119,11 +120,10 @@ def test_the_figures_are_budgeted_and_gated(model, powercap, pytester, monkeypat
         return pytester.runpytest_inprocess("-p", "energy", "-o", sources, *options)
 
     run().assert_outcomes(skipped=1)
-    run("--energy-save=old.json").assert_outcomes(passed=1)
+    run("--energy-report=old.json").assert_outcomes(passed=1)
     model.joules_a_position = 2
-    run("--energy-baseline=old.json", "--energy-report=new.json").assert_outcomes(failed=1)
+    run("--energy-report=new.json").assert_outcomes(failed=1)
     results = json.loads((pytester.path / "new.json").read_bytes())["results"]
-    checks = {
-        r["name"]: [r["checks"][c]["verdict"] for c in ("joules", "max_joules")] for r in results
-    }
-    assert checks == {"prompt": ["regressed", "pass"], "generate": ["regressed", "regressed"]}
+    verdicts = {result["name"]: result["checks"]["max_joules"]["verdict"] for result in results}
+    assert verdicts == {"prompt": "pass", "generate": "regressed"}
+    assert main(["compare", "old.json", "new.json"]) == 1

@@ -69,7 +69,8 @@ def test_a_gpu_goes_to_the_rank_that_uses_it_and_an_idle_one_counts_once(
 ):
     cards = [Card(clock, idle=watts) for watts in (100, 300, 50)]
     with nvml_driver(cards):
-        runs = [recorder("nvml", clock) for _ in range(2)]
+        sensors = SourcePool(clock).sensors("nvml")
+        runs = [Recorder(sources=sensors, memory=False) for _ in range(2)]
         with runs[0].measure("step"), runs[1].measure("step"):
             clock.sleep(20)
         monkeypatch.setenv("LOCAL_RANK", "0")
@@ -81,7 +82,6 @@ def test_a_gpu_goes_to_the_rank_that_uses_it_and_an_idle_one_counts_once(
         )
         monkeypatch.setattr("pytest_energy.training.parts.torch_cuda", lambda: cuda)
         whole = job(*runs)
-    print(runs[0], runs[0].total.domains)
     assert [r.total.joules for r in whole.ranks.values()] == pytest.approx([2500, 6500], rel=0.02)
 
 

@@ -43,7 +43,7 @@ def test_a_loop_adds_up_in_flat_memory_and_nested_windows_count_once(powercap, s
         text = (tmp_path / f"run.{kind}").read_text("utf-8")
         assert "(measured): 200 J" in text and "20.0 mg CO2" in text and "750 mJ" in text
     saved = {r.figures.name: r.figures.joules for r in read_results(tmp_path / "run.json").records}
-    assert saved == pytest.approx({"step": 3, "forward": 2, "load": 1, "(between windows)": 0})
+    assert saved == pytest.approx({"step": 3, "forward": 2, "load": 1, "between windows": 0})
     with (tmp_path / "run.csv").open() as file:
         assert [float(row["total_joules"]) for row in csv.DictReader(file)] == pytest.approx(
             [100, 150, 50, 0]
@@ -122,7 +122,7 @@ def test_the_time_between_windows_has_its_row(powercap, spend, tmp_path):
     assert list(run) == ["step"]
     assert (run.total.joules, run.between.joules, run.overall.joules) == pytest.approx((3, 10, 13))
     assert [row["joules"] for row in run.rows()] == pytest.approx([3, 10])
-    assert "(between windows)" in str(run)
+    assert "between windows" in str(run)
     run.save(tmp_path / "run.json")
     assert read_results(tmp_path / "run.json").session.joules == pytest.approx(13)
 
@@ -162,7 +162,8 @@ def test_figures_outlive_a_source_that_cannot_be_pickled():
     run = Recorder(sources=(meter := Meter()), memory=False)
     with run.measure("step"):
         meter.joules += 3
-    assert (other := pickle.loads(pickle.dumps(run)))["step"].joules == 3
+    other = pickle.loads(pickle.dumps(run))
+    assert other["step"].joules == 3
     with pytest.raises(EnergyError, match="can only be read"), other.measure("step"):
         pass
 

@@ -38,7 +38,7 @@ def hugging_face(folder, callbacks, spend, crash_after=None, samples=SAMPLES, **
     arguments = TrainingArguments(
         folder, use_cpu=True, report_to=[], disable_tqdm=True, num_train_epochs=2,
         per_device_train_batch_size=2, gradient_accumulation_steps=2, logging_steps=1,
-        eval_strategy="steps", eval_steps=2, save_steps=2, **options,
+        per_device_eval_batch_size=2, eval_strategy="steps", eval_steps=2, save_steps=2, **options,
     )  # fmt: skip
     sets = {"train_dataset": data(samples), "eval_dataset": data(HELD_OUT)}
     return Saving(Net(spend, crash_after), arguments, callbacks=callbacks, **sets)

@@ -27,7 +27,8 @@ def _on_wrapping(parent: nn.Module, name: str, model: nn.Module | None) -> None:
     is_wrapping = isinstance(parent, nn.parallel.DistributedDataParallel) and name == "module"
     if not is_wrapping or model is None or name in parent._modules:
         return
-    layers = {path: each for path, each in model.named_modules() if isinstance(each, tuple(_kinds))}
+    kinds: Any = tuple(_kinds)
+    layers = {path: each for path, each in model.named_modules() if isinstance(each, kinds)}
     if not layers:
         return
     wrapper: Any = parent
