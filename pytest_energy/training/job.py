@@ -130,23 +130,49 @@ def _split(users: Mapping[int, Part], sensor: Sensor) -> dict[int, Shares]:
             return 1 / len(users)
         return sum((own & at).bit_count() / n for n, at in enumerate(crowds, 1)) / own.bit_count()
 
-    # On the axis of time, the even split is right only at even power. So it is scaled to what the
-    # sensor saw: all of the hungriest rank's windows, and whatever of the others' lay outside them.
-    readings = {r: part.figures.total.domains.get(sensor.domain.name) for r, part in users.items()}
-    joules = {rank: (reading and reading.joules) or 0.0 for rank, reading in readings.items()}
-    seen = split = 0.0
-    covered = 0
-    for rank in sorted(users, key=joules.__getitem__, reverse=True):
-        own = bits[rank][None]
-        seen += joules[rank] * ((own & ~covered).bit_count() / own.bit_count() if own else not seen)
-        split += joules[rank] * share(own, working)
-        covered |= own
+    # On the axis of time, the even split is right only at even power, so it is scaled.
+    name = sensor.domain.name
+    split = sum(
+        _joules(part.figures.total, name) * share(bits[rank][None], working)
+        for rank, part in users.items()
+    )
+    seen = _while_any_was_open({rank: part.figures for rank, part in users.items()}, bits, name)
     scale = seen / split if split else 1.0
     return {
         rank: {name: share(own, working) * scale for name, own in each.items()}
         | {BETWEEN: share(each[BETWEEN], waiting)}
         for rank, each in bits.items()
     }
+
+
+def _joules(totals: Totals, domain: str) -> float:
+    reading = totals.domains.get(domain)
+    return (reading and reading.joules) or 0.0
+
+
+def _fraction(part: int, whole: int) -> float:
+    return (part & whole).bit_count() / whole.bit_count() if whole else 0.0
+
+
+def _while_any_was_open(
+    figures: Mapping[int, Recording], bits: Mapping[int, Mapping[str | None, int]], domain: str
+) -> float:
+    """A domain's joules in the hungriest rank's windows, and in the others' edges outside them."""
+    first, *others = sorted(figures, key=lambda r: _joules(figures[r].total, domain), reverse=True)
+    covered, gaps, in_edges = bits[first][None], bits[first][BETWEEN], 0.0
+    for rank in others:
+        in_edges += _joules(figures[rank].total, domain) * _fraction(~covered, bits[rank][None])
+        covered |= bits[rank][None]
+    # Edges in the first rank's gaps may have had the mean power of the others' windows, or that of
+    # those gaps. Each guess weighs as much as the odds that a moment of its own is such an edge.
+    edges = covered & ~bits[first][None]
+    of_windows = _fraction(edges, reduce(or_, (bits[rank][None] for rank in others)))
+    of_gaps = _fraction(edges, gaps)
+    by_windows = in_edges * _fraction(gaps, edges)
+    by_gaps = _joules(figures[first].between, domain) * of_gaps
+    odds = of_gaps * (1 - of_windows), of_windows * (1 - of_gaps)
+    in_edges += (by_gaps - by_windows) * (odds[0] / sum(odds) if sum(odds) else 0.0)
+    return _joules(figures[first].total, domain) + in_edges
 
 
 def _on_one_grid(users: Mapping[int, Part], sensor: Sensor) -> dict[int, dict[str | None, int]]:
