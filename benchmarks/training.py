@@ -2,7 +2,7 @@
 
 python benchmarks/training.py [transformers] [lightning] [gather] [generation]
 
-`gather` needs Linux, and `generation` downloads DistilGPT-2.
+It needs Linux, and `generation` downloads DistilGPT-2.
 """
 
 import contextlib
@@ -25,20 +25,25 @@ import torch.distributed as dist
 
 from pytest_energy import Domain, Recorder, compare
 
-STEP_SECONDS, STEPS, PAIRS = 0.02, 150, 4
+STEP_SECONDS, STEPS = 0.02, 600
 DATA = [{"x": torch.ones(2)}] * (2 * STEPS)
 
 
 class Net(torch.nn.Module):
-    """It keeps busy for 20 ms a step, and notes when each began."""
+    """It keeps busy for 20 ms a step, and takes turns with another, so both meet the same noise."""
 
-    def __init__(self):
+    def __init__(self, own_turn, other_turn):
         super().__init__()
-        self.layer, self.starts = torch.nn.Linear(2, 1), []
+        self.layer, self.turns = torch.nn.Linear(2, 1), (own_turn, other_turn)
+        self.began, self.steps = None, []
 
     def forward(self, x):
-        self.starts.append(start := time.perf_counter())
-        while time.perf_counter() < start + STEP_SECONDS:
+        if self.began:
+            self.steps.append(time.perf_counter() - self.began)
+            self.turns[1].release()
+        self.turns[0].acquire()
+        self.began = time.perf_counter()
+        while time.perf_counter() < self.began + STEP_SECONDS:
             pass
         return {"loss": self.layer(x).square().mean()}
 
@@ -79,20 +84,27 @@ def with_lightning(net, folder, measured, log_steps):
 
 
 def overhead(train, default_log_steps):
-    def mean_step(measured, log_steps):
+    """The file is written by the clock, so here twice as often for a step as in a run alone."""
+    forking = multiprocessing.get_context("fork")
+
+    def run(measured, log_steps, turns, means):
+        net = Net(turns[measured], turns[not measured])
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-            train(net := Net(), folder, measured, log_steps)
-        return (net.starts[-1] - net.starts[0]) / (len(net.starts) - 1)
+            train(net, folder, measured, log_steps)
+        means[measured] = statistics.mean(net.steps)
+        turns[not measured].release()
 
     for log_steps in (default_log_steps, 10):
-        added = []
-        for pair in range(PAIRS):
-            order = (True, False) if pair % 2 else (False, True)
-            took = {measured: mean_step(measured, log_steps) for measured in order}
-            added.append((took[True] - took[False]) / STEP_SECONDS)
+        turns, means = [forking.Semaphore(n) for n in (1, 0)], forking.RawArray("d", 2)
+        sides = [forking.Process(target=run, args=(m, log_steps, turns, means)) for m in (0, 1)]
+        for side in sides:
+            side.start()
+        for side in sides:
+            side.join()
         print(
-            f"{train.__name__}, a log every {log_steps} steps: {statistics.mean(added):+.2%} of a "
-            f"20 ms step (pairs from {min(added):+.2%} to {max(added):+.2%}; target: 1%)"
+            f"{train.__name__}, a log every {log_steps} steps: {means[0] * 1e3:.2f} ms without, "
+            f"{means[1] * 1e3:.2f} ms with: {(means[1] - means[0]) / STEP_SECONDS:+.2%} of 20 ms "
+            "(target: 1%)"
         )
 
 
@@ -199,10 +211,10 @@ def generation():
 
 
 PARTS = {
-    "gather": gather,  # first, since it forks
+    "gather": gather,
     "transformers": partial(overhead, with_transformers, 500),
     "lightning": partial(overhead, with_lightning, 50),
-    "generation": generation,
+    "generation": generation,  # last, since the others fork, which its threads would not survive
 }
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from .recording import Recording
 from .resuming import from_plain, rolled_back, to_plain
 from .totals import Totals, times
 
-_SHARE_FOR_KEEPING = 0.002
+_SHARE_FOR_KEEPING = 0.0005
 _KEEPING_SECONDS = 1.0, 30.0
 """The shortest and the longest time between two writes of a running job's file."""
 _UNCOUNTED = CodedWarning(
@@ -85,6 +85,7 @@ class TrainingRun:
             )
         self._training, self._has_crashed, self._keep_at = contextlib.ExitStack(), False, 0.0
         self._training.enter_context(self.recorder.training())
+        self.recorder._part()  # the first looks the machine up, which no step should pay for
         self._at_exit = partial(_keep_at_exit, weakref.ref(self), os.getpid())
         atexit.register(self._at_exit)
         self._training.callback(atexit.unregister, self._at_exit)
