@@ -319,11 +319,13 @@ def test_fine_tuning_brings_the_factors_nearer_to_the_original(charge):
 @pytest.mark.skipif(torch.backends.quantized.engine == "none", reason="this torch has no int8")
 def test_the_table_shows_when_int8_is_the_better_tool(charge):
     data = sentences(2)
-    _, table = advise(Classifier(), data[0], data=data, ratios=[0.7], sources=charge[0])
+    _, table = advise(Classifier(), data[0], 0.2, data=data, ratios=[0.7], sources=charge[0])
     assert table.int8.kind == "dynamic"
     assert table.int8.saved.value == pytest.approx(0.75, abs=0.01)
     assert 0 < table.int8.error < 0.2
     assert "torch's int8 saves more" in str(table)
+    _, table = advise(Classifier(), data[0], 1e-4, data=data, ratios=[0.7], sources=charge[0])
+    assert "torch's int8 does not keep the limit" in str(table)
 
 
 @pytest.mark.parametrize(

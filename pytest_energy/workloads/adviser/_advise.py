@@ -132,7 +132,7 @@ def advise(
     if fine_tune and steps:
         choices = fine_tuned(trial, steps, choices, acceptable, fine_tune)
     rewritten, choices, savings = _confirmed(trial, base, choices, sources)
-    loss = trial.judge(rewritten)
+    loss, has_layers = trial.judge(rewritten), any(site.was_called for site in trial.sites)
     table = Table(
         [_row(trial, site, choices.get(site)) for site in trial.sites],
         first.provenance,
@@ -146,7 +146,7 @@ def advise(
         lossless=lossless if "lossless" in savings else (),
         saved_losslessly=savings.get("lossless"),
         saved_by_factors=savings.get("factors"),
-        int8=try_int8(trial, sources) if int8 and any(s.was_called for s in trial.sites) else None,
+        int8=try_int8(trial, limit, sources) if int8 and has_layers else None,
     )
     return Advice(rewritten, table)
 

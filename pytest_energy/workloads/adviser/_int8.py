@@ -8,6 +8,7 @@ from torch import nn
 
 from pytest_energy.errors import EnergyError
 from pytest_energy.workloads.adviser._confirm import measure_once
+from pytest_energy.workloads.adviser._limit import Limit
 from pytest_energy.workloads.adviser._table import Quantized
 from pytest_energy.workloads.adviser._trial import Trial, copied
 
@@ -31,7 +32,7 @@ def _quantized(trial: Trial, static: bool) -> nn.Module:
     return converted
 
 
-def try_int8(trial: Trial, sources: Any) -> Quantized:
+def try_int8(trial: Trial, limit: Limit, sources: Any) -> Quantized:
     """Convolutions need static quantization, and so a model that torch.fx can trace."""
     static = any(not isinstance(site.layer, nn.Linear) for site in trial.sites)
     linear = any(isinstance(site.layer, nn.Linear) for site in trial.sites)
@@ -44,6 +45,7 @@ def try_int8(trial: Trial, sources: Any) -> Quantized:
                 warnings.simplefilter("ignore")  # torch deprecates it in favour of torchao
                 model = _quantized(trial, kind == "static")
                 loss = trial.judge(model)
+                keeps_limit = limit.holds(trial, model, loss)
         except Exception as failure:  # tracing someone's model fails in any way at all
             cause = str(failure).partition("\n")[0][:80] or type(failure).__name__
             result = Quantized(kind, reason=f"it does not run: {cause}")
@@ -52,5 +54,7 @@ def try_int8(trial: Trial, sources: Any) -> Quantized:
             saved = measure_once(trial, model, sources)
         except EnergyError as failure:
             return Quantized(kind, reason=f"it was not measured: {failure}")
-        return Quantized(kind, saved, loss.held_out_error, loss.agreement, loss.perplexity)
+        return Quantized(
+            kind, saved, loss.held_out_error, loss.agreement, "", loss.perplexity, keeps_limit
+        )
     return result

@@ -99,11 +99,14 @@ class Limit:
             allowed = min(allowed, math.sqrt(2 * math.log1p(self.max_perplexity_growth)) / size)
         return allowed
 
-    def holds(self, trial: Trial, model: nn.Module) -> bool:
+    def holds(self, trial: Trial, model: nn.Module, loss: Loss | None = None) -> bool:
+        """`loss` is the model's, if it is known already."""
         if self.min_agreement is not None and not trial.keeps_answers(model, self.min_agreement):
             return False
         is_judged = self.max_error is not None or self.max_perplexity_growth is not None
-        return (not is_judged or self._allows(trial.judge(model))) and self._scores_enough(model)
+        if is_judged and not self._allows(loss or trial.judge(model)):
+            return False
+        return self._scores_enough(model)
 
     def allows_rounding(self, trial: Trial, model: nn.Module) -> bool:
         """For steps that should lose nothing, but can in half precision or on another branch.

@@ -62,8 +62,9 @@ class Quantized:
     saved: Saving | None = None
     error: float = 0.0
     agreement: Agreement | None = None
-    perplexity: Perplexity | None = None
     reason: str = ""
+    perplexity: Perplexity | None = None
+    keeps_limit: bool = False
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,10 @@ class Table:
             lines.append("Nothing saves energy within the limit here, so the model is unchanged.")
         if self.int8 and not self.int8.saved:
             lines.append(f"torch's int8 is not shown, as {self.int8.reason}")
+        elif self.int8 and not self.int8.keeps_limit:
+            lines.append("torch's int8 does not keep the limit.")
         elif self.int8 and self.int8.saved and self.int8.saved.low > self._most_saved():
-            lines.append("torch's int8 saves more. If its error is acceptable, use that instead.")
+            lines.append("torch's int8 saves more, and keeps the limit: use that instead.")
         return "\n".join([*lines, *(f"warning: {warning}" for warning in self.warnings)])
 
     def _most_saved(self) -> float:
