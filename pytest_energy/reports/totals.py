@@ -115,7 +115,8 @@ def describe_session(cost: SessionCost | None, grid_intensity: float | None) -> 
     if cost.extrapolated_seconds:
         lines[0] += f"; its first {format_seconds(cost.extrapolated_seconds)} are extrapolated"
     lines += [f"of which {parts}"] if parts else []
-    notable = [item for item in cost.fixtures.items() if item[1] > _NOTABLE_SHARE * cost.joules]
+    seen = cost.joules * (1 - cost.extrapolated_seconds / (cost.seconds or 1))
+    notable = [item for item in cost.fixtures.items() if item[1] > _NOTABLE_SHARE * seen]
     if named := ", ".join(f"{name} {format_joules(joules)}" for name, joules in notable[:5]):
         lines.append(f"hungriest fixtures: {printable(named)}")
     return lines

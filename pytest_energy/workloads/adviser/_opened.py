@@ -54,15 +54,15 @@ class OpenAttention(nn.Module):
         if is_causal and attn_mask is None:
             raise RuntimeError("is_causal only describes attn_mask, which is missing")
         batch_axis, is_batch = 0 if self.batch_first else 1, query.ndim == 3
-        q, k, v = (
-            (x.movedim(batch_axis, 0) if is_batch else x[None])
-            .unflatten(-1, (self.num_heads, -1))
-            .transpose(1, 2)
-            for x in (self.q_proj(query), self.k_proj(key), self.v_proj(value))
-        )
+
+        def in_heads(x: Tensor) -> Tensor:
+            x = x.movedim(batch_axis, 0) if is_batch else x[None]
+            return torch.unflatten(x, -1, (self.num_heads, -1)).transpose(1, 2)
+
+        q, k, v = map(in_heads, (self.q_proj(query), self.k_proj(key), self.v_proj(value)))
         mask = None if attn_mask is None else _additive(attn_mask, q)
         if mask is not None and mask.ndim == 3:
-            mask = mask.unflatten(0, (-1, self.num_heads))
+            mask = torch.unflatten(mask, 0, (-1, self.num_heads))
         if key_padding_mask is not None:
             padding = _additive(key_padding_mask, q).reshape(len(q), 1, 1, -1)
             mask = padding if mask is None else mask + padding

@@ -49,7 +49,7 @@ def int8_layer(layer: Any, sample: Tensor | None) -> Steps:
             # Rounded weights shift the outputs' means, which the bias takes back.
             missed = layer(sample) - x
             axis = -1 if isinstance(product, Tensor) else -len(product.stride) - 1
-            steps[-1].bias += missed.movedim(axis, 0).reshape(missed.shape[axis], -1).mean(1)
+            steps[-1].bias.add_(missed.movedim(axis, 0).reshape(missed.shape[axis], -1).mean(1))
     return new
 
 

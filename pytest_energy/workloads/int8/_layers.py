@@ -137,7 +137,7 @@ class Int8Linear(Int8Layer):
         return packed
 
     def _parts(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.repeats, self.integers.shape[1]))
+        return torch.unflatten(x, -1, (self.repeats, self.integers.shape[1]))
 
     def _in_floats(self, x: Tensor) -> Tensor:
         product = nn.functional.linear(self._parts(x), self.rounded_weight()).flatten(-2)
