@@ -73,8 +73,27 @@ class EnergyMeter:
         self.closed = True
 
 
+# The layouts are those of real devices' replies.
+_METER = {"is_valid": True, "timestamp": 1700000000, "counters": [1.0, 1.0, 1.0], "total": 7}
+_FIRST_GENERATION = {
+    "gen1": ("SHPLG-S", "meters", _METER),
+    "gen1 em": ("SHEM", "emeters", {"is_valid": True, "total": 7.0, "total_returned": 0.0}),
+    "shelly 1": ("SHSW-1", "meters", {"is_valid": True}),
+    "shelly 1l": ("SHSW-L", "meters", _METER),
+}
+"""The model, its list of meters, and what each has beside `power`."""
+_COMPONENTS = {
+    "gen2": {"Switch": "apower"},
+    "pm1": {"PM1": "apower"},
+    "pro em": {"Switch": None, "EM1": "act_power"},
+    "pro 3": {"Switch": None},
+    "pro 3em": {},
+}
+"""Of the later generations, each with its field of watts. A relay without a meter has none."""
+
+
 class PlugServer(ThreadingHTTPServer):
-    """A smart plug on loopback: ``gen1``, ``gen2``, ``pm1`` or ``tasmota``."""
+    """A smart plug on loopback: ``tasmota``, or a kind of Shelly in the tables above."""
 
     daemon_threads = True
 
@@ -82,6 +101,7 @@ class PlugServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _PlugHandler)
         self.kind, self.watts, self.password = kind, list(watts), password
         self.nonce, self.challenges, self.counts = "60dc59c6", 0, []
+        self.tasmota_refusal = 401  # older versions answer 200
         self.trouble, self.released = None, threading.Event()
         self.address = f"127.0.0.1:{self.server_port}"
         self.source = f"{'tasmota' if kind == 'tasmota' else 'shelly'}:http://{self.address}"
@@ -127,8 +147,10 @@ class _PlugHandler(BaseHTTPRequestHandler):
         if plug.kind == "tasmota":
             if (query.get("user"), query.get("password")) == (["admin"], [plug.password]):
                 return False
-            self._send(200, {"WARNING": "Need user=<username>&password=<password>"})
-        elif plug.kind == "gen1":
+            self._send(
+                plug.tasmota_refusal, {"WARNING": "Need user=<username>&password=<password>"}
+            )
+        elif plug.kind in _FIRST_GENERATION:
             if given == "Basic " + base64.b64encode(f"admin:{plug.password}".encode()).decode():
                 return False
             self._send(401, {}, WWW_Authenticate='Basic realm="shelly"')
@@ -143,7 +165,8 @@ class _PlugHandler(BaseHTTPRequestHandler):
     def do_GET(self):
         plug, url = self.server, urlsplit(self.path)
         query, watts = parse_qs(url.query), plug.watts
-        component = {"gen2": "Switch", "pm1": "PM1"}.get(plug.kind)
+        components = _COMPONENTS.get(plug.kind, {})
+        component = url.path.removeprefix("/rpc/").removesuffix(".GetStatus")
         if plug.trouble == "drips":
             with contextlib.suppress(OSError):
                 while not plug.released.wait(0.02):
@@ -152,12 +175,18 @@ class _PlugHandler(BaseHTTPRequestHandler):
             self._send(302, {}, Location="/elsewhere")
         elif plug.password and self._refuses(query):
             pass
-        elif plug.kind == "gen1" and url.path == "/status":
-            meters = [{"power": each, "is_valid": True, "total": 7} for each in watts]
-            self._send(200, {"relays": [{"ison": True}], "meters": meters})
-        elif url.path == f"/rpc/{component}.GetStatus" and int(query["id"][0]) < len(watts):
-            index = int(query["id"][0])
-            self._send(200, {"id": index, "apower": watts[index], "aenergy": {"total": 1.5}})
+        elif plug.kind in _FIRST_GENERATION and url.path == "/shelly":
+            self._send(200, {"type": _FIRST_GENERATION[plug.kind][0], "num_outputs": 1})
+        elif plug.kind in _FIRST_GENERATION and url.path == "/status":
+            _, key, rest = _FIRST_GENERATION[plug.kind]
+            meters = [{"power": each, **rest} for each in watts]
+            self._send(200, {"relays": [{"ison": True}], key: meters})
+        elif component in components and (index := int(query["id"][0])) < len(watts):
+            field = components[component]
+            self._send(200, {"id": index, **({field: watts[index]} if field else {"output": True})})
+        elif plug.kind == "pro 3em" and self.path == "/rpc/EM.GetStatus?id=0":
+            phases = {f"{phase}_act_power": each for phase, each in zip("abc", watts, strict=True)}
+            self._send(200, {"id": 0, **phases, "n_current": None, "total_act_power": sum(watts)})
         elif plug.kind == "tasmota" and query.get("cmnd") == ["Status 10"]:
             energy = {"Total": 0.1, "Power": watts if len(watts) > 1 else watts[0]}
             self._send(200, {"StatusSNS": {"Time": "2026-01-01T00:00:00", "ENERGY": energy}})

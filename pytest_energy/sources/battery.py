@@ -12,11 +12,11 @@ _HIGHEST_WATTS = 250
 
 
 def _watts(battery: str) -> float | None:
-    """Drivers disagree on the sign of a discharge."""
-    if (microwatts := number_in(f"{battery}/power_now")) is not None:
+    """Drivers disagree on the sign of a discharge, and on which of the files they fill."""
+    if microwatts := number_in(f"{battery}/power_now"):
         return abs(microwatts) / 1e6
     amps, volts = (number_in(f"{battery}/{name}_now") for name in ("current", "voltage"))
-    return None if amps is None or volts is None else abs(amps * volts) / 1e12
+    return microwatts if amps is None or volts is None else abs(amps * volts) / 1e12
 
 
 class Battery:

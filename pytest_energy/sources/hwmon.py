@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import SourceError, SourceMissing
 from ..logs.jetson import JETSON_TOTALS
-from ..runtime.system import os, read_file
+from ..runtime.system import os, read_file, time
 from ..warning import CodedWarning
 from .kinds import kind_of, outermost
 from .protocol import Domain, Sample
@@ -24,6 +24,7 @@ _HIGHEST_SERVER_WATTS = 25_000
 """Firmware reports an error as 2³² mW."""
 _LOWEST_APU_WATTS = 0.5
 """Some Ryzens report a thousandth of their power, or none, and no running processor draws that."""
+_LOOKS, _LOOK_SECONDS = 25, 0.01
 _INTEGRATED_GRAPHICS = 2
 """From this format on, amdgpu's table of metrics is that of an APU."""
 
@@ -42,16 +43,37 @@ def _millionths(path: str) -> float | None:
 
 
 def _card(folder: str, driver: str) -> dict[str, Any]:
-    limits = (_millionths(f"{folder}/power1_{name}") for name in ("cap_max", "rated_max"))
+    names = ("power1_cap_max", "power1_rated_max", "power2_rated_max", "power1_crit")
+    limits = (_millionths(f"{folder}/{name}") for name in names)
     model = f"{driver} {text_in(f'{folder}/device/device')}".strip()
     return {"device": model, "max_watts": next(filter(None, limits), None)}
+
+
+def _first_alive(files: list[str]) -> str:
+    """The first file that reads above zero, or else that reads at all.
+
+    A driver offers the same files for a family of cards, whether or not this one fills them.
+    """
+    return min(files, key=lambda file: ((value := number_in(file)) is None, not value))
+
+
+def _first_counting(files: list[str]) -> str:
+    """The first counter that moves, if there is a choice."""
+    before = {file: value for file in files if (value := number_in(file))}
+    moved: list[str] = []
+    for _ in range(_LOOKS if len(before) > 1 else 0):
+        time.sleep(_LOOK_SECONDS)
+        moved = [file for file, value in before.items() if number_in(file) != value]
+        if files[0] in moved:
+            break
+    return _first_alive(moved or files)
 
 
 def _amd_gpu(folder: str) -> Iterator[_Found]:
     files = [f"{folder}/power1_{name}" for name in ("average", "input")]
     if not (files := list(filter(exists, files))):
         return  # the second die of an MI250, which the first reports for
-    file = next((each for each in files if number_in(each) is not None), files[0])
+    file = _first_alive(files)
     try:
         is_apu = read_file(f"{folder}/device/gpu_metrics")[2] >= _INTEGRATED_GRAPHICS
     except (OSError, IndexError):
@@ -67,10 +89,15 @@ def _amd_gpu(folder: str) -> Iterator[_Found]:
 
 
 def _intel_gpu(folder: str) -> Iterator[_Found]:
-    """The first counter is the card's, and the second that of its chip alone."""
-    files = [f"{folder}/energy{number}_input" for number in (1, 2)]
-    if file := next(filter(exists, files), None):
+    """The first counter is the card's, and the second that of its chip alone.
+
+    On an Arc B580 the first stays at 0.
+    """
+    if files := list(filter(exists, (f"{folder}/energy{number}_input" for number in (1, 2)))):
+        file = _first_counting(files)
         details = {**_card(folder, text_in(f"{folder}/name")), "unit": "joules"}
+        if file != files[0]:  # so that it is never compared with a whole card
+            details["device"] += ", chip alone"
         yield _Found("gpu", partial(_millionths, file), details, file)
 
 
@@ -155,6 +182,8 @@ def _problem(found: _Found) -> str:
     if (value := found.read()) is None:
         refused = exists(found.files) and not os.access(found.files, os.R_OK)
         return f"{found.files} {'needs root' if refused else 'cannot be read'}"
+    if not value and found.details.get("unit") == "joules":
+        return f"{found.files} has counted nothing since its driver was loaded"
     if found.kind == "apu" and value < _LOWEST_APU_WATTS:
         return f"{found.files} reads {value:g} W, which is too little for a processor"
     return ""

@@ -27,13 +27,13 @@ __tracebackhide__ = True  # pytest would print the arguments, which hold the pas
 
 PASSWORD_VARIABLE = "PYTEST_ENERGY_PLUG_PASSWORD"
 _TIMEOUT_SECONDS, _LONGEST_REPLY = 2.0, 2**16
-_HIGHEST_WATTS = 8000
 
 
 class Plug(ABC):
     """A smart plug that is asked for its watts over HTTP."""
 
     name: str
+    highest_watts = 8000
 
     def __init__(self, target: str) -> None:
         target, self.user, self.password = _take_login(target.removeprefix("http://"))
@@ -58,12 +58,16 @@ class Plug(ABC):
     def open(self) -> list[Domain]:
         try:
             self._address = _socket.getaddrinfo(self._host, self._port, 0, _socket.SOCK_STREAM)
-            self.watts()
+            if (watts := self.watts() or 0) < 0:
+                raise SourceError(
+                    f"{self.place} reads {watts:g} W: its clamp is the wrong way round, or "
+                    "something on its circuit feeds power back"
+                )
         except (OSError, UnicodeError) as error:
             raise SourceError(f"{self.name}: {self.place} cannot be found: {error}") from None
         except SourceError as error:
             raise SourceError(f"{self.name}: {error}") from None
-        return [Domain("wall", "watts", self._interval, max_watts=_HIGHEST_WATTS, repeats=True)]
+        return [Domain("wall", "watts", self._interval, max_watts=self.highest_watts, repeats=True)]
 
     def read(self) -> list[Sample]:
         return [Sample("wall", self.watts())]

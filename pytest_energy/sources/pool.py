@@ -8,9 +8,9 @@ from ..runtime.clock import Clock
 from ..runtime.system import thread
 from ..warning import CodedWarning
 from .channel import Channel
-from .kinds import covered_kinds
+from .kinds import covered_kinds, kind_of
 from .protocol import Source
-from .registry import ESTIMATED, SCHEMES, open_channels
+from .registry import ESTIMATED, NO_GPU, SCHEMES, open_channels
 from .sensors import Sensors
 
 __tracebackhide__ = True  # pytest would print the arguments, and a name may hold a password
@@ -84,11 +84,15 @@ class SourcePool:
                     pass
                 except SourceError as error:
                     failures.append((scheme.without_it, error))
-        is_estimated = any(channel.provenance == "estimated" for channel in channels)
+        # A later sensor may see what failed. On a Jetson, NVML starts and tells no power.
+        applies = {
+            ESTIMATED: any(channel.provenance == "estimated" for channel in channels),
+            NO_GPU: all(kind_of(d.name) != "module" for c in channels for d in c.domains),
+        }
         notes = [
             CodedWarning(f"{consequence}. {error}", "source-unusable")
             for consequence, error in failures
-            if is_estimated or consequence != ESTIMATED  # a later sensor may see the processor
+            if applies.get(consequence, True)
         ]
         return Sensors(channels, self.clock, notes)
 

@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from ctypes import CDLL
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -54,17 +54,12 @@ class Scheme:
             return False
 
 
-ESTIMATED = "CPU energy is estimated"
+ESTIMATED, NO_GPU = "CPU energy is estimated", "GPU energy is not in the figure"
 SCHEMES = {
     "rapl": Scheme("rapl:Rapl", ("cpu",), ESTIMATED, ("linux",)),
     "apple": Scheme("apple:AppleSilicon", ("cpu",), ESTIMATED, ("darwin",), "?slowest=250ms"),
     "emi": Scheme("emi:EnergyMeters", ("cpu",), ESTIMATED, ("win32",), "?slowest=250ms"),
-    "nvml": Scheme(
-        "nvml:gpus",
-        ("gpu",),
-        "GPU energy is not in the figure",
-        driver=("pynvml", "libnvidia-ml.so.1"),
-    ),
+    "nvml": Scheme("nvml:gpus", ("gpu",), NO_GPU, driver=("pynvml", "libnvidia-ml.so.1")),
     "hwmon": Scheme(
         "hwmon:devices",
         ("cpu", "gpu", "module"),
@@ -98,13 +93,23 @@ def _factory(scheme: str) -> Any:
     return added[scheme].load()
 
 
-def _open_source(source: object, clock: Clock) -> Channel[Any]:
+def sources_of(spec: str | Source) -> Iterator[Source | Channel[Any]]:
+    """What a name stands for: sources that have yet to be opened, or the estimate's channel."""
+    made: object = spec
+    if isinstance(spec, str):
+        scheme, _, target = spec.partition(":")
+        made = _factory(scheme)(target)
+    for source in made if isinstance(made, Iterable) else [made]:
+        if not isinstance(source, Source | Channel):
+            raise SourceError(
+                f"{source!r} is not a source: it needs a name, open(), read() and close()"
+            )
+        yield source
+
+
+def _open_source(source: Source | Channel[Any], clock: Clock) -> Channel[Any]:
     if isinstance(source, Channel):
         return source
-    if not isinstance(source, Source):
-        raise SourceError(
-            f"{source!r} is not a source: it needs a name, open(), read() and close()"
-        )
     domains = source.open()
     channel = _channel_of(source, domains, clock)
     channel.notes = source.notes if isinstance(source, HasNotes) else ()
@@ -122,13 +127,9 @@ def _channel_of(source: Source, domains: Sequence[Domain], clock: Clock) -> Chan
 
 
 def open_channels(spec: str | Source, clock: Clock) -> list[Channel[Any]]:
-    made: object = spec
-    if isinstance(spec, str):
-        scheme, _, target = spec.partition(":")
-        made = _factory(scheme)(target)
     channels: list[Channel[Any]] = []
     try:
-        for source in made if isinstance(made, Iterable) else [made]:
+        for source in sources_of(spec):
             channels.append(_open_source(source, clock))
     except BaseException:
         for channel in channels:

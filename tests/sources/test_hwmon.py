@@ -4,6 +4,7 @@ from simulators import Card, codes, nvml_driver
 
 from pytest_energy import Domain, Sample, SourceError, measure
 from pytest_energy.reports.domains import parts_of_total
+from pytest_energy.runtime import system
 from pytest_energy.sources import hwmon, rapl
 from pytest_energy.sources.pool import SourcePool
 
@@ -39,10 +40,11 @@ def test_amd_cards(root, clock):
     amd(root / "hwmon1", power1_average=200_000_000)
     amd(root / "hwmon2", power1_input=50_000_000, power1_average="")
     amd(root / "hwmon3")
+    amd(root / "hwmon5", power1_average=0, power1_input=7_000_000)
     amd(root / "hwmon4", power1_average="", device__power__runtime_status="suspended")
     result = ten_seconds(clock, "hwmon")
-    assert [r.joules for r in result.domains.values()] == pytest.approx([2000, 500, 0])
-    assert (result.joules, result.warnings) == (pytest.approx(2500), [])
+    assert [r.joules for r in result.domains.values()] == pytest.approx([2000, 500, 0, 70])
+    assert (result.joules, result.warnings) == (pytest.approx(2570), [])
 
 
 def test_a_card_that_cannot_be_read_is_named(root, clock):
@@ -65,7 +67,8 @@ def test_an_apu_stands_for_the_processor_unless_rapl_does(root, clock, powercap)
 
 
 @pytest.mark.parametrize("driver", ["i915", "xe"])
-def test_intel_cards(root, clock, driver):
+def test_intel_cards(root, clock, monkeypatch, driver):
+    monkeypatch.setattr(system.time, "sleep", clock.sleep)
     card = put(root / "hwmon1", name=driver)
     tile = put(root / "hwmon2", name="i915_gt0")
     extra = [0]
@@ -80,6 +83,40 @@ def test_intel_cards(root, clock, driver):
     assert ten_seconds(clock, "hwmon").joules == pytest.approx(400, rel=0.02)
     terawatts = ten_seconds(clock, "hwmon", lambda: extra.insert(0, 10**17))
     assert terawatts.joules is None
+
+
+@pytest.mark.parametrize("stuck_at", [0, 123_456, ""])
+def test_an_arc_whose_card_counter_stands_still(root, clock, monkeypatch, stuck_at):
+    monkeypatch.setattr(system.time, "sleep", clock.sleep)
+    labels = {"energy1_label": "card", "energy2_label": "pkg"}
+    card = put(root / "hwmon1", name="xe", energy1_input=stuck_at, **labels)
+
+    def tick():
+        put(card, energy2_input=round(30e6 * clock.now()))
+        return 0.1
+
+    clock.spawn(tick, tick())
+    result = ten_seconds(clock, "hwmon")
+    assert (result.joules, result.warnings) == (pytest.approx(300, rel=0.02), [])
+    assert hwmon.devices()[0].domain.device == "xe, chip alone"
+
+
+def test_an_intel_card_that_counts_nothing_leaves_the_others(root, clock):
+    amd(root / "hwmon1", power1_average=200_000_000)
+    put(root / "hwmon2", name="xe", energy1_input=0, energy2_input=0)
+    result = ten_seconds(clock, "hwmon")
+    assert (result.joules, codes(result)) == (pytest.approx(2000), ["source-unusable"])
+    assert "energy1_input has counted nothing" in str(result)
+
+
+@linux_only
+def test_a_jetsons_gpu_is_in_the_figure_though_nvml_tells_no_power(root, clock):
+    put(root / "hwmon1", name="ina3221", in1_label="VDD_IN", in1_input=5000, curr1_input=1200)
+    card = Card(clock)
+    card.lost = True
+    with nvml_driver([card]):
+        result = ten_seconds(clock, "auto")
+    assert (result.joules, result.warnings) == (pytest.approx(60), [])
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,12 @@ def laptop(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "files", [{"power_now": 12_000_000}, {"current_now": -800_000, "voltage_now": 15_000_000}]
+    "files",
+    [
+        {"power_now": 12_000_000},
+        {"current_now": -800_000, "voltage_now": 15_000_000},
+        {"power_now": 0, "current_now": 800_000, "voltage_now": 15_000_000},
+    ],
 )
 def test_a_battery_is_the_whole_total(laptop, window, files):
     result = window([f"battery:{put(laptop, **files).parent}", "auto"])

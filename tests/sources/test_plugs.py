@@ -38,7 +38,7 @@ def with_login(plug, password):
     return plug.source.replace("://", f"://admin:{password}@")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, "gen1 em", "pro em"])
 def test_the_plug_is_the_whole_total(serve, clock, kind):
     result = ten_seconds(clock, [serve(kind).source, "estimate"])
     assert (result.joules, result.provenance) == (pytest.approx(425), "measured")
@@ -56,6 +56,35 @@ def test_ways_to_give_the_password(serve, clock, monkeypatch, kind, way):
         "variable": plug.source,
     }[way]
     assert ten_seconds(clock, source).joules == pytest.approx(425)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"),
+    [("shelly 1", "a setting"), ("shelly 1l", "a setting"), ("pro 3", "no Shelly with a power")],
+)
+def test_a_relay_without_a_meter_is_refused(serve, clock, kind, cause):
+    with pytest.raises(SourceError, match=cause):
+        ten_seconds(clock, serve(kind, watts=[36]).source)
+
+
+def test_a_meter_of_three_phases(serve, clock):
+    source = serve("pro 3em", watts=(20_000, 30, 5)).source
+    assert ten_seconds(clock, source).joules == pytest.approx(200_350)
+    assert ten_seconds(clock, f"{source}?channel=1").joules == pytest.approx(300)
+    with pytest.raises(SourceError, match="no channel 3"):
+        ten_seconds(clock, f"{source}?channel=3")
+
+
+def test_a_clamp_the_wrong_way_round(serve, clock):
+    with pytest.raises(SourceError, match="reads -40 W: its clamp"):
+        ten_seconds(clock, serve("pro em", watts=[-40]).source)
+
+
+def test_an_old_tasmota_refuses_with_status_200(serve, clock):
+    plug = serve("tasmota", password="right")
+    plug.tasmota_refusal = 200
+    with pytest.raises(SourceError, match="refused the password"):
+        ten_seconds(clock, with_login(plug, "wrong"))
 
 
 def test_a_nonce_is_used_until_it_is_stale(serve, clock):
