@@ -19,20 +19,38 @@ def real(thing: Any, path: str) -> Any:
     return None if type(thing).__module__.endswith("mock") else thing
 
 
+def started_in_torch(backend: str) -> Any:
+    """`torch.cuda` or its like, if it is in use. Starting it here would cost seconds and memory."""
+    started = "torch" in modules and real(modules["torch"], f"{backend}.is_initialized")
+    return getattr(modules["torch"], backend) if started and started() else None
+
+
 def torch_cuda() -> Any:
-    """`torch.cuda` if it is in use. Starting it here would cost seconds and GPU memory."""
-    started = "torch" in modules and real(modules["torch"], "cuda.is_initialized")
-    return modules["torch"].cuda if started and started() else None
+    return started_in_torch("cuda")
+
+
+def torch_gpu() -> Any:
+    """`torch.cuda`, which serves AMD's GPUs too, or Intel's `torch.xpu`, if one is in use."""
+    return torch_cuda() or started_in_torch("xpu")
+
+
+def _wait_for_devices(backend: Any) -> None:
+    if not real(backend, "memory_reserved"):
+        backend.synchronize()
+        return
+    count = backend.device_count()
+    for index in range(count):
+        # Waiting on a GPU that the program never touched would create a context there.
+        if count == 1 or backend.memory_reserved(index):
+            backend.synchronize(index)
 
 
 def _wait_for_torch() -> CodedWarning | None:
-    if (cuda := torch_cuda()) and real(cuda, "synchronize"):
-        count = cuda.device_count()
-        for index in range(count):
-            # Waiting on a GPU that the program never touched would create a context there.
-            if count == 1 or cuda.memory_reserved(index):
-                cuda.synchronize(index)
     torch = modules["torch"]
+    added = real(torch, "_C._get_privateuse1_backend_name")  # by another package, as `npu` is
+    for name in ("cuda", "xpu", "mtia", *([added()] if added else [])):
+        if real(backend := started_in_torch(name), "synchronize"):
+            _wait_for_devices(backend)
     has_mps = platform == "darwin" and real(torch, "backends.mps.is_available")
     if has_mps and has_mps() and torch.mps.current_allocated_memory():
         torch.mps.synchronize()

@@ -357,10 +357,11 @@ class Cuda:
         self.waits += 1
 
 
-def test_torchs_allocator_nested_and_synchronised(monkeypatch):
+@pytest.mark.parametrize("backend", ["cuda", "xpu"])
+def test_torchs_allocator_nested_and_synchronised(monkeypatch, backend):
     cuda = Cuda()
     cuda.allocate(1000)
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(**{backend: cuda}))
     with measure() as outer:
         cuda.allocate(500)
         cuda.allocate(-500)
@@ -406,6 +407,43 @@ def test_the_program_cannot_erase_a_gpus_peak(monkeypatch, erase):
         cuda.spike(1, 5)
     assert (first.peak_gpu_memory, second.peak_gpu_memory) == (8000, 5)
     assert cuda.reset_peak_memory_stats.__func__ is TwoGpus.reset_peak_memory_stats
+
+
+@pytest.mark.parametrize("backend", ["cuda", "xpu"])
+@pytest.mark.parametrize("way", ["_accelerator_resetPeakStats", "_{}_resetPeakMemoryStats"])
+def test_every_way_in_torch_to_reset_a_peak_is_seen(monkeypatch, backend, way):
+    gpus = TwoGpus()
+    names = "_accelerator_resetPeakStats", f"_{backend}_resetPeakMemoryStats"
+    resets = dict.fromkeys(names, gpus.reset_peak_memory_stats)
+    torch = SimpleNamespace(_C=SimpleNamespace(**resets), **{backend: gpus})
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    with measure() as result:
+        gpus.spike(1, 8000)
+        getattr(torch._C, way.format(backend))(1)
+    assert (result.peak_gpu_memory, vars(torch._C)) == (8000, resets)
+    assert "peak_gpu_memory" not in result.unseen
+
+
+def test_torchs_own_accelerator_module_resets_through_the_hook(monkeypatch):
+    torch = pytest.importorskip("torch", minversion="2.10")
+    monkeypatch.setattr(torch, "cuda", gpus := TwoGpus())
+    monkeypatch.setattr(torch._C, "_accelerator_isAllocatorInitialized", lambda: True)
+    monkeypatch.setattr(torch._C, "_accelerator_resetPeakStats", gpus.reset_peak_memory_stats)
+    with measure() as result:
+        gpus.spike(1, 8000)
+        torch.accelerator.reset_peak_memory_stats(1)
+    assert (result.peak_gpu_memory, gpus.max_memory_allocated(1)) == (8000, 0)
+
+
+@pytest.mark.parametrize("backend", ["mtia", "npu"])
+def test_torchs_other_devices_are_waited_for(monkeypatch, backend):
+    waits = []
+    device = SimpleNamespace(is_initialized=lambda: True, synchronize=lambda: waits.append(1))
+    added = SimpleNamespace(_get_privateuse1_backend_name=lambda: "npu")
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(_C=added, **{backend: device}))
+    with measure(memory=False):
+        pass
+    assert len(waits) == 2
 
 
 @linux

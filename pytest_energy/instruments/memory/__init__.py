@@ -9,7 +9,7 @@ from ...runtime.system import gc
 from ...sources.processes import HAS_PROC, may_have_children
 from ...sources.shared_state import this_process
 from ...warning import CodedWarning
-from ..accelerators import torch_cuda
+from ..accelerators import torch_gpu
 from ..protocol import Instrument, Observation, Setting
 from . import gauges, heap, pools
 from .captured import capture_warnings, captured_bytes
@@ -108,10 +108,10 @@ class Memory(Instrument):
             _lower_bound(seen, MEMORY, "peak memory is sampled on this system", room)
         elif watch.doubt > MEMORY.least_step:
             _lower_bound(seen, MEMORY, "peak memory may lack reused blocks", watch.doubt)
-        if torch_cuda():
+        if torch_gpu():
             seen.values[GPU_MEMORY.name] = watch.torch_growth
             if not watch.sees_torch_resets:
-                _lower_bound(seen, GPU_MEMORY, "CUDA's peak may have been reset unseen")
+                _lower_bound(seen, GPU_MEMORY, "the GPU's peak may have been reset unseen")
         elif watch.cards_entry is not None:
             seen.values[GPU_MEMORY.name] = watch.cards_growth
             if watch.cards_growth or "cupy" in modules or "jax" in modules:  # their pools hide use

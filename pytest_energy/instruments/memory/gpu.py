@@ -5,7 +5,9 @@ from sys import modules
 from typing import Any
 
 from ...sources.protocol import KnowsMemory
-from ..accelerators import real, torch_cuda
+from ..accelerators import real, started_in_torch
+
+_RESET = "reset_peak_memory_stats"
 
 
 def cards_bytes(gpus: Sequence[KnowsMemory]) -> int | None:
@@ -13,35 +15,52 @@ def cards_bytes(gpus: Sequence[KnowsMemory]) -> int | None:
     return sum(known) if known else None
 
 
-def _devices(cuda: Any) -> list[int]:
+def _devices(backend: Any) -> list[int]:
     """Those that hold memory, and those that `empty_cache()` has left with only a peak."""
     return [
         index
-        for index in range(cuda.device_count())
-        if cuda.memory_reserved(index)
-        or (not cuda.memory_allocated(index) and cuda.max_memory_allocated(index))
+        for index in range(backend.device_count())
+        if backend.memory_reserved(index)
+        or (not backend.memory_allocated(index) and backend.max_memory_allocated(index))
     ]
 
 
-def torch_peak(cuda: Any) -> int:
-    return sum(cuda.max_memory_allocated(index) for index in _devices(cuda))
+def torch_peak(backend: Any) -> int:
+    return sum(backend.max_memory_allocated(index) for index in _devices(backend))
 
 
-def reset_torch_peak(cuda: Any) -> int:
+def reset_torch_peak(backend: Any) -> int:
     """Gives the bytes in use now."""
-    for index in _devices(cuda) if real(cuda, "reset_peak_memory_stats") else ():
-        cuda.reset_peak_memory_stats(index)
-    return torch_peak(cuda)
+    for index in _devices(backend) if real(backend, _RESET) else ():
+        backend.reset_peak_memory_stats(index)
+    return torch_peak(backend)
 
 
 def before_torch_resets(action: Callable[[], None]) -> Callable[[], None] | None:
-    """Call `action` whenever the program is about to erase CUDA's peak. Gives the way to stop."""
+    """Call `action` whenever the program is about to erase a GPU's peak. Gives the way to stop."""
     if "torch" not in modules:
         return None
-    # Every public way to reset ends in this private function, in the versions that have it.
-    owner, name = real(modules.get("torch"), "_C"), "_cuda_resetPeakMemoryStats"
-    if not real(owner, name):
-        owner, name = torch_cuda(), "reset_peak_memory_stats"
+    torch = modules["torch"]
+
+    def hook(private: str, module: Any) -> Callable[[], None] | None:
+        # A module's public ways to reset end in one private function, in the versions that have it.
+        return _before(action, real(torch, "_C"), private) or _before(action, module, _RESET)
+
+    hooks = [
+        hook(f"_{name}_resetPeakMemoryStats", started_in_torch(name)) for name in ("cuda", "xpu")
+    ]
+    if not any(hooks):
+        return None
+    hooks.append(hook("_accelerator_resetPeakStats", real(torch, "accelerator")))
+
+    def undo() -> None:
+        for unhook in filter(None, hooks):
+            unhook()
+
+    return undo
+
+
+def _before(action: Callable[[], None], owner: Any, name: str) -> Callable[[], None] | None:
     if not (original := real(owner, name)):
         return None
 

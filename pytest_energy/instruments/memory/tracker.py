@@ -9,7 +9,7 @@ from ...runtime.system import gc, os, thread, time
 from ...sources.processes import HAS_PROC, may_have_children
 from ...sources.protocol import KnowsMemory
 from ...sources.shared_state import this_process
-from ..accelerators import torch_cuda
+from ..accelerators import torch_gpu
 from . import children, gauges, gpu, heap
 from .recycled import Stamps
 
@@ -87,8 +87,8 @@ class MemoryTracker:
                 if self.own.exact:
                     self._stamps.renew()
                     watch.allocated_entry, watch.doubt = self._stamps.allocated, self._stamps.missed
-            if cuda := torch_cuda():
-                watch.torch_entry = gpu.reset_torch_peak(cuda)
+            if backend := torch_gpu():
+                watch.torch_entry = gpu.reset_torch_peak(backend)
             elif gpus:
                 watch.cards_entry = gpu.cards_bytes(gpus)
             self._sampler.hold()
@@ -167,12 +167,12 @@ class MemoryTracker:
 
     def _fold_gpus(self, sampling: bool = False) -> None:
         with self._lock:
-            cuda = torch_cuda()
+            backend = torch_gpu()
             for watch in self._watches:
-                if cuda and not sampling:
-                    growth = gpu.torch_peak(cuda) - watch.torch_entry
+                if backend and not sampling:
+                    growth = gpu.torch_peak(backend) - watch.torch_entry
                     watch.torch_growth = max(watch.torch_growth, growth)
-                elif not cuda and watch.cards_entry is not None:
+                elif not backend and watch.cards_entry is not None:
                     growth = (gpu.cards_bytes(watch.gpus) or 0) - watch.cards_entry
                     watch.cards_growth = max(watch.cards_growth, growth)
 
