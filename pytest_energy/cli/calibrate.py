@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import EnergyError
 from ..measuring.calibration import fitted_domains, measure_loads
-from ..runtime.outputs import check_writable, write_atomically
+from ..runtime.outputs import check_replaceable, write_atomically
 from ..sources import terms
 from ..sources.estimate import twin_name
 from ..sources.settings import interval_seconds
@@ -21,17 +21,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, help="for estimate:FILE")
     parser.add_argument("--source", action="append", help="as in measure(); repeatable")
     parser.add_argument(
-        "--seconds", type=interval_seconds, default=4.0, help="of each of four loads (default: 4)"
+        "--seconds",
+        type=interval_seconds,
+        default=4.0,
+        help="at rest, and of each of four loads (default: 4)",
     )
 
 
+def _is_calibration(path: Path) -> bool:
+    try:
+        return bool(terms.read(path))
+    except EnergyError:
+        return False
+
+
 def execute(options: argparse.Namespace) -> int:
-    check_writable(options.output)
-    if options.output.exists() and options.output.stat().st_size:
-        try:
-            terms.read(options.output)
-        except EnergyError:
-            raise EnergyError(f"{options.output} exists, and is no calibration") from None
+    check_replaceable(options.output, "calibration", _is_calibration)
     sensors = this_process().pool.sensors(options.source)
     domains, runs = fitted_domains(sensors), []
     began, busy_before = sensors.clock.now(), sensors.own_share.start()
@@ -41,12 +46,15 @@ def execute(options: argparse.Namespace) -> int:
         print(f"{run.cpu_seconds / run.seconds:5.1f} busy CPUs: {watts}", flush=True)
     seconds = sensors.clock.now() - began
     ours, everyones = sensors.own_share.since(busy_before, seconds) or (0.0, 0.0)
-    fitted = terms.Terms(*(float(f"{watts:.4g}") for watts in terms.fit(runs)))
-    worst = max(abs(terms.error(fitted, run)) for run in runs)
+    rest, *loads = runs
+    drawn = [run.joules / run.seconds for run in loads]
+    idle_watts = min(rest.joules / rest.seconds, *drawn)  # waiting never costs more than work
+    fitted = terms.Terms(*(float(f"{watts:.4g}") for watts in terms.fit(loads, idle_watts)))
+    worst = max(abs(terms.error(fitted, run)) for run in loads)
     write_atomically(options.output, terms.to_json(fitted, twin_name(), domains, runs))
     print(
         f"{' + '.join(domains)} = {fitted.wall_watts:g} W while any CPU is busy + "
-        f"{fitted.cpu_watts:g} W for each, within {worst:.1%}"
+        f"{fitted.cpu_watts:g} W for each, within {worst:.1%}; {fitted.idle_watts:g} W at rest"
     )
     if worst > _LARGEST_ERROR:
         print("warning: equal loads drew unequal power; stop other programs, and calibrate again")
@@ -55,8 +63,7 @@ def execute(options: argparse.Namespace) -> int:
             f"warning: other programs kept {others:.1f} CPUs busy, and their power is in the "
             "terms; stop them, and calibrate again"
         )
-    drawn = [run.joules / run.seconds for run in runs]
-    busy = [run.cpu_seconds / run.seconds for run in runs]
+    busy = [run.cpu_seconds / run.seconds for run in loads]
     if max(busy) < 1.3 * min(busy):
         print("warning: no more than one CPU could be kept busy, so the terms were not told apart")
     elif max(drawn) < _LEAST_RISE * min(drawn):

@@ -1,4 +1,4 @@
-"""The model for machines without a sensor: watts for each busy CPU, and maybe for being awake."""
+"""The model for machines without a sensor: watts for each busy CPU, and maybe for the machine."""
 
 from os.path import abspath, expanduser
 
@@ -17,8 +17,9 @@ _TICKS_FOR_A_ROUND = 4
 
 
 def dedicated(processor: Processor, cpus: int) -> Terms:
-    """On a machine that runs nothing else, the code pays for the idle CPUs too."""
-    return Terms(processor.idle_watts * cpus, processor.busy_watts - processor.idle_watts)
+    """On a machine that runs nothing else, the code pays for the idle CPUs, even as it waits."""
+    idle_watts = processor.idle_watts * cpus
+    return Terms(idle_watts, processor.busy_watts - processor.idle_watts, idle_watts)
 
 
 def twin_name() -> str:
@@ -35,14 +36,13 @@ class Estimate(Channel[None]):
     provenance = "estimated"
 
     def __init__(self, target: str = "") -> None:
-        self.spec, self._idle = f"estimate:{target}", Terms(0.0, 0.0)
+        self.spec, self._idle_share = f"estimate:{target}", 0.0
         name, processor = BY_CPU_TIME, this_processor()
         if not target:
             self.terms = Terms(0.0, processor.busy_watts)
-            self._idle = Terms(0.0, processor.idle_watts)
+            self._idle_share = processor.idle_watts / processor.busy_watts
         elif target == "dedicated":
             name, self.terms = self.spec, dedicated(processor, os.cpu_count() or 1)
-            self._idle = Terms(self.terms.wall_watts, 0.0)
         elif (watts := _watts_in(target)) is not None:
             self.terms = Terms(0.0, watts)
         else:
@@ -51,6 +51,8 @@ class Estimate(Channel[None]):
         device = f"{self.terms.cpu_watts:g} W for each busy CPU"
         if name != BY_CPU_TIME:
             device += f", and {self.terms.wall_watts:g} W while any is"
+        if self.terms.idle_watts:
+            device += f"; {self.terms.idle_watts:g} W at rest"
         super().__init__(name, [Domain("cpu", "joules", tick_seconds(), device=device)])
         self.coarse = False
 
@@ -60,16 +62,20 @@ class Estimate(Channel[None]):
         if machine != twin_name():
             text = f"the calibration is that of {machine}, and this is {twin_name()}"
             self.notes = [CodedWarning(f"{text}: its joules may be far off", "other-machine")]
+        if not self.terms.idle_watts:
+            text = (
+                "the calibration lacks the power at rest, so waiting counts as free: run "
+                "`pytest-energy calibrate` again"
+            )
+            self.notes = [*self.notes, CodedWarning(text, "no-idle-power")]
 
     @property
     def shortest_round_seconds(self) -> float:
         return _TICKS_FOR_A_ROUND * self.resolution_seconds
 
     def above_idle(self, joules: float, seconds: float) -> float:
-        """Less what the processor's table says an idle machine would use, if that was the basis."""
-        awake = min(seconds, joules / sum(self.terms))
-        cpu_seconds = (joules - self.terms.wall_watts * awake) / (self.terms.cpu_watts or math.inf)
-        return joules - self._idle.joules(seconds, cpu_seconds)
+        """Less what the machine, or the CPUs that were busy, would have used at rest."""
+        return joules * (1 - self._idle_share) - self.terms.idle_watts * seconds
 
     def mark(self, quick: bool = False) -> None:
         return None
@@ -84,7 +90,7 @@ class Estimate(Channel[None]):
     ) -> dict[str, Reading]:
         if self.too_short(seconds) and not cpu_seconds:
             warnings.append(self.too_short_warning())
-        doubt = self.resolution_seconds * sum(self.terms)
+        doubt = self.resolution_seconds * self.terms.one_cpu_watts
         return {"cpu": self.reading(self.terms.joules(seconds, cpu_seconds), doubt)}
 
 

@@ -1,4 +1,4 @@
-"""The estimate's two terms: how they are fitted to measured runs, and kept in a file."""
+"""The estimate's terms: how they are fitted to measured runs, and kept in a file."""
 
 import json
 from collections.abc import Sequence
@@ -15,12 +15,20 @@ class Terms(NamedTuple):
     """The watts by which the estimate turns time into joules."""
 
     wall_watts: float
-    """What it costs that any CPU is busy. Most of it is waking the package, so sleep is free."""
+    """What it costs that any CPU is busy. Much of it is waking the package."""
     cpu_watts: float
     """What each busy logical CPU adds."""
+    idle_watts: float = 0.0
+    """What the machine draws while no CPU is busy, which is the cost of waiting."""
+
+    @property
+    def one_cpu_watts(self) -> float:
+        return self.wall_watts + self.cpu_watts
 
     def joules(self, seconds: float, cpu_seconds: float) -> float:
-        return self.wall_watts * min(seconds, cpu_seconds) + self.cpu_watts * cpu_seconds
+        awake = min(seconds, cpu_seconds)
+        working = self.wall_watts * awake + self.cpu_watts * cpu_seconds
+        return working + self.idle_watts * (seconds - awake)
 
 
 class Run(NamedTuple):
@@ -31,8 +39,9 @@ class Run(NamedTuple):
     joules: float
 
 
-def fit(runs: Sequence[Run]) -> Terms:
-    """The terms with the least relative error, neither of them negative."""
+def fit(runs: Sequence[Run], idle_watts: float = 0.0) -> Terms:
+    """The terms with the least relative error, none of them negative, given the power at rest."""
+    working = [1 - Terms(0, 0, idle_watts).joules(*run[:2]) / run.joules for run in runs]
     awake = [min(run.seconds, run.cpu_seconds) / run.joules for run in runs]
     busy = [run.cpu_seconds / run.joules for run in runs]
 
@@ -40,12 +49,12 @@ def fit(runs: Sequence[Run]) -> Terms:
         return math.fsum(a * b for a, b in zip(first, second, strict=True))
 
     aa, ab, bb = dot(awake, awake), dot(awake, busy), dot(busy, busy)
-    candidates = [Terms(0.0, sum(busy) / bb), Terms(sum(awake) / aa, 0.0)]
+    aw, bw = max(0.0, dot(awake, working)), max(0.0, dot(busy, working))
+    candidates = [Terms(0.0, bw / bb, idle_watts), Terms(aw / aa, 0.0, idle_watts)]
     # Runs that all keep equally many CPUs busy cannot tell the two apart.
     if (determinant := aa * bb - ab * ab) > 1e-3 * aa * bb:
-        wall = (sum(awake) * bb - sum(busy) * ab) / determinant
-        cpu = (sum(busy) * aa - sum(awake) * ab) / determinant
-        candidates += [Terms(wall, cpu)] if min(wall, cpu) >= 0 else []
+        wall, cpu = (aw * bb - bw * ab) / determinant, (bw * aa - aw * ab) / determinant
+        candidates += [Terms(wall, cpu, idle_watts)] if min(wall, cpu) >= 0 else []
     return min(candidates, key=lambda terms: sum(error(terms, run) ** 2 for run in runs))
 
 
@@ -58,14 +67,16 @@ def to_json(terms: Terms, machine: str, domains: Sequence[str], runs: Sequence[R
     return json.dumps({**data, "runs": [run._asdict() for run in runs]}, indent=1) + "\n"
 
 
-def read(path: str) -> tuple[Terms, str]:
-    """The terms in a file, and the machine that they were fitted on."""
+def read(path: str | Path) -> tuple[Terms, str]:
+    """The terms in a file, and the machine that they were fitted on. It may lack `idle_watts`."""
     try:
         data = json.loads(Path(path).read_bytes())
         if data["format"] != _FORMAT:
             raise ValueError(f"its format is {data['format']!r}")
-        terms = Terms(float(data["wall_watts"]), float(data["cpu_watts"]))
-        if not (min(terms) >= 0 and 0 < sum(terms) < math.inf):
+        terms = Terms(
+            *map(float, (data["wall_watts"], data["cpu_watts"], data.get("idle_watts", 0)))
+        )
+        if not (all(0 <= watts < math.inf for watts in terms) and terms.one_cpu_watts):
             raise ValueError("its watts are not above zero")
         return terms, str(data["machine"])
     except OSError as problem:

@@ -6,12 +6,14 @@ import random
 
 import pytest
 from sampling import against_stored, in_pairs
+from simulators import codes
 
 from pytest_energy import SourceError, compare, measure
 from pytest_energy.cli import main
 from pytest_energy.measuring import calibration
 from pytest_energy.results.record import Record
-from pytest_energy.sources import own_share
+from pytest_energy.sources import loads, own_share
+from pytest_energy.sources.estimate import twin_name
 from pytest_energy.sources.pool import SourcePool
 from pytest_energy.sources.processor import this_processor
 from pytest_energy.sources.shared_state import this_process
@@ -124,20 +126,20 @@ def test_an_estimate_with_a_wall_term_is_not_second_guessed():
     assert side_by_side(1.6, 0.3, source="estimate:dedicated").verdict == "regressed"
 
 
-def test_dedicated_pays_for_the_whole_machine_while_it_is_awake(machine, monkeypatch):
+def test_dedicated_pays_for_the_whole_machine_even_while_it_waits(machine, monkeypatch):
     monkeypatch.setattr("pytest_energy.runtime.system.os.cpu_count", lambda: 8)
     idle, busy = this_processor().idle_watts, this_processor().busy_watts
     sensors, work = machine("estimate:dedicated")
-    for cpu, wall, joules in ((8, 1, 8 * busy), (1, 1, 7 * idle + busy), (1, 9, 7 * idle + busy)):
+    for cpu, wall, joules in ((8, 1, 8 * busy), (1, 1, 7 * idle + busy), (1, 9, 71 * idle + busy)):
         with measure(sources=sensors, idle=True, memory=False) as result:
             work(cpu, wall)
         assert (result.joules, result.net_joules) == pytest.approx((joules, cpu * (busy - idle)))
 
 
-@pytest.mark.parametrize("terms", [Terms(19.4, 1.7), Terms(10, 0), Terms(0, 3)])
+@pytest.mark.parametrize("terms", [Terms(19.4, 1.7), Terms(10, 0), Terms(0, 3), Terms(20, 2, 8)])
 def test_the_fit_finds_both_terms(terms):
-    runs = [Run(2, cpu, terms.joules(2, cpu)) for cpu in (2, 16, 15.5, 1.9)]
-    assert fit(runs) == pytest.approx(terms, abs=1e-6)
+    runs = [Run(2, cpu, terms.joules(2, cpu)) for cpu in (2, 16, 15.5, 1.5)]
+    assert fit(runs, terms.idle_watts) == pytest.approx(terms, abs=1e-6)
 
 
 @pytest.fixture
@@ -162,7 +164,7 @@ def calibrate(machine, clock, powercap, monkeypatch, tmp_path, capsys):
 
         sensors.cpu.seconds = lambda on_tick=False: used[0]
         clock.spawn(tick)
-        monkeypatch.setattr(calibration, "_busy", load)
+        monkeypatch.setattr(calibration, "busy_cpus", load)
         monkeypatch.setattr(calibration, "usable_cpus", lambda: 8)
         monkeypatch.setattr(
             own_share, "machine_cpu_seconds", lambda: used[0] + other_cpus * clock.now()
@@ -191,15 +193,29 @@ def test_calibrate_then_estimate(calibrate, machine, monkeypatch):
     with measure(sources=twin, memory=False) as result:
         work(8, 2)
     assert (result.joules, result.warnings) == (pytest.approx(2 * 20 + 8 * 3, rel=0.02), [])
+    with measure(sources=twin, idle=True, memory=False) as result:
+        work(1, 101)
+    assert (result.joules, result.net_joules) == pytest.approx((23 + 50, 22.5), rel=0.03)
     path.write_text(json.dumps(json.loads(path.read_text()) | {"machine": "another"}))
     assert machine(f"estimate:{path}")[0].notes[0].code == "other-machine"
+
+
+def test_a_calibration_without_the_power_at_rest_still_opens(machine, tmp_path):
+    stored = {"format": "pytest-energy calibration 1", "wall_watts": 20, "cpu_watts": 3}
+    (path := tmp_path / "c.json").write_text(json.dumps({**stored, "machine": twin_name()}))
+    sensors, work = machine(f"estimate:{path}")
+    with measure(sources=sensors, memory=False) as result:
+        work(1, 5)
+    assert (result.joules, codes(result)) == (pytest.approx(23), ["no-idle-power"])
+    # This is in the machine key, so the baselines that were saved with the file still hold.
+    assert sensors.channels[0].domains[0].device == "3 W for each busy CPU, and 20 W while any is"
 
 
 @pytest.mark.skipif("sys.platform == 'win32'", reason="Wine does not tell a child's CPU time")
 def test_the_real_load_uses_the_cpu_and_ends():
     cpu = this_process().pool.sensors("estimate").cpu
     before = cpu.children_seconds()
-    with calibration._busy(2):
+    with loads.busy_cpus(2):
         pass
     assert cpu.children_seconds() > before
 
