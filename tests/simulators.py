@@ -186,6 +186,24 @@ class RecordedCard:
         return self._row()[2]
 
 
+class Replayed:
+    """One domain of a file from `doctor --check -o`, as a source. Its seconds are the clock's."""
+
+    def __init__(self, track, clock):
+        self.name, self._track, self._clock = track.source, track, clock
+
+    def open(self):
+        return [self._track.domain]
+
+    def read(self):
+        values = self._track.values
+        index = bisect.bisect(values, self._clock.now(), key=lambda value: value[0])
+        return [(self._track.domain.name, values[max(0, index - 1)][1], None)]
+
+    def close(self):
+        pass
+
+
 @contextlib.contextmanager
 def nvml_driver(cards):
     """Answer the binding's calls from simulated cards. A card is its own handle."""

@@ -10,7 +10,7 @@ LOOK_SECONDS = 0.05
 _LONGEST_GAP_SECONDS = 0.3
 _AVERAGING_SECONDS = 0.5
 """The power that a card reports may be that of half a second ago."""
-_ALLOWED_SHARE = 0.15
+ALLOWED_SHARE = 0.15
 
 
 class PowerSum(NamedTuple):
@@ -48,7 +48,7 @@ def second_opinion(
     ends += max(end.watts, start.watts) * domain.resolution_seconds
     if counted > joules:  # a short burst may fall between the card's own samples of its power
         ends += highest_watts(domain) * domain.resolution_seconds
-    if abs(counted - joules) <= _ALLOWED_SHARE * joules + ends + end.doubt - start.doubt:
+    if abs(counted - joules) <= ALLOWED_SHARE * joules + ends + end.doubt - start.doubt:
         return []
     text = (
         f"the counter of {domain.name} shows {counted / joules:.0%} of the energy that its power "

@@ -31,10 +31,14 @@ class Diagnosis:
     warnings: Sequence[str] = ()
 
 
-def diagnose(source: str, clock: Clock) -> Diagnosis:
+def shown_name(source: str) -> str:
     name, scheme = without_passwords(source), source.partition(":")[0]
-    if scheme not in SCHEMES and "@" in name:  # perhaps a misspelt plug, with its login
-        name = scheme
+    # It may be a misspelt plug, with its login.
+    return scheme if scheme not in SCHEMES and "@" in name else name
+
+
+def diagnose(source: str, clock: Clock) -> Diagnosis:
+    name, scheme = shown_name(source), source.partition(":")[0]
     try:
         channels = open_channels(source, clock)
     except SourceError as error:
