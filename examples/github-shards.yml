@@ -4,7 +4,6 @@ name: energy
 on: pull_request
 permissions:
   contents: read
-  pull-requests: write
 jobs:
   shard:
     runs-on: ubuntu-latest
@@ -14,6 +13,8 @@ jobs:
         shard: [1, 2, 3, 4]
     steps:
       - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
@@ -24,9 +25,14 @@ jobs:
   energy:
     needs: shard
     if: ${{ !cancelled() }} # a shard that failed or died must be told of too
+    permissions: # only this job may write, and it runs none of the pull request's code
+      contents: read
+      pull-requests: write
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"

@@ -16,6 +16,8 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+        with:
+          persist-credentials: false # or the tests could read the token
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"

@@ -1,152 +1,126 @@
-"""The action from start to end: fetch, gate, and publish whatever came of it."""
+"""The action's steps: fetch, gate, comment and record.
+
+The gate runs the tests, so it is given no token. Fetching and commenting have one while a pull
+request is checked out, so they import only the standard library and this package.
+"""
 
 import os
-import re
-import subprocess
-import sys
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 
 from ..errors import EnergyError
-from ..gate.shards import merge_shards
 from ..refs.git import git
-from ..refs.ref import Ref
-from ..reports.findings import headline
-from ..reports.formats import write_report
-from ..reports.markdown import as_text
-from ..results.file import Results, read_results
-from ..text.tables import printable
 from .comment import Comments
-from .event import Event, read_event
-from .fetch import fetch_base
-from .history import add_to_history
+from .credentials import TOKEN_VARIABLE, git_signed_in, keeps_credentials
+from .event import read_event
+from .fetch import prepare_checkout
+from .job import Checkout, Folder, Inputs, annotate, set_outputs
 
-TOKEN_VARIABLE = "PYTEST_ENERGY_TOKEN"
-_CHANGED = "--energy-changed"
-_REPORTS = ("json", "md", "html")
+_TEXT_INPUTS = ("arguments", "name", "against", "history_branch", "shards")
+_UNFINISHED = (
+    "## ❌ Energy: the gate failed\n\nIt did not run to its end; the job's log says why.\n"
+)
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """The action's inputs, as `action.yml` lists them."""
-
-    arguments: Sequence[str]
-    name: str
-    against: str | None
-    comment: bool
-    history_branch: str | None
-    shards: Path | None = None
-    """A folder with the reports of shards, which are merged in place of running pytest."""
+def run_step(step: str) -> int:
+    """Run one step of `action.yml`, with its inputs from the environment. Gives the exit code."""
+    token = os.environ.pop(TOKEN_VARIABLE, "")
+    try:
+        inputs = _read_inputs()
+        if step == "fetch":
+            fetch(inputs, token)
+            return 0
+        folder = Folder(Path(os.environ["ENERGY_FOLDER"]))
+        if step == "gate":
+            return gate(inputs, folder)
+        return {"comment": comment, "record": record}[step](inputs, folder, token)
+    except EnergyError as error:
+        annotate("error", str(error))
+        return 2
 
 
 def run_action(inputs: Inputs) -> int:
-    """Gives the step's exit code. Only the gate decides that, and a history that was asked for."""
-    token = os.environ.pop(TOKEN_VARIABLE, "")  # the tests have no use for it
-    event, name = read_event(), _plain_name(inputs.name)
-    folder = Path(tempfile.mkdtemp(prefix="energy-", dir=os.environ.get("RUNNER_TEMP")))
-    results, work = Results(), Path.cwd()
+    """Run every step in this process, as ``pytest-energy github`` does. Gives the exit code."""
+    if token := os.environ.pop(TOKEN_VARIABLE, ""):
+        annotate(
+            "warning",
+            f"the tests can read {TOKEN_VARIABLE} from their parent process: use the latest "
+            "version of the action, whose step with the tests has no token",
+        )
+    folder = fetch(inputs, token)
+    codes = gate(inputs, folder), comment(inputs, folder, token), record(inputs, folder, token)
+    return next(filter(None, codes), 0)
+
+
+def fetch(inputs: Inputs, token: str) -> Folder:
+    """Check the checkout and fetch what it lacks. The gate tells of any problem."""
+    event = read_event()
+    folder = Folder(Path(tempfile.mkdtemp(prefix="energy-", dir=os.environ.get("RUNNER_TEMP"))))
+    folder.comment.write_text(_UNFINISHED, encoding="utf-8")  # until the gate knows better
+    set_outputs(folder=folder.path)
     try:
-        work = Path(git(work, "rev-parse", "--show-toplevel"))
-        code = (
-            _merge(inputs.shards, folder) if inputs.shards else _gate(inputs, event, work, folder)
-        )
-        if (folder / "energy.json").exists():
-            results = read_results(folder / "energy.json")
-        problem = _problem(code, results, _CHANGED in inputs.arguments)
-    except EnergyError as error:
-        code, problem = 2, str(error)
-    text = _summary(event, inputs.name, folder / "energy.md", problem)
-    _append("GITHUB_STEP_SUMMARY", text)
-    verdict = "error" if problem else headline(results)[0] or "measured"
-    has_reports = results.records or results.shard
-    artifact = f"{name}-shard-{results.shard.number}" if results.shard else name
-    outputs = {"verdict": verdict, "name": artifact, "reports": folder if has_reports else ""}
-    _append("GITHUB_OUTPUT", "".join(f"{key}={value}\n" for key, value in outputs.items()))
-    if problem:
-        _annotate("error", problem)
-    if results.shard:  # the job that merges them speaks for all
-        return code or bool(problem)
-    if inputs.comment and event.pull_request:
-        try:
-            Comments(event.repository, event.pull_request, token).write(name, text)
-        except EnergyError as error:
-            _annotate(
+        work = _working_tree()
+        if not inputs.shards and keeps_credentials(work, event.server):
+            annotate(
                 "warning",
-                f"no comment was written ({error}). It needs `pull-requests: write`, which a "
-                "fork's token never has; the job's summary has the verdicts",
+                "the tests can read the credentials that the checkout has kept: "
+                "give actions/checkout `persist-credentials: false`",
             )
-    if inputs.history_branch and event.on_default_branch:
+        with git_signed_in(work, event.server, token):
+            checkout = prepare_checkout(inputs, event, work, token)
+    except EnergyError as error:
+        checkout = Checkout(event.head or event.commit, problem=str(error))
+    folder.write_checkout(checkout)
+    set_outputs(record=str(bool(inputs.history_branch) and checkout.is_recorded).lower())
+    return folder
+
+
+def gate(inputs: Inputs, folder: Folder) -> int:
+    """Run the tests or merge the shards, and write the summary and the comment's text."""
+    from .gate import run_gate
+
+    return run_gate(inputs, read_event(), folder)
+
+
+def comment(inputs: Inputs, folder: Folder, token: str) -> int:
+    """Put the text into the pull request. Failing to do so never fails the job."""
+    event = read_event()
+    if inputs.comment and event.pull_request and folder.comment.exists():
         try:
-            add_to_history(work, inputs.history_branch, name, results)
+            text = folder.comment.read_text(encoding="utf-8")
+            Comments(event, token).write(inputs.plain_name, text)
         except EnergyError as error:
-            _annotate("error", f"the history branch was not updated: {error}")
-            code = code or 2
-    return code or bool(problem)
+            annotate(
+                "warning",
+                f"no comment was written, so any earlier one is out of date: {error}. "
+                "The job's summary has the verdicts",
+            )
+    return 0
 
 
-def _gate(inputs: Inputs, event: Event, work: Path, folder: Path) -> int:
-    against = inputs.against or fetch_base(event, work)
-    head = git(work, "rev-parse", "HEAD")
-    if against and not inputs.against and Ref.find(against, work).commit == head:
-        if event.pull_request:  # as under pull_request_target, which checks out the base branch
-            raise EnergyError("the checkout lacks the pull request, so nothing would differ")
-        against = None  # a tag, or a branch with no commit of its own
-    if _CHANGED in inputs.arguments:
-        against = against or "HEAD"
-    options = [f"--energy-report={folder / f'energy.{kind}'}" for kind in _REPORTS]
-    options += [f"--energy-against={against}"] if against else []
-    return subprocess.run([sys.executable, "-m", "pytest", *options, *inputs.arguments]).returncode
+def record(inputs: Inputs, folder: Folder, token: str) -> int:
+    """Add the results to the history branch, if they belong there."""
+    from ..results.file import read_results
+    from .history import add_to_history
+
+    if inputs.history_branch and folder.results.exists() and folder.read_checkout().is_recorded:
+        try:
+            work, results = _working_tree(), read_results(folder.results)
+            if not results.shard:
+                with git_signed_in(work, read_event().server, token):
+                    add_to_history(work, inputs.history_branch, inputs.plain_name, results)
+        except EnergyError as error:
+            annotate("error", f"the history branch was not updated: {error}")
+            return 2
+    return 0
 
 
-def _merge(shards: Path, folder: Path) -> int:
-    whole = merge_shards(sorted(shards.rglob("energy.json")))
-    for kind in _REPORTS:
-        write_report(whole, folder / f"energy.{kind}")
-    return int(whole.fails)
+def _read_inputs() -> Inputs:
+    given = {name: os.environ.get(f"ENERGY_{name.upper()}", "") for name in _TEXT_INPUTS}
+    if (wanted := os.environ.get("ENERGY_COMMENT", "true")) not in ("true", "false"):
+        raise EnergyError(f"comment must be true or false, not {wanted!r}")
+    return Inputs(comment=wanted == "true", **{name: text for name, text in given.items() if text})
 
 
-def _problem(code: int, results: Results, needs_no_gated_test: bool) -> str | None:
-    """Why the step fails, where the report's headline would not say so."""
-    if code == 1 and results.fails:
-        return None
-    in_other_shards = results.shard and results.shard.tests
-    has_gated = in_other_shards or any(r.gated for r in results.records)
-    if code in (0, 5) and not (has_gated or needs_no_gated_test):
-        return "no gated test ran, so nothing was judged"
-    if code:
-        return f"pytest ended with exit code {code}; the job's log says why"
-    return None
-
-
-def _summary(event: Event, name: str, report: Path, problem: str | None) -> str:
-    text = report.read_text(encoding="utf-8") if report.exists() else ""
-    if problem:  # its headline might be green
-        text = (
-            f"## ❌ Energy: the gate failed\n\n{as_text(problem[:200])}\n" + text.partition("\n")[2]
-        )
-    link = f" · [log and HTML report]({event.run_url})" if event.run_url else ""
-    return f"{text}\n<sub>{as_text(name[:40])} at {event.commit[:8]}{link}</sub>\n"
-
-
-def _plain_name(name: str) -> str:
-    """Fit for a folder, an artifact and an HTML comment. Different names stay different."""
-    plain = "-".join(re.findall(r"[A-Za-z0-9_]+(?:\.[A-Za-z0-9_]+)*", name))[:60]
-    return (
-        plain
-        if plain == name
-        else f"{plain or 'energy'}-{sha256(ascii(name).encode()).hexdigest()[:6]}"
-    )
-
-
-def _append(variable: str, text: str) -> None:
-    if path := os.environ.get(variable):
-        with open(path, "a", encoding="utf-8") as file:
-            file.write(text)
-
-
-def _annotate(level: str, text: str) -> None:
-    """On one line, since the runner takes a line that starts with ``::`` for a command."""
-    print(f"::{level} title=pytest-energy::{printable(text).replace('%', '%25')}", flush=True)
+def _working_tree() -> Path:
+    return Path(git(Path.cwd(), "rev-parse", "--show-toplevel"))

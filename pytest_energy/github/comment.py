@@ -1,37 +1,36 @@
-"""One comment in a pull request, kept up to date through the ``gh`` program."""
+"""One comment in a pull request, kept up to date."""
 
-import json
-import os
-import subprocess
+from functools import partial
 from typing import Any
 
 from ..errors import EnergyError
+from .api import Forbidden, persistently, request
+from .event import Event
 
 _PAGE = 100
-_TIMEOUT_SECONDS = 60
 
 
 class Comments:
-    """The comments of one pull request."""
+    """The comments of the event's pull request."""
 
-    def __init__(self, repository: str, pull_request: int, token: str) -> None:
-        self._issues, self._number, self._token = f"repos/{repository}/issues", pull_request, token
+    def __init__(self, event: Event, token: str) -> None:
+        self._api, self._from_fork = partial(request, event.server, token), bool(event.fork)
+        self._issues, self._number = f"repos/{event.repository}/issues", event.pull_request
 
-    def _api(self, method: str, path: str, body: str | None = None) -> Any:
-        """The text goes in as JSON, so that neither a shell nor gh reads anything into it."""
+    def write(self, name: str, text: str) -> None:
+        """Replace the comment of that name, or add it."""
         try:
-            done = subprocess.run(
-                ["gh", "api", "--method", method, path, *(["--input", "-"] if body else [])],
-                input=json.dumps({"body": body}).encode() if body else b"",
-                env={**os.environ, "GH_TOKEN": self._token, "GH_ENTERPRISE_TOKEN": self._token},
-                capture_output=True,
-                timeout=_TIMEOUT_SECONDS,
-            )
-            if done.returncode:
-                raise EnergyError(done.stderr.decode(errors="replace").strip())
-            return json.loads(done.stdout)
-        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-            raise EnergyError(f"gh: {error}") from error
+            # Each attempt looks again: a request that ended in an error may have added it.
+            persistently(partial(self._write, f"<!-- pytest-energy: {name} -->", text))
+        except Forbidden as error:
+            fork = ", which it lacks in a fork's pull request" if self._from_fork else ""
+            raise EnergyError(f"{error}. The token needs `pull-requests: write`{fork}") from error
+
+    def _write(self, marker: str, text: str) -> None:
+        if (found := self._find(marker)) is None:
+            self._api("POST", f"{self._issues}/{self._number}/comments", f"{marker}\n{text}")
+        else:
+            self._api("PATCH", f"{self._issues}/comments/{found}", f"{marker}\n{text}")
 
     def _is_ours(self, author: dict[str, Any]) -> bool:
         """Anyone can write our marker. A workflow's token is a bot, and cannot ask who it is."""
@@ -39,7 +38,7 @@ class Comments:
             return (
                 author.get("type") == "Bot" or author["login"] == self._api("GET", "user")["login"]
             )
-        except (EnergyError, KeyError):
+        except (Forbidden, KeyError):
             return False
 
     def _find(self, marker: str) -> int | None:
@@ -53,11 +52,3 @@ class Comments:
             if len(comments) < _PAGE:
                 return None
             page += 1
-
-    def write(self, name: str, text: str) -> None:
-        """Replace the comment of that name, or add it."""
-        marker = f"<!-- pytest-energy: {name} -->"
-        if (found := self._find(marker)) is None:
-            self._api("POST", f"{self._issues}/{self._number}/comments", f"{marker}\n{text}")
-        else:
-            self._api("PATCH", f"{self._issues}/comments/{found}", f"{marker}\n{text}")
