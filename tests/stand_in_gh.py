@@ -42,15 +42,15 @@ def serve():
 
 # The next requests' faults. Status 0 is no connection; one that is `late` follows the work.
 fault = server["faults"].pop(0) if server["faults"] else {}
-status, answer = serve() if not fault or fault.get("late") else (None, {})
+status, answer = serve() if not fault or fault.get("late") else (None, None)
 status, answer = fault.get("status", status), fault.get("body", answer)
 with open(os.environ["GH_SERVER"], "w") as file:
     json.dump(server, file)
 if not status:
     sys.exit(f"error connecting to {host}")
 print(f"HTTP/2.0 {status} Reason")
-print(*fault.get("headers", []), "Server: GitHub.com", "", json.dumps(answer), sep="\r\n")
+content = "" if answer is None else json.dumps(answer)
+print(*fault.get("headers", []), "Server: GitHub.com", "", content, sep="\r\n")
 if status > 299:
-    sys.exit(
-        f"gh: {answer['message']} (HTTP {status})" if "message" in answer else f"gh: HTTP {status}"
-    )
+    said = f"gh: {answer.get('message')} (HTTP {status})" if answer else None
+    sys.exit(said or "unexpected end of JSON input")

@@ -78,6 +78,8 @@ def _error(said: str, head: str, data: Any) -> EnergyError:
         return PassingError(said)
     first, *lines = head.lower().splitlines()
     status = int(first.split()[1])
+    if data is None and status >= 400:  # gh may speak only of the body that it could not parse
+        said = f"the server answered HTTP {status}"
     headers = {name: value for name, _, value in (line.partition(": ") for line in lines)}
     if headers.get("retry-after", "").isdecimal():
         return PassingError(said, int(headers["retry-after"]))

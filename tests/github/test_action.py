@@ -231,7 +231,7 @@ def test_a_comment_that_arrived_despite_an_error_is_not_added_twice(runner, paus
     ("fault", "tries", "cause"),
     [({"status": 502}, 4, "HTTP 502$"),
      ({"status": 401, "body": {"message": "Bad credentials"}}, 1, r"credentials \(HTTP 401\)$"),
-     ({"status": 403}, 1, "needs `pull-requests: write`$"),
+     ({"status": 403, "body": {"message": "No"}}, 1, "needs `pull-requests: write`$"),
      ({"status": 403, "headers": ["X-Ratelimit-Remaining: 0", "X-Ratelimit-Reset: 4000"],
        "body": {"message": "API rate limit exceeded"}}, 1, r"exceeded \(HTTP 403\)$"),
      (None, 0, "lacks GitHub's `gh` program: install it$")],
