@@ -24,14 +24,15 @@ class Perplexity:
     original: float
     new: float
     high: float
-    """The growth to expect at most on other such text: a one-sided 99% bound."""
+    """The growth to expect at most on as much other text: a one-sided 99% bound."""
 
     @classmethod
     def of(cls, found: Outputs, expected: Outputs) -> "Perplexity":
         """From the outputs of `next_tokens`."""
         new, old = (torch.cat([b[0].cpu() for b in side]).double() for side in (found, expected))
         lost = old - new
-        margin = ONE_SIDED_99 * lost.std() / len(lost) ** 0.5 if len(lost) > 1 else math.inf
+        # Twice the variance: the other text is a sample too.
+        margin = ONE_SIDED_99 * (2 * lost.var() / len(lost)).sqrt() if len(lost) > 1 else math.inf
         high = float((lost.mean() + margin).expm1())
         return cls(float((-old.mean()).exp()), float((-new.mean()).exp()), high)
 
