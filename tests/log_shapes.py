@@ -110,6 +110,11 @@ TOOLS = {
     "dcgm through ts": shape(
         "1.5 #Entity   POWER  \n1.5 ID         W", "{e:.6f} GPU 0    {w:.3f}  "
     ),
+    "dcgm-table": shape(
+        "Timestamp,GPUId,Field,Value",
+        "{t},0,DCGM_FI_DEV_POWER_USAGE,{rest:.3f}\n{t},0,DCGM_FI_DEV_CLOCK_THROTTLE_REASONS,4.000\n"
+        "{t},1,DCGM_FI_DEV_POWER_USAGE,0.500\n{t},1,DCGM_FI_DEV_CLOCK_THROTTLE_REASONS,1.000",
+    ),
     "tegrastats": shape(
         "",
         "{t:%m-%d-%Y %T} RAM 2000/7000MB (lfb 20x4MB) SWAP 0/3500MB (cached 0MB) CPU [50%@1200] "

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from ..errors import EnergyError
+from ..logs.options import PARSERS
 from ..logs.zones import parse_zone
 from ..reports.join import RUN_NUMBER, average_runs, join, read_windows
 from ..reports.totals import describe_totals
@@ -46,6 +47,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--windows-timezone", type=parse_zone, metavar="ZONE", help="if it is not --timezone"
     )
+    group.add_argument(
+        "--windows-encoding", type=PARSERS["encoding"], metavar="NAME", help="if it is not UTF-8"
+    )
     configure_log(parser)
 
 
@@ -56,7 +60,11 @@ def execute(options: argparse.Namespace) -> int:
     log = read(options)
     zone = options.windows_timezone or options.timezone
     windows = read_windows(
-        options.windows, timezone=zone, rename=options.rename, calls=options.calls
+        options.windows,
+        timezone=zone,
+        rename=options.rename,
+        calls=options.calls,
+        encoding=options.windows_encoding,
     )
     results = join(windows, log, method=options.method)
     covered = sum(record.figures.joules is not None for record in results.records)

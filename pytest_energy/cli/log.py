@@ -17,9 +17,10 @@ from ..text.units import format_seconds, format_si
 _LISTED_GAPS = 20
 _OPTIONS = (
     ("--format", "NAME", f"if it is not recognised: {', '.join([TABLE, *FORMATS])}"),
-    ("--encoding", "NAME", "such as cp1252, if the text comes out garbled"),
+    ("--encoding", "NAME", "such as cp1252 (default: UTF-8, or what a byte-order mark says)"),
     ("--column", "NAME", "the column of power or energy, by name or by number from 0; or V*A"),
-    ("--unit", "UNIT", "its unit, such as mW or kWh"),
+    ("--unit", "UNIT", "its unit, such as mW, kWh or uA"),
+    ("--volts", "VOLTS", "the supply's voltage, for a log of current alone"),
     ("--kind", "KIND", "for energy: counter or interval"),
     ("--decimal", "MARK", "the decimal mark: . or ,"),
     ("--time-column", "NAME", "the column of times"),
@@ -29,7 +30,7 @@ _OPTIONS = (
     ("--offset", "SECONDS", "add this to the log's times, as in --offset=-1h"),
     ("--origin", "WHEN", "when a log without dates began"),
     ("--max-gap", "SECONDS", "the longest gap to bridge (default: five intervals)"),
-    ("--where", "COLUMN=VALUE", "keep only these rows; repeatable"),
+    ("--where", "COLUMN=VALUE", "keep only these rows, or with * add up the devices; repeatable"),
 )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..errors import PowerLogError
+from .text import uncoloured
 
 Row = list[str]
 SPACES = " "
@@ -20,10 +21,12 @@ _INNER_SPACE = re.compile(
 
 
 def split_rows(text: str, delimiter: str) -> list[Row]:
-    text = text.replace("\0", "")
+    text = uncoloured(text.replace("\0", ""))
     if delimiter == SPACES:
         lines = _INNER_SPACE.sub("\0", text).removesuffix("\n").split("\n")
         return [[cell.replace("\0", " ") for cell in line.split()] for line in lines]
+    if delimiter != "\t":
+        text = text.replace("\t", " ")  # padding, which would hide a quotation mark after it
     try:
         reader = csv.reader(
             io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t"

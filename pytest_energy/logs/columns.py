@@ -11,25 +11,22 @@ from ..errors import PowerLogError
 from ..text.units import JOULES, WATTS
 from ..warning import CodedWarning
 from .cells import Row
+from .electrical import AMPS, VOLTS, is_current, scale_of
 from .numbers import Numbers, find_mark, split_number
 from .options import LogOptions
 from .table import LogTable
-from .units import (
-    AMPS,
-    FACTORS,
-    UNKNOWN,
-    VOLTS,
-    electrical_unit,
-    has_another_unit,
-    unit_in,
-    words_of,
-)
+from .text import UNREADABLE
+from .units import FACTORS, UNKNOWN, has_another_unit, unit_in, words_of
 
 POWER = re.compile(
     r"power|leistung|puissance|vermogen|pot[eê]n[czt]|effekt|мощность|電力$|功率|^p\d?$"
 )
 ENERGY = re.compile(r"[eé]nerg|consum|verbrau|verbruik")
 UNIT_COLUMN = re.compile(r"(?:\w+ )?units?(?: of measure\w*)?|uom|einheit")
+QUANTITY_COLUMN = re.compile(
+    r"(?:\w+ )?(?:metric|field|measurement|quantity|parameter|variable)(?: ?(?:name|id|tag|type))?"
+)
+"""In a long table, the column that says what each row's value is."""
 _NOT_THE_DRAW = re.compile(
     r"factor|faktor|apparent|reactive|schein|blind|limit|cost|price|tariff|state|cycle"
     r"|\b(?:max|min|maximum|minimum|peak|cap|pf|k?va|k?var|k?varh|k?vah|dbm)\b|%|/\s*kwh"
@@ -74,6 +71,13 @@ def _reader(table: LogTable, index: int, options: LogOptions, scales: dict[str, 
     return Numbers(mark, table.delimiter, scales | {suffix: 1.0}, suffix)
 
 
+def is_draw(name: str) -> bool:
+    """Whether a name is that of the power or the energy that something takes."""
+    words = words_of(name).lower()
+    says_so = unit_in(name) or POWER.search(words) or ENERGY.search(words)
+    return bool(says_so) and not _NOT_THE_DRAW.search(words)
+
+
 def _candidates(table: LogTable, numeric: list[int], options: LogOptions) -> list[int]:
     names = {index: words_of(table.names[index]).lower() for index in numeric}
     units = {i: unit_in(_suffix(table, i)) or unit_in(table.names[i]) for i in numeric}
@@ -92,6 +96,7 @@ def _candidates(table: LogTable, numeric: list[int], options: LogOptions) -> lis
         family = WATTS if options.unit in WATTS else JOULES
         found = [i for i in found if not units[i] or units[i] in family] or found
     says_unit = options.unit or _unit_beside(table, options)
+    plain = [i for i in plain if not QUANTITY_COLUMN.fullmatch(names[i])] or plain
     return found or [i for i in plain if says_unit or not any(names.values())]
 
 
@@ -102,31 +107,76 @@ def _unit_beside(table: LogTable, options: LogOptions) -> str | None:
             text = options.where.get(name) or table.cells(index)[0].strip()
             if text and not text.isdecimal():
                 return unit_in(text) or UNKNOWN
+    for name, text in options.where.items():
+        if QUANTITY_COLUMN.fullmatch(words_of(name).lower()):
+            is_energy = ENERGY.search(text.lower()) or has_another_unit(text)
+            return unit_in(text) or (UNKNOWN if is_energy else None)
     return None
 
 
+def _full_name(table: LogTable, index: int) -> str:
+    """With the unit that its cells carry, which comes before any in the header."""
+    suffix = _suffix(table, index)
+    return f"{table.names[index]} ({suffix})" if suffix else table.names[index]
+
+
 def _product(table: LogTable, indices: Sequence[int], options: LogOptions) -> Column:
-    scales = []
-    for index in indices:
-        text = f"{table.names[index]} {_suffix(table, index)}"
-        scales.append(electrical_unit(text, VOLTS, "volt") or electrical_unit(text, AMPS, "amp"))
+    """Volts times amps. The volts are one of the columns, or the option."""
     name = " * ".join(table.names[index] or str(index) for index in indices)
-    if options.unit not in WATTS and (options.unit or len(list(filter(None, scales))) != 2):
+    names = {index: _full_name(table, index) for index in indices}
+    volts = {i: scale for i in indices if (scale := scale_of(names[i], VOLTS))}
+    amps = {i: scale for i in indices if i not in volts and (scale := scale_of(names[i], AMPS))}
+    if options.unit in AMPS:
+        rest = [i for i in indices if i not in volts and not _is_power_factor(names[i])]
+        amps = dict.fromkeys(rest, AMPS[options.unit])
+    readers = {}
+    for index in indices:
+        family, own = (VOLTS, volts[index]) if index in volts else (AMPS, amps.get(index))
+        scales = {unit: factor / own for unit, factor in family.items()} if own else {}
+        readers[index] = _reader(table, index, options, scales)
+    if options.unit in WATTS and not options.volts:
+        return Column(name, options.unit, readers, WATTS[options.unit])
+    if len(volts) + bool(options.volts) != 1:
         raise PowerLogError(
-            f"the unit of {name!r} is unclear: give that of power as unit= (--unit)"
+            f"the unit of {name!r} is unclear: "
+            + ("leave volts= out" if options.volts else "give that of power as unit= (--unit)")
         )
-    scale = WATTS[options.unit] if options.unit else math.prod(filter(None, scales))
-    readers = {index: _reader(table, index, options, {}) for index in indices}
-    return Column(name, options.unit or "W", readers, scale)
+    if len(amps) != 1 or (options.unit and options.unit not in AMPS):
+        raise PowerLogError(
+            f"the unit of the current in {name!r} is unclear: give it as unit= (--unit), such as mA"
+        )
+    scale = math.prod([*volts.values(), *amps.values(), options.volts or 1])
+    return Column(f"{name} * {options.volts:g} V" if options.volts else name, "W", readers, scale)
+
+
+def _is_power_factor(name: str) -> bool:
+    return bool(_POWER_FACTOR.fullmatch(words_of(name).lower()))
+
+
+def _at_fixed_volts(table: LogTable, amps: Sequence[int], options: LogOptions) -> Column:
+    if len(amps) != 1:
+        raise PowerLogError(
+            f"its current could be in any of {table.labels(amps or None)}. Name the column with "
+            "column= (--column), and give the supply's voltage as volts= (--volts)"
+        )
+    if not options.volts:
+        raise PowerLogError(
+            f"column {table.label(amps[0])} holds a current, which is not power: give the "
+            "supply's voltage as volts= (--volts)"
+        )
+    return _product(table, amps, options)
 
 
 def _volts_times_amps(table: LogTable, numeric: list[int], options: LogOptions) -> Column | None:
-    names = {index: f"{table.names[index]} {_suffix(table, index)}" for index in numeric}
-    volts = {i: scale for i in numeric if (scale := electrical_unit(names[i], VOLTS, "volt"))}
-    amps = [i for i in numeric if i not in volts and electrical_unit(names[i], AMPS, "amp")]
-    if not (volts and amps):
+    names = {index: _full_name(table, index) for index in numeric}
+    volts = {i: scale for i in numeric if (scale := scale_of(names[i], VOLTS))}
+    amps = [i for i in numeric if i not in volts and scale_of(names[i], AMPS)]
+    currents = [i for i in numeric if is_current(names[i])]
+    if options.volts or (not volts and (currents or options.unit in AMPS)):
+        return _at_fixed_volts(table, currents or amps or numeric, options)
+    if not (volts and (amps := amps or currents)):
         return None
-    factor = [i for i in numeric if _POWER_FACTOR.fullmatch(words_of(names[i]).lower())][:1]
+    factor = [i for i in numeric if _is_power_factor(names[i])][:1]
     chosen = [next(iter(volts)), amps[0], *factor]
     product = "*".join(table.names[index] or str(index) for index in chosen)
     advice = f'column={product!r} (--column "{product}")'
@@ -151,15 +201,27 @@ def _volts_times_amps(table: LogTable, numeric: list[int], options: LogOptions) 
     return column
 
 
+def _is_in_amps(name: str) -> bool:
+    return is_current(name) and bool(scale_of(name, AMPS))
+
+
 def find_column(
     table: LogTable, taken: Sequence[int], options: LogOptions, notes: list[CodedWarning]
 ) -> Column:
     numeric = [index for index in table.having("number") if index not in taken]
     if "*" in (wanted := str(options.column)) and wanted not in table.names:
         return _product(table, [table.find(name) for name in wanted.split("*")], options)
-    found = _candidates(table, numeric, options)
+    if (options.volts or 0) > _MAINS_VOLTS:
+        text = "volts times amps is read as watts; on the mains, that can be twice too much"
+        notes.append(CodedWarning(text, "power-factor-assumed"))
+    wants_current = options.volts or options.unit in AMPS
+    found = [] if wants_current else _candidates(table, numeric, options)
     if options.column is not None:
         found = [table.find(options.column)]
+        if wants_current or _is_in_amps(_full_name(table, found[0])):
+            return _at_fixed_volts(table, found, options)
+    else:
+        found = [index for index in found if not _is_in_amps(_full_name(table, index))]
     if len(found) > 1:
         raise PowerLogError(
             f"several columns could be the power or the energy: {table.labels(found)}. "
@@ -186,13 +248,16 @@ def _unit_of(table: LogTable, index: int, options: LogOptions, notes: list[Coded
     words = words_of(name).lower()
     energy = options.kind in ("counter", "interval") or ENERGY.search(words) or "usage" in words
     doubtful = suffix or has_another_unit(name) or (energy and not POWER.search(words))
+    doubtful = doubtful or UNREADABLE in name
     is_rate = not options.unit and POWER.search(words) and _ENERGY_RATE.search(name)
     if unit == UNKNOWN or is_rate or (unit is None and doubtful):
-        garbled = (
-            "" if f"{name}{suffix}".isascii() else ", or if it is garbled encoding= (--encoding)"
-        )
         raise PowerLogError(
-            f"the unit of column {table.label(index)} is unclear: give unit= (--unit){garbled}"
+            f"the unit of column {table.label(index)} is unclear: give unit= (--unit)"
+            + (
+                ""
+                if f"{name}{suffix}".isascii()
+                else ", or if it is garbled encoding= (--encoding)"
+            )
         )
     if unit is None:
         text = f"column {table.label(index)} names no unit and is read as W; unit= changes that"

@@ -1,20 +1,22 @@
-"""Rows of several devices, read as those of one, would give their mean for their sum."""
+"""Telling devices apart. Read as those of one, their rows would give their mean for their sum."""
 
 import operator
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from itertools import compress, count, groupby, islice, pairwise
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from itertools import accumulate, compress, count, groupby, islice, pairwise
 
 from .. import stats
 from ..errors import PowerLogError
 from .cells import Row
-from .columns import UNIT_COLUMN
+from .columns import QUANTITY_COLUMN, UNIT_COLUMN, is_draw
 from .table import LogTable
 from .units import words_of
 
-ANY = "*"
+ALL = "*"
+"""As a value of `where`: this column names devices, which are to be added up."""
+ANY = "?"
 """As a value of `where`: whatever this column says, the rows are of one device."""
 
 _THING = r"(?:gpu|device|dev|entity|channel|sensor|host|plug|outlet|socket|meter|node|rail|topic)"
@@ -27,13 +29,53 @@ _ADDRESS = re.compile(r"\s*\d{1,3}(?:\.\d{1,3}){3}\s*")
 _MOST_DEVICES, _FEW_NUMBERS, _LOOKED_AT_ROWS = 255, 16, 5000
 
 
-def several_devices(name: str, devices: Iterable[str]) -> PowerLogError:
-    some = sorted(devices)[:8]
-    return PowerLogError(
-        f"its rows are of several devices ({name}: {', '.join(some)}). Choose one with "
-        f"where={{{name!r}: {some[0]!r}}} (--where '{name}={some[0]}'), or take them all for one "
-        f"with the value {ANY}"
+def several_devices(name: str, devices: Iterable[str], can_add: bool = True) -> PowerLogError:
+    some = sorted(devices)
+    if names_quantities(name):
+        some.sort(key=lambda label: not is_draw(label))
+        if not is_draw(some[0]):  # no example, which could be followed to a wrong figure
+            return PowerLogError(
+                f"its rows are of several quantities ({name}: {', '.join(some[:8])}). Choose that "
+                f"of power or energy with where= (--where '{name}=...')"
+            )
+    choice = (
+        f"({name}: {', '.join(some[:8])}). Choose one with where={{{name!r}: {some[0]!r}}} "
+        f"(--where '{name}={some[0]}')"
     )
+    if names_quantities(name):
+        return PowerLogError(f"its rows are of several quantities {choice}")
+    adding = f", or add them up with the value {ALL}" if can_add else ""
+    return PowerLogError(
+        f"its rows are of several devices {choice}{adding}. If they are of one after all, the "
+        f"value {ANY} ignores that column"
+    )
+
+
+def names_quantities(name: str) -> bool:
+    """Whether a column tells a row's quantity or unit. Such rows cannot be added up."""
+    words = words_of(name).lower()
+    return bool(QUANTITY_COLUMN.fullmatch(words) or UNIT_COLUMN.fullmatch(words))
+
+
+def side_by_side(labels: Iterable[Hashable], times: "array[float]") -> list[list[int]]:
+    """The rows of each device, if there are several. A label that follows another continues it."""
+    groups = defaultdict(list)
+    for row, label in enumerate(labels):
+        groups[label].append(row)
+    spans = [
+        (min(map(times.__getitem__, rows)), max(map(times.__getitem__, rows)), rows)
+        for rows in groups.values()
+    ]
+    devices: list[list[int]] = []
+    ends: list[float] = []
+    for start, end, rows in sorted(spans):
+        index = next((i for i, last in enumerate(ends) if last < start), len(ends))
+        if index == len(ends):
+            devices.append([])
+            ends.append(end)
+        devices[index] += rows
+        ends[index] = end
+    return list(map(sorted, devices)) if len(devices) > 1 else []
 
 
 class _Labels(dict[str, int]):
@@ -50,6 +92,13 @@ class _Labels(dict[str, int]):
     def devices(self) -> set[str]:
         return {cell.strip() for cell in self} - {""}
 
+    def of_rows(self, rows: Sequence[int]) -> "_Labels":
+        some = _Labels(self.name, self.is_text)
+        some.codes = bytearray(map(self.codes.__getitem__, rows))
+        present = set(some.codes)
+        some.update({cell: code for cell, code in self.items() if code in present})
+        return some
+
 
 class DeviceWatch:
     """A check that a log's rows are those of one device.
@@ -57,8 +106,8 @@ class DeviceWatch:
     Show it the row of each sample, and `check` it once their times are known.
     """
 
-    def __init__(self, table: LogTable, taken: Collection[int]) -> None:
-        self._columns = {}
+    def __init__(self, table: LogTable, taken: Collection[int], can_add: bool) -> None:
+        self._columns, self._can_add = {}, can_add
         for index, shape in enumerate(table.shapes):
             name, cells = table.names[index] or str(index), set(table.cells(index))
             is_label = len(cells) <= _FEW_NUMBERS and all(c.strip().isdecimal() for c in cells)
@@ -74,19 +123,27 @@ class DeviceWatch:
             except ValueError:  # so many values name no devices
                 del self._columns[index]
 
-    def check(self, times: "array[float]") -> None:
-        varied = [labels for labels in self._columns.values() if len(labels.devices) > 1]
-        for labels in sorted(varied, key=lambda each: not _is_named(each.name)):
+    def check(self, times: "array[float]", rows: Sequence[int] | None = None) -> None:
+        """Of all the samples, or of these `rows` among them."""
+        columns = list(self._columns.values())
+        if rows is not None:
+            columns = [labels.of_rows(rows) for labels in columns]
+            times = array("d", map(times.__getitem__, rows))
+        varied = [labels for labels in columns if len(labels.devices) > 1]
+        varied.sort(key=lambda each: (not names_quantities(each.name), not _is_named(each.name)))
+        for labels in varied:
             # "GPU" may also be a load in percent, which is no count from zero or one.
             is_number = not labels.is_text and len(words_of(labels.name).split()) == 1
             counts = all(len(device) < 2 for device in labels.devices) or not is_number
+            if names_quantities(labels.name) and not labels.is_text:  # ids are whole, and recur
+                are_whole = all(map(str.isdecimal, labels.devices))
+                counts = are_whole and len(labels.devices) <= len(times) / 2
             if (_is_named(labels.name) and counts) or _run_side_by_side(times, labels):
-                raise several_devices(labels.name, labels.devices)
+                raise several_devices(labels.name, labels.devices, self._can_add)
 
 
 def _is_named(name: str) -> bool:
-    words = words_of(name).lower()
-    return bool(_DEVICE.fullmatch(words) or UNIT_COLUMN.fullmatch(words))
+    return bool(_DEVICE.fullmatch(words_of(name).lower())) or names_quantities(name)
 
 
 def _regularity(times: Sequence[float]) -> float:
@@ -139,8 +196,12 @@ def check_unlabelled(name: str, steps: "array[float]", values: "array[float]") -
             "add index to --query-gpu and choose with where= (--where)"
         )
 
+    # The devices may come in any order within a burst.
+    bursts = accumulate((step >= mean / 10 for step in some), initial=0)
+    levels = [value for _, value in sorted(zip(bursts, values, strict=False))]
+
     def change(lag: int) -> float:
-        return stats.mean([abs(b - a) for a, b in zip(values[:1000], values[lag:], strict=False)])
+        return stats.mean([abs(b - a) for a, b in zip(levels, levels[lag:], strict=False)])
 
     if 3 * change(size := round(stats.median(sizes))) < change(1):
         raise PowerLogError(

@@ -15,6 +15,7 @@ from ..errors import PowerLogError
 from ..provenance import Provenance
 from ..text.units import format_seconds
 from ..warning import CodedWarning
+from .curve import Gap
 from .options import Kind
 from .samples import Meaning
 from .timeline import Anchor
@@ -22,17 +23,6 @@ from .zones import DAY, YEARS, to_datetime, to_epoch, to_wall
 
 Method = Literal["trapezoid", "median"]
 Moment = datetime | time | str | float
-
-
-class Gap(NamedTuple):
-    """A stretch of a log in which rows are missing.
-
-    The ends are on the log's axis, as `PowerLog.times` are.
-    """
-
-    start: float
-    end: float
-    bridged: bool
 
 
 class Stretch(NamedTuple):

@@ -8,11 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ..errors import PowerLogError
 from ..warning import CodedWarning
+from .text import UNREADABLE
 
 NUMBER = r"[-+−]?(?:[1-9]\d{0,2}(?:[^\S\t]\d{3})+(?!\d)|[.,]?\d)[\d.,'’]*(?:[eE][-+]?\d+)?"
 _CELL = re.compile(rf"\s*({NUMBER})\s*([^\W\d]+|%)?\s*")
 _GROUPING = re.compile(r"['’\s]")
 _EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_GARBLED = re.compile(rf"\d ?{UNREADABLE}+(?:[WJAV]|\d{{3}})")
+"""A unit's prefix, or a mark between thousands, that could not be decoded."""
 _OTHER = {".": ",", ",": "."}
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{other}\d{{3}})+(?:\{mark}\d*)?")
@@ -91,6 +94,10 @@ class Numbers:
 
     def _one(self, cell: str) -> float:
         if not (number := split_number(cell)):
+            if _GARBLED.search(cell):
+                raise PowerLogError(
+                    f"{cell.strip()!r} cannot be read: give encoding= (--encoding), such as cp1252"
+                )
             return math.nan
         mark = self._mark or "."
         digits = _GROUPING.sub("", number[0]).replace("−", "-")

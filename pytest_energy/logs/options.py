@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from ..errors import PowerLogError
 from ..text.units import JOULES, SECONDS, WATTS, parse_quantity
+from .electrical import AMPS, VOLTS
 from .zones import YEARS, parse_zone
 
 Kind = Literal["power", "counter", "interval"]
@@ -34,6 +35,7 @@ class LogOptions:
     encoding: str | None = None
     interval: float | None = None
     time_unit: str | None = None
+    volts: float | None = None
 
 
 def _one_of(*allowed: str) -> Callable[[Any], str]:
@@ -70,6 +72,12 @@ def _interval(value: Any) -> float:
     return seconds
 
 
+def _volts(value: Any) -> float:
+    if not (volts := parse_quantity(value, VOLTS)) > 0:
+        raise ValueError(f"{value!r} is not a voltage such as 3.3")
+    return volts
+
+
 def _encoding(value: Any) -> str:
     try:
         "a".encode(str(value))
@@ -98,7 +106,7 @@ def _where(value: Any) -> dict[str, str]:
 
 PARSERS: dict[str, Callable[[Any], Any]] = {
     "column": lambda value: value,
-    "unit": _one_of(*WATTS, *JOULES),
+    "unit": _one_of(*WATTS, *JOULES, *AMPS),
     "timezone": parse_zone,
     "dayfirst": _flag,
     "offset": _offset,
@@ -112,6 +120,7 @@ PARSERS: dict[str, Callable[[Any], Any]] = {
     "encoding": _encoding,
     "interval": _interval,
     "time_unit": _one_of(*TIME_UNITS),
+    "volts": _volts,
 }
 
 

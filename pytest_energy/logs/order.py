@@ -1,8 +1,9 @@
 """Bringing a log's rows into the order of time, with each moment once."""
 
+import operator
 from array import array
 from collections.abc import Callable
-from itertools import compress, count, groupby
+from itertools import compress, count, groupby, islice
 
 from .. import stats
 from ..errors import PowerLogError
@@ -11,16 +12,41 @@ from .series import steps_of, usual_interval
 
 _FEW_JUMPS = 20
 _ROWS_TO_RECOGNISE = 6
-_ADVICE = (
+_CLOCKS_CHANGED = (
     "If the clocks changed, give the log's timezone= (--timezone), such as Europe/Amsterdam, or "
-    "+01:00 for a clock without summer time; if they are another device's rows, where= (--where)"
+    "+01:00 for a clock without summer time. "
+)
+_OTHER_ROWS = (
+    "If a new run begins there, split the file; if they are another device's rows, give where= "
+    "(--where)"
 )
 
 Show = Callable[[float], str]
 
 
+class _GoesBack(Exception):
+    """The error that a log's time goes back in a way that sorting does not mend."""
+
+
+def find_restart(times: "array[float]") -> int | None:
+    """The first row at which an elapsed time starts again, as opposed to being out of order."""
+    jumps = list(compress(count(1), map(operator.gt, times, islice(times, 1, None))))
+    if not jumps or len(jumps) > len(times) / 3:
+        return None
+    interval = usual_interval(steps_of(times))
+    for row in jumps:
+        is_at_start = times[row] <= times[0] + interval
+        if times[row - 1] - times[row] > (1.5 if is_at_start else 5) * interval:
+            return row
+    return None
+
+
 def put_in_order(
-    times: "array[float]", values: "array[float]", show: Show, notes: list[CodedWarning]
+    times: "array[float]",
+    values: "array[float]",
+    show: Show,
+    notes: list[CodedWarning],
+    follows_summer_time: bool,
 ) -> "array[float]":
     """Sort in place, and give the intervals."""
     if min(steps := steps_of(times)) < 0:
@@ -29,7 +55,11 @@ def put_in_order(
             values.reverse()
             steps = steps_of(times)
         if min(steps) < 0:
-            steps = _sort(times, values, steps, show, notes)
+            try:
+                steps = _sort(times, values, steps, show, notes)
+            except _GoesBack as error:
+                advice = _CLOCKS_CHANGED if follows_summer_time else ""
+                raise PowerLogError(f"{error}. {advice}{_OTHER_ROWS}") from None
     if times[0] == times[-1]:
         raise PowerLogError("all its rows have the same time")
     return steps
@@ -61,9 +91,7 @@ def _sort(
     steps = steps_of(times)
     crowded = sum(step < 0.75 * beat or not step for step in steps)
     if not were_coarse and crowded > max(0.3, were_crowded + 0.15) * len(steps):
-        raise PowerLogError(
-            f"{first_jump}, and the rows from there differ from the first. {_ADVICE}"
-        )
+        raise _GoesBack(f"{first_jump}, and the rows from there differ from the first")
     return steps
 
 
@@ -108,9 +136,7 @@ def _check_jump(
     surely_copied = len(set(again)) > 1 and any(values[i : i + len(again)] == again for i in copies)
     an_hour = abs(back + interval - 3600) <= interval / 2 + 2
     if (an_hour and not surely_copied) or (back > 5 * interval and twins and not copies):
-        raise PowerLogError(
-            f"its time goes back from {show(times[row - 1])} to {show(times[row])}. {_ADVICE}"
-        )
+        raise _GoesBack(f"its time goes back from {show(times[row - 1])} to {show(times[row])}")
 
 
 def _restates(times: "array[float]", values: "array[float]", row: int) -> bool:

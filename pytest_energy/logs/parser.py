@@ -1,7 +1,9 @@
 """The reader of plain tables: rows to samples, once the columns have been understood."""
 
 import math
+import sys
 from array import array
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import TextIO
@@ -12,8 +14,9 @@ from ..warning import CodedWarning
 from .cells import Row
 from .clock_columns import find_clock
 from .columns import find_column
-from .devices import ANY, DeviceWatch
+from .devices import ALL, ANY, DeviceWatch, names_quantities, side_by_side
 from .options import LogOptions
+from .order import find_restart
 from .samples import Meaning, Samples
 from .series import kind_of_energy
 from .table import find_table
@@ -31,7 +34,12 @@ class Parser:
         self.skipped = 0
         self._options, table = options, find_table(file)
         where = {table.find(name): text.strip() for name, text in options.where.items()}
-        self._where = {index: text for index, text in where.items() if text != ANY}
+        self._where = {index: text for index, text in where.items() if text not in (ALL, ANY)}
+        self._added = [
+            index
+            for index, text in where.items()
+            if text == ALL and not names_quantities(table.names[index])
+        ]
         self.table = table = replace(table, sample=self._chosen(table.sample) or table.sample)
         self._clock = clock = find_clock(table, options)
         every_cell = (
@@ -41,10 +49,11 @@ class Parser:
         self.timeline = Timeline(
             clock.name, sample, every_cell, clock.hints(table), options, self.notes
         )
-        self.column = find_column(table, clock.indices, options, self.notes)
+        self.column = find_column(table, [*clock.indices, *where], options, self.notes)
         if options.kind and (options.kind == "power") != (self.column.unit in WATTS):
             raise PowerLogError(f"kind={options.kind!r} does not fit the unit {self.column.unit}")
-        self._taken = {*clock.indices, *self.column.factors, *where}
+        self._taken = {*clock.indices, *self.column.factors}
+        self._taken |= {index for index, text in where.items() if text != ALL}
 
     def _chosen(self, rows: list[Row]) -> list[Row]:
         for index, text in self._where.items():
@@ -104,12 +113,35 @@ class Parser:
         finally:
             self.skipped = before
 
+    def _line_of(self, file: TextIO, row: int) -> int:
+        """The line of a sample, found by reading the file again."""
+        for number, text in self.table.blocks(file):
+            if row >= (count := len(self.parse(text)[0])):
+                row -= count
+                continue
+            for line_number, line in enumerate(text.split("\n"), number):
+                if (row := row - len(self.parse(f"{line}\n")[0])) < 0:
+                    return line_number
+        return 0
+
+    def _check_one_run(self, file: TextIO, times: "array[float]", rows: Sequence[int]) -> None:
+        """Of all the samples, or of these `rows` among them."""
+        own = array("d", map(times.__getitem__, rows)) if rows else times
+        if self.timeline.anchor == "elapsed" and (row := find_restart(own)):
+            raise PowerLogError(
+                f"line {self._line_of(file, rows[row] if rows else row)} begins a new run, or "
+                f"another device's rows: its elapsed time goes back from {own[row - 1]:g} s to "
+                f"{own[row]:g} s. Split the file there"
+            )
+
     def device_watch(self) -> DeviceWatch:
-        return DeviceWatch(self.table, self._taken)
+        """For rows that are read as they come, whose devices cannot be added up."""
+        return DeviceWatch(self.table, self._taken, can_add=False)
 
     def read(self, file: TextIO) -> Samples:
         all_times, all_values, first_skipped = array("d"), array("d"), 0
-        devices = self.device_watch()
+        watch = DeviceWatch(self.table, {*self._taken, *self._added}, can_add=True)
+        labels: list[str] = []
         for number, text in self.table.blocks(file):
             try:
                 times, values, rows = self.parse(text)
@@ -118,15 +150,22 @@ class Parser:
                 raise PowerLogError(f"line {line}: {error}") from None
             if self.skipped and not first_skipped:
                 first_skipped = self._first_bad_line(number, text, or_skipped=True)
-            devices.see(rows)
+            watch.see(rows)
+            if self._added:
+                labels += (
+                    sys.intern("\t".join(row[i].strip() for i in self._added)) for row in rows
+                )
             all_times.fromlist(times)
             all_values.fromlist(values)
-        devices.check(all_times)
+        devices = side_by_side(labels, all_times)
+        for own in devices or [[]]:
+            watch.check(all_times, own or None)
+            self._check_one_run(file, all_times, own)
         self.notes += [note for read in self.column.factors.values() for note in read.assumed]
         meaning: Meaning = "sample" if self.column.unit in WATTS else "amount"
         return Samples(
             self.column.name, self.column.unit, meaning, self.timeline, all_times, all_values,
-            self.notes, self.skipped, first_skipped,
+            self.notes, self.skipped, first_skipped, devices=devices,
         )  # fmt: skip
 
 

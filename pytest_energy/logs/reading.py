@@ -9,15 +9,15 @@ from datetime import date, timedelta, tzinfo
 from functools import partial
 from itertools import accumulate, compress, count, islice
 from pathlib import Path
-from typing import NamedTuple
 
 from ..errors import PowerLogError
 from ..warning import CodedWarning
 from . import order, series
-from .devices import check_unlabelled
+from .curve import Curve, Gap, added
+from .devices import ANY, check_unlabelled
 from .formats import TABLE, format_of
 from .formats.known import Format, read_known
-from .log import Gap, PowerLog, show_time
+from .log import PowerLog, show_time
 from .options import Kind, LogOptions, parse_log_options
 from .parser import Parser, meaning_of_energy
 from .samples import Meaning, Samples
@@ -45,12 +45,13 @@ def read_power_log(
     encoding: str | None = None,
     interval: float | str | timedelta | None = None,
     time_unit: str | None = None,
+    volts: float | str | None = None,
 ) -> PowerLog:
     """Read a meter's log. Where the file is ambiguous, a `PowerLogError` names the option to give.
 
     Args:
         column: The column of power or energy: its name or its number from 0, or ``"V*A"``.
-        unit: Its unit, such as ``"mW"`` or ``"kWh"``.
+        unit: Its unit, such as ``"mW"``, ``"kWh"`` or ``"uA"``.
         timezone: The zone of times that carry none; this machine's by default.
         dayfirst: Whether 01-06-2024 is the first of June.
         offset: Seconds to add to the log's times.
@@ -59,26 +60,16 @@ def read_power_log(
         decimal: The decimal mark.
         time_column: The column of times.
         origin: The date of the first row in a log of times of day, or the zero of elapsed times.
-        where: Keep only the rows with these cells, such as ``{"index": 0}``.
+        where: Keep only the rows with these cells, such as ``{"index": 0}``. The value ``"*"``
+            adds up the devices that the column names, and ``"?"`` ignores the column.
         format: The tool that wrote it, or ``"table"``, where it is not recognised rightly.
-        encoding: Such as ``"cp1252"``, where the text comes out garbled.
+        encoding: Such as ``"cp1252"``, for a file that is not UTF-8 and has no byte-order mark.
         interval: The seconds between rows, for a tool that writes no times.
         time_unit: Of times that are plain numbers, such as ``"ms"``.
+        volts: The supply's voltage, for a log of current alone.
     """
     given = dict(locals())
     return read_log(Path(given.pop("path")), parse_log_options(given))
-
-
-class _Curve(NamedTuple):
-    """Energy over time."""
-
-    meaning: Meaning
-    times: "array[float]"
-    joules: "array[float]"
-    steps: "array[float]"
-    interval: float
-    holes: list[tuple[float, float]] | None = None
-    """Where the log itself says that nothing is known. It then has no other gaps."""
 
 
 def read_log(path: Path, options: LogOptions) -> PowerLog:
@@ -89,22 +80,19 @@ def read_log(path: Path, options: LogOptions) -> PowerLog:
         _check_enough(found, options)
         anchor = timeline.settle(found.times)
         show = partial(show_time, anchor=anchor, zone=timeline.zone)
-        if known and found.lengths is not None:
-            curve = _of_spans(found, known)
-        else:
-            curve = _of_moments(found, known, options, show)
+        curves = []
+        for own in map(found.of_rows, found.devices) if found.devices else [found]:
+            _check_enough(own, options)
+            if known and own.lengths is not None:
+                curves.append(_of_spans(own, known, options))
+            else:
+                curves.append(_of_moments(own, known, options, show))
+        curve = added(curves) if found.devices else curves[0]
     kind = _KINDS.get(curve.meaning, "interval")
     kind = "counter" if known and known.sums_its_runs else kind
-    if curve.holes is None:
-        max_gap = (
-            _BRIDGED_INTERVALS * curve.interval if options.max_gap is None else options.max_gap
-        )
-        shortest, times = min(max_gap + 1e-5, series.LATE * curve.interval), curve.times
-        late = compress(count(), map(float(shortest).__lt__, curve.steps))
-        holes = [(times[row], times[row + 1]) for row in late]
-    else:
-        max_gap, holes = options.max_gap or 0.0, curve.holes
-    gaps = [Gap(start, end, end - start <= max_gap + 1e-5) for start, end in holes]
+    if found.devices:
+        text = f"{len(curves)} devices are added up, over the time for which all have rows"
+        notes.append(CodedWarning(text, "devices-added"))
     if found.skipped:
         text = f"{found.skipped:,} lines below the header hold no valid sample"
         notes.append(
@@ -112,10 +100,28 @@ def read_log(path: Path, options: LogOptions) -> PowerLog:
         )
     return PowerLog(
         path, found.column, timeline.name, found.unit, kind, anchor, timeline.zone, rows,
-        found.skipped, curve.interval, max_gap, gaps, notes, curve.times, curve.joules,
-        found.values if curve.meaning == "sample" else None, timeline.zone_is_known,
+        found.skipped, curve.interval, curve.max_gap, curve.gaps, list(dict.fromkeys(notes)),
+        curve.times, curve.joules, curve.watts, timeline.zone_is_known,
         known.name if known else TABLE, curve.meaning, known.provenance if known else "measured",
     )  # fmt: skip
+
+
+def _gaps(
+    options: LogOptions,
+    times: "array[float]",
+    steps: "array[float]",
+    interval: float,
+    holes: list[tuple[float, float]] | None = None,
+) -> tuple[float, list[Gap]]:
+    """The longest gap to bridge, and the gaps. A log that tells its own `holes` has no others."""
+    if holes is None:
+        max_gap = _BRIDGED_INTERVALS * interval if options.max_gap is None else options.max_gap
+        shortest = min(max_gap + 1e-5, series.LATE * interval)
+        late = compress(count(), map(float(shortest).__lt__, steps))
+        holes = [(times[row], times[row + 1]) for row in late]
+    else:
+        max_gap = options.max_gap or 0.0
+    return max_gap, [Gap(start, end, end - start <= max_gap + 1e-5) for start, end in holes]
 
 
 def _check_enough(found: Samples, options: LogOptions) -> None:
@@ -129,7 +135,7 @@ def _check_enough(found: Samples, options: LogOptions) -> None:
         )
 
 
-def _of_spans(found: Samples, known: Format) -> _Curve:
+def _of_spans(found: Samples, known: Format, options: LogOptions) -> Curve:
     assert found.lengths is not None and found.lines is not None
     lengths, values = found.lengths, found.values
     amounts = map(operator.mul, values, lengths) if found.meaning == "mean" else values
@@ -144,15 +150,17 @@ def _of_spans(found: Samples, known: Format) -> _Curve:
         text = "nothing was measured between its runs, so a window over several is their sum"
         found.notes.append(CodedWarning(text, "runs-summed"))
     interval = series.usual_interval(lengths)
-    return _Curve(found.meaning, times, joules, series.steps_of(times), interval, holes)
+    gaps = _gaps(options, times, lengths, interval, holes)
+    return Curve(found.meaning, times, joules, None, interval, *gaps)
 
 
 def _of_moments(
     found: Samples, known: Format | None, options: LogOptions, show: order.Show
-) -> _Curve:
+) -> Curve:
     times, values, notes, meaning = found.times, found.values, found.notes, found.meaning
-    steps = order.put_in_order(times, values, show, notes)
-    if not options.where and (not known or (known.devices and meaning == "sample")):
+    steps = order.put_in_order(times, values, show, notes, found.timeline.follows_summer_time)
+    may_be_mixed = not known or (known.devices and meaning == "sample")
+    if may_be_mixed and ANY not in options.where.values():
         check_unlabelled(found.column, steps, values)
     if not known and meaning == "amount":
         meaning = meaning_of_energy(values, found.column, options, notes)
@@ -166,14 +174,18 @@ def _of_moments(
         steps = series.steps_of(times)
     if meaning == "held":
         joules, holes = series.from_states(times, values)
-        return _Curve(meaning, times, joules, steps, series.usual_interval(steps), holes)
+        interval = series.usual_interval(steps)
+        return Curve(
+            meaning, times, joules, None, interval, *_gaps(options, times, steps, interval, holes)
+        )
     steps = order.spread_shared_times(times, steps, notes, bool(known and known.whole_seconds))
     interval = series.usual_interval(steps)
-    if meaning == "sample":
-        return _Curve(meaning, times, series.from_power(steps, values), steps, interval)
-    if meaning == "mean":
+    if meaning in ("sample", "mean"):
+        gaps = _gaps(options, times, steps, interval)
+        if meaning == "sample":
+            return Curve(meaning, times, series.from_power(steps, values), values, interval, *gaps)
         joules = series.from_steps(steps, islice(values, 1, None))
-        return _Curve(meaning, times, joules, steps, interval)
+        return Curve(meaning, times, joules, None, interval, *gaps)
     if meaning == "counter":
         times, joules = series.from_counter(times, values, notes)
     elif known:  # the first row's interval began at an unknown time
@@ -183,4 +195,5 @@ def _of_moments(
         text = f"each row's time is read as the {'start' if at_start else 'end'} of its interval"
         notes.append(CodedWarning(text, "interval-edge-assumed"))
         times, joules = series.from_intervals(times, values, interval, at_start)
-    return _Curve(meaning, times, joules, series.steps_of(times), interval, unread)
+    gaps = _gaps(options, times, series.steps_of(times), interval, unread)
+    return Curve(meaning, times, joules, None, interval, *gaps)

@@ -1,8 +1,9 @@
 """What every reader of a log gives: times, values, and what the values mean."""
 
 from array import array
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from ..warning import CodedWarning
 from .timeline import Timeline
@@ -36,3 +37,14 @@ class Samples:
     lengths: "array[float] | None" = None
     """The seconds up to each row's time that it stands for, where the log says so."""
     lines: "array[int] | None" = None
+    devices: Sequence[Sequence[int]] = ()
+    """The rows of each device, where several are to be added up."""
+
+    def of_rows(self, rows: Sequence[int]) -> "Samples":
+        def some(column: "array[Any] | None") -> Any:
+            return column and array(column.typecode, map(column.__getitem__, rows))
+
+        return replace(
+            self, times=some(self.times), values=some(self.values), lengths=some(self.lengths),
+            lines=some(self.lines), devices=(),
+        )  # fmt: skip

@@ -27,7 +27,7 @@ _NAMED = (
 _HEAD = re.compile(r"(?:(.*?)[\sT_,]+)?(\d{1,3}):([0-5]\d)")
 _TAIL = re.compile(
     r"(?::([0-6]\d(?:[.,]\d+)?))?\s*(?:([AaPp])\.? ?[Mm]\.?)?\s*"
-    r"(?:(Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?|[A-Z]{2,4}T)\]?\s*"
+    r"(?:(Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?|([A-Z]{2,4}T|MES?Z|MSK))\]?\s*"
 )
 _RESPELLINGS = [
     (re.compile(pattern), usual)
@@ -130,6 +130,7 @@ class Stamps:
         self.dated = shape_of(example) != "time"
         self._iso = bool(_ISO.fullmatch(example))
         self.offsets: set[int] = set()
+        self.abbreviations: set[str] = set()
         self._dayfirst = dayfirst
         self._heads, self._tails = _Memo(self._head), _Memo(self._tail)
         self._days = _Memo(self._date)
@@ -172,9 +173,11 @@ class Stamps:
     def _tail(self, text: str) -> float:
         if not (match := _TAIL.fullmatch(text)):
             return math.nan
-        seconds, half, utc, sign, hours, minutes = match.groups()
+        seconds, half, utc, sign, hours, minutes, abbreviation = match.groups()
         if bool(half) != self._twelve_hours or bool(utc or sign) != self.zoned:
             return math.nan
+        if abbreviation:
+            self.abbreviations.add(abbreviation)
         value = float(seconds.replace(",", ".")) if seconds else 0.0
         if self.zoned:
             ahead = int(hours or 0) * 3600 + int(minutes or 0) * 60

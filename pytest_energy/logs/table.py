@@ -18,10 +18,14 @@ _HEAD_LINES = 500
 _BLOCK_CHARACTERS = 2**15
 _JSON = "json"
 _UNIT_CELL = re.compile(r"[\[(].*[\])]|[kmMµμu]?(?:W|Wh|J|V|A|VA|s|Hz)|%|-?")
+_NAMES_POWER = re.compile(r"(?i)power|watt|energy|(?:\b|_)[kmuµμ]?(?:Wh?|J)\b")
+_SHORT_NUMBER = re.compile(r"-?\d{1,9}(?:[.,]\d{1,9})?")
 _RULE = re.compile(r"[-=+:|\s]*[-=]{3}[-=+:|\s]*")
 
 
 def _shape(cell: str) -> str | None:
+    if _SHORT_NUMBER.fullmatch(cell):  # most cells, in a table of hundreds of sensors
+        return "number"
     return shape_of(cell) or ("number" if split_number(cell) else None)
 
 
@@ -161,7 +165,7 @@ def _spaced_header(lines: Sequence[str], width: int) -> Row:
         ):
             words[first : first + 2] = [" ".join(words[first : first + 2])]
             break
-    for names in (words, re.split(r"\s{2,}", lines[-1].strip())):
+    for names in (words, re.split(r"\s{2,}|\t", lines[-1].strip())):
         if len(names) == width:
             return names
     if width == 2:
@@ -170,6 +174,28 @@ def _spaced_header(lines: Sequence[str], width: int) -> Row:
         f"its header has {len(words)} words and its rows have {width} columns: put two spaces "
         "between the names, or save it as CSV"
     )
+
+
+def _delimited_header(lines: Sequence[str], rows: Sequence[Row], sample: Sequence[Row]) -> Row:
+    """The names above these rows, also where the two are not set apart in the same way."""
+    filled = [i for i, cells in enumerate(zip(*sample, strict=True)) if "".join(cells).strip()]
+    used, last = filled[-1] + 1, next(filter(str.strip, reversed(lines)), "").strip()
+    names = _header(rows, used)
+    words = list(filter(None, names))
+    is_lined_up = "\t\t" in last or len(names) < used  # by more tabs in one than in the other
+    if is_lined_up and len(words) == len(filled):
+        by_column = dict(zip(filled, words, strict=True))
+        return [by_column.get(index, "") for index in range(used)]
+    if len(names) >= used:
+        return names
+    if any(map(_NAMES_POWER.search, names[1:])):
+        raise PowerLogError(
+            f"its header has {len(names)} columns and its rows have {used}, from line "
+            f"{len(lines) + 1}. If commas are both delimiter and decimal mark, save it with "
+            "semicolons"
+        )
+    spaced = re.sub(r"\s*[,;|\t]\s*", "  ", last)
+    return _spaced_header([spaced], used) if _NAMES_POWER.search(spaced.partition(" ")[2]) else []
 
 
 def _shapes(sample: Sequence[Row]) -> list[str | None]:
@@ -188,12 +214,27 @@ def _json_table(lines: Sequence[str]) -> LogTable | None:
     return LogTable(_JSON, names, _shapes(sample), sample, 0) if sample else None
 
 
+def _cells_of(line: str, delimiter: str) -> Row:
+    try:
+        return (split_rows(line, delimiter) or [[]])[0]
+    except PowerLogError:  # with another delimiter, a long line is too much for one cell
+        return []
+
+
+def _tabs_are_padding(lines: Sequence[str]) -> bool:
+    """Whether each line with a tab has one beside another delimiter."""
+    return all(
+        re.search(r"[,;|] *\t|\t *[,;|]", line) for line in lines[:-1] if "\t" in line.strip()
+    )
+
+
 def _split(lines: Sequence[str]) -> tuple[str, list[Row], list[Row]]:
     """The delimiter that gives most rows of data, with all rows, and with those."""
 
     def attempt(delimiter: str) -> tuple[str, list[Row], list[Row]]:
-        rows = [(split_rows(line[:8192], delimiter) or [[]])[0] for line in lines]
-        return delimiter, rows, _data_rows(rows)
+        rows = [_cells_of(line, delimiter) for line in lines]
+        is_padding = delimiter == "\t" and _tabs_are_padding(lines)
+        return delimiter, rows, [] if is_padding else _data_rows(rows)
 
     def understood(sample: Sequence[Row]) -> float:
         return sum(sum(map(bool, map(_shape, row))) / len(row) for row in sample[:50])
@@ -213,6 +254,8 @@ def find_table(file: TextIO) -> LogTable:
     lines = file.read(_HEAD_CHARACTERS).lstrip(BOM).split("\n", _HEAD_LINES)[:_HEAD_LINES]
     if table := _json_table(lines):
         return table
+    if re.match(r'\s*\[\s*\{\s*"', "".join(lines[:3])):
+        raise PowerLogError("it is one JSON array: write an object a line, as jq -c '.[]' does")
     for index in range(len(lines) - 1):
         if lines[index].count('"') % 2 and lines[index + 1].count('"') % 2:  # a break in a cell
             lines[index : index + 2] = f"{lines[index]} {lines[index + 1]}", ""
@@ -236,19 +279,17 @@ def find_table(file: TextIO) -> LogTable:
         first -= 1
     used = max(len(_trimmed(row)) for row in sample)
     keys = list(zip(*sample, strict=True))[:used:2]
-    keyed = used > 3 and not any(shapes[:4:2]) and all(len(set(key)) == 1 for key in keys[:2])
+    keyed = (
+        used > 3
+        and not any(shapes[:4:2])
+        and all(len(set(map(str.strip, key))) == 1 for key in keys[:2])
+    )
     if keyed:
         names = [sample[0][i - 1].strip() if i % 2 else "" for i in range(len(shapes))]
     elif delimiter == SPACES:
         names = _spaced_header(lines[:first], used)
-    elif len(names := _header(rows[:first], used)) < used:
-        if any(re.search(r"power|watt|energy|\bk?Wh?\b", name, re.I) for name in names[1:]):
-            raise PowerLogError(
-                f"its header has {len(names)} columns and its rows have {used}, from line "
-                f"{first + 1}. If commas are both delimiter and decimal mark, save it with "
-                "semicolons"
-            )
-        names = []
+    else:
+        names = _delimited_header(lines[:first], rows[:first], sample)
     return LogTable(
         delimiter, names + [""] * (len(shapes) - len(names)), shapes, sample, first, keyed
     )

@@ -1,6 +1,8 @@
 """Opening a log as text."""
 
+import codecs
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
@@ -8,27 +10,50 @@ from typing import TextIO
 from ..errors import PowerLogError
 
 BOM = "\ufeff"
-_HEAD_BYTES = 2**16
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
+UNREADABLE = "\ufffd"
+"""What stands for bytes that the encoding has no character for."""
+
+_HEAD = 2**16
+_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),  # the first begins as UTF-16's does
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
+_NOT_TEXT = re.compile(rb"PK\x03\x04|\x1f\x8b|\0?(?:[^\0]\0){4}")
+"""A workbook, an archive, or UTF-16 without its mark."""
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
 
-def _encoding_of(path: Path) -> str:
-    from charset_normalizer import from_bytes
+def uncoloured(text: str) -> str:
+    """Without the codes that colour it in a terminal."""
+    return _COLOUR.sub("", text) if "\x1b" in text else text
 
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES).rstrip(bytes(range(128, 256)))  # not half a character
-    if not (match := from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0).best()):
-        raise PowerLogError("it is not text; save it as CSV, or give encoding= (--encoding)")
-    return match.encoding
+
+def _marked_encoding(head: bytes) -> str:
+    """The encoding that a byte-order mark names, or else UTF-8."""
+    if _NOT_TEXT.match(head):
+        raise PowerLogError(
+            "it is not UTF-8 text: save it as CSV, or give encoding= (--encoding), such as "
+            "utf-16-le"
+        )
+    return next((name for name, marks in _MARKS.items() if head.startswith(marks)), "utf-8-sig")
 
 
 @contextlib.contextmanager
 def opened(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
-    """Errors in the block get the file's name."""
+    """The file as text. Errors in the block get its name, and a word on unreadable characters."""
+    hint = ""
     try:
-        with path.open(encoding=encoding or _encoding_of(path), errors="replace") as file:
+        with path.open("rb") as raw:
+            head = raw.read(_HEAD)
+        encoding = encoding or _marked_encoding(head)
+        if UNREADABLE in head.decode(encoding, "replace")[:-1]:  # the last may be cut in two
+            hint = (
+                f". Some of its text is not {encoding.removesuffix('-sig')}: if that is the cause, "
+                "give encoding= (--encoding), such as cp1252"
+            )
+        with path.open(encoding=encoding, errors="replace") as file:
             yield file
     except (PowerLogError, UnicodeError) as error:
-        raise PowerLogError(f"{path}: {error}") from None
+        raise PowerLogError(f"{path}: {error}{'' if 'encoding=' in str(error) else hint}") from None
     except OSError as error:
         raise PowerLogError(f"{path} cannot be read: {error.strerror}") from error

@@ -11,11 +11,11 @@ from typing import Literal, NamedTuple
 from .. import stats
 from ..errors import PowerLogError
 from ..warning import CodedWarning
-from .numbers import Numbers, find_mark
+from .numbers import Numbers, find_mark, split_number
 from .options import TIME_UNITS, LogOptions
 from .stamps import Stamps, find_order, shape_of, speller
 from .units import words_of
-from .zones import DAY, EPOCH, localize, to_epoch, zone_named_in
+from .zones import DAY, EPOCH, check_abbreviations, localize, to_epoch, zone_named_in
 
 Anchor = Literal["date", "time of day", "elapsed"]
 """How much a log tells of when it was written."""
@@ -28,8 +28,9 @@ _TIME_UNITS = (
 _EPOCH_RANGE = (9e8, 4.2e9)
 _YEAR_2015, _STEP_OF_MILLISECONDS = 1.42e9, 100
 _SHORT_YEAR = re.compile(r"\W*((?:1[3-9]|[23]\d)[-/][01]\d[-/]([0-2]\d|3[01]))(?!\d)")
-_SERIAL_RANGE = (36526, 73051)
-_SERIAL_OF_EPOCH = 25569
+SERIAL_RANGE = (36526, 73051)
+"""A spreadsheet's day numbers of this century."""
+SERIAL_OF_EPOCH = 25569
 
 
 class Hints(NamedTuple):
@@ -110,9 +111,12 @@ class Timeline:
         self, sample: Sequence[str], hints: Hints
     ) -> Callable[[Sequence[str]], list[float]]:
         mark = find_mark(sample) or self._options.decimal or hints.mark
-        numbers, name = Numbers(mark, hints.delimiter, {"s": 1.0}), words_of(self.name).lower()
+        _, suffix = split_number(sample[0]) or ("", "")
+        suffix = suffix if suffix in TIME_UNITS else ""
+        numbers = Numbers(mark, hints.delimiter, {suffix or "s": 1.0}, suffix)
+        name = words_of(self.name).lower()
         unit = next((scale for words, scale in _TIME_UNITS if re.search(words, name)), None)
-        unit = TIME_UNITS.get(self._options.time_unit or "", unit)
+        unit = TIME_UNITS.get(self._options.time_unit or suffix, unit)
         values = [value for value in numbers(sample) if math.isfinite(value)]
         step = stats.median([abs(b - a) for a, b in pairwise(values) if a != b] or [0.0])
         scale = epoch_scale(sample)
@@ -121,7 +125,7 @@ class Timeline:
         elif unit in (None, DAY) and _are_day_numbers(values, step, bool(unit) or "dat" in name):
             self._assume(f"column {self.name!r} is read as a spreadsheet's day numbers")
             return lambda cells: [
-                round((day - _SERIAL_OF_EPOCH) * DAY, 2) if 3e4 < day < 8e4 else math.nan
+                round((day - SERIAL_OF_EPOCH) * DAY, 2) if 3e4 < day < 8e4 else math.nan
                 for day in numbers(cells)
             ]
         else:
@@ -152,9 +156,16 @@ class Timeline:
         """False where the rows' own offset changes, and no zone was given to say when."""
         return bool(self.zone or not self._stamps or len(self._stamps.offsets) < 2)
 
+    @property
+    def follows_summer_time(self) -> bool:
+        """Whether its times are a wall clock's, whose zone the file does not give."""
+        return self._wall and not self._named_zone
+
     def settle(self, times: "array[float]", previous: float | None = None) -> Anchor:
         """Turn what `read` gave into seconds since the epoch, where the log has dates."""
         origin, shift, anchor = self._options.origin, self._options.offset, self.anchor
+        if self._stamps:
+            check_abbreviations(self._stamps.abbreviations, self._named_zone or self.zone)
         if anchor == "time of day":
             _unroll(times)
         if origin and anchor != "date":
@@ -185,7 +196,7 @@ def _counts_from_1970(
 
 def _are_day_numbers(values: Sequence[float], step: float, is_called_a_date: bool) -> bool:
     """Elapsed seconds pass through the same range, but in round steps."""
-    in_range = all(_SERIAL_RANGE[0] < value < _SERIAL_RANGE[1] for value in values)
+    in_range = all(SERIAL_RANGE[0] < value < SERIAL_RANGE[1] for value in values)
     seconds = step * DAY
     in_whole_seconds = 0 < step < 1 and abs(seconds - round(seconds)) < 0.02
     is_round = abs(step - round(step, 3)) < 1e-7

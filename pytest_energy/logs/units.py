@@ -4,11 +4,10 @@ import re
 import unicodedata
 
 from ..text.units import JOULES, WATTS
+from .text import UNREADABLE
 
 UNKNOWN = "?"
 FACTORS = {**WATTS, **JOULES}
-VOLTS = {"mV": 1e-3, "V": 1.0, "kV": 1e3}
-AMPS = {"nA": 1e-9, "uA": 1e-6, "μA": 1e-6, "mA": 1e-3, "A": 1.0}
 
 _SPELLED = {
     "watt": "W", "watts": "W",
@@ -26,12 +25,17 @@ _RESPELLINGS = (
     (r"(?i)\b(?:k ?|kilo ?)(wh?|j)(?:atts?|oules?)?\b", r"k\1"),
     (r"\b(?:m ?|[Mm]illi ?)(?i:(wh?|j)(?:atts?|oules?)?)\b", r"m\1"),
     (r"(?i)\b(?:[uμ]|micro) ?(w|j)(?:atts?|oules?)?\b", r"u\1"),
-    (r"\bM (?=Wh?\b|J\b)", "M"),
+    (r"\bM (Wh?|J)\b", "Mw"),  # it may once have been mW
 )  # fmt: skip
-# A factor, a rate, or a sign before the unit that decoding has garbled.
+_FACTOR = re.compile(
+    r"(?i)\b0[.,]0*1 ?[mk]?(?:[WJ]|[AV]\b)|[\[(]10+ ?[mk]?(?:[WJ]|[AV]\b)|(?:\bx|[×*]) ?10+\b"
+    r"|[WJAV]h?[x/]10+\b"
+)
+# A rate, a prefix that stands apart and is none of ours, or a sign that decoding has garbled.
 _ALTERED = re.compile(
-    r"(?i:\b0[.,]0*1 ?[mk]?[WJ]|[\[(]10+ ?[mk]?[WJ]|(?:\bx|[×*]) ?10+\b|[WJ]h?[x/]10+\b"
-    r"|\bk?w(?:att)?[-·* ]?min(?:utes?)?\b|\b[mk]?W/(?!s\b)\w)|[?\ufffd] ?[WJ]"
+    r"(?i:\bk?w(?:att)?[-·* ]?min(?:utes?)?\b|\b[mk]?W/(?!s\b)\w"
+    r"|(?:pico|nano|centi|deci|mega|giga)[-_ ][wj]|[\[(][^\W\dkmuμ] [wj])"
+    rf"|[?{UNREADABLE}] ?[WJ]|\b[mk]?[WJ]{UNREADABLE}(?![hs]\b)"
 )
 _LIKE_A_UNIT = re.compile(
     r"\w{1,2}(?:Wh?|J)|\S*[^\x00-\x7f](?:Wh?|J)|(?i:[dcnpg]w|hp|btu\w*|k?cal|\w+(?:watt|joule)s?)"
@@ -47,9 +51,16 @@ def words_of(name: str) -> str:
     return " ".join(re.sub(r"(?<=[a-z]{2})(?=[A-Z])|[^\w%/]|_", " ", name).split())
 
 
+def has_factor(name: str) -> bool:
+    """Whether a name scales its unit, as ``0.1 W`` and ``A x10`` do."""
+    return bool(_FACTOR.search(name))
+
+
 def unit_in(text: str) -> str | None:
     """`UNKNOWN` where the text has a unit, but not surely one of power or energy that we know."""
-    if _ALTERED.search(text := unicodedata.normalize("NFKC", text[:200])):
+    text = unicodedata.normalize("NFKC", text[:200])
+    is_electrical = re.search(r"[AV](?: ?[x×/]10+)?\W*$", text)
+    if _ALTERED.search(text) or (has_factor(text) and not is_electrical):
         return UNKNOWN
     spaced = words_of(text)
     for pattern, spelling in _RESPELLINGS:
@@ -70,13 +81,3 @@ def has_another_unit(name: str) -> bool:
     bracketed = re.findall(r"[\[(]([^\])]{1,24})[\])]", name)
     words = [word for word in words_of(name).split() if not (word.isupper() and len(word) > 2)]
     return any(map(_LIKE_A_UNIT.fullmatch, words)) or not all(map(_REMARK.fullmatch, bracketed))
-
-
-def electrical_unit(name: str, units: dict[str, float], word: str) -> float | None:
-    """The factor to volts or to amps, if the name has one of these units or their word."""
-    for each in reversed(words_of(unicodedata.normalize("NFKC", name)).split()):
-        if re.fullmatch(rf"{word}(?:ere)?s?", each, re.IGNORECASE):
-            return 1e-3 if "milli" in name.lower() else 1.0
-        if found := next((f for unit, f in units.items() if each in (unit, unit.lower())), None):
-            return found
-    return None

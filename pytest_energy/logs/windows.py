@@ -12,10 +12,11 @@ from typing import NamedTuple
 from ..errors import PowerLogError
 from .stamps import Stamps
 from .text import BOM, opened
-from .zones import localize
+from .zones import ABBREVIATION, check_abbreviations, localize
 
 _LINE = re.compile(
-    r"\[?(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?)\]?"
+    r"\[?(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?"
+    rf"(?:Z| ?[-+]\d\d:?\d\d| (?:UTC|GMT|{ABBREVIATION})\b)?)\]?"
     r"(?:.*?\b(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)\b\]?(?::[\w.]+:)?)?[-\s:|]*(.*)"
 )
 _MARK = re.compile(
@@ -52,9 +53,14 @@ def _find_mark(message: str) -> re.Match[str] | None:
     return min(_MARK.finditer(message), key=joined, default=None)
 
 
-def read_runs(path: Path, zone: tzinfo | None, renames: Sequence[tuple[str, str]] = ()) -> Runs:
+def read_runs(
+    path: Path,
+    zone: tzinfo | None,
+    renames: Sequence[tuple[str, str]] = (),
+    encoding: str | None = None,
+) -> Runs:
     marks, unmatched = [], {}
-    with opened(path) as file:
+    with opened(path, encoding) as file:
         for number, line in enumerate(map(str.strip, file), 1):
             match = _LINE.fullmatch(line[:4096].lstrip(BOM))
             if match and (mark := _find_mark(match[2])):
@@ -73,6 +79,7 @@ def read_runs(path: Path, zone: tzinfo | None, renames: Sequence[tuple[str, str]
         texts = [text for _, text, _, _ in marks]
         stamps = Stamps(texts, dayfirst=False)
         seconds = stamps(texts)
+        check_abbreviations(stamps.abbreviations, zone)
     times = array("d", filter(math.isfinite, seconds))
     if not stamps.zoned:
         localize(times, zone)

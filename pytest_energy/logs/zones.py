@@ -6,7 +6,9 @@ this machine's.
 
 import contextlib
 import re
+import time
 from array import array
+from collections.abc import Collection
 from datetime import datetime, timedelta, timezone, tzinfo
 from itertools import pairwise
 
@@ -22,9 +24,8 @@ _NAMED = re.compile(
     r"((?:(?<![A-Za-z])(?:utc|gmt)|U[Tt][Cc]|GMT)(?: ?[-+] ?\d\d?(?::?\d\d)?)?)(?![A-Za-z])"
     r"|\b((?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/[\w/-]+)"
 )
-_ABBREVIATED = re.compile(
-    r"(?<![A-Za-z])(?:[CEW]ES?T|ME[S]?Z|[ECMP][SD]T|[BIJK]ST|AE[SD]T)(?![a-z])"
-)
+ABBREVIATION = r"(?:[CEW]ES?T|MES?Z|MSK|(?:[ECMPAHN]|AK|A[ECW]|NZ)[SD]T|[BIJK]ST|HKT|SGT|SAST)"
+_ABBREVIATED = re.compile(rf"(?<![A-Za-z]){ABBREVIATION}(?![A-Za-z])")
 
 
 def parse_zone(value: str | tzinfo) -> tzinfo:
@@ -54,6 +55,21 @@ def zone_named_in(header: str, given: tzinfo | None) -> tzinfo | None:
             "timezone= (--timezone), such as Europe/Amsterdam, or +01:00 for a fixed one"
         )
     return None
+
+
+def check_abbreviations(names: Collection[str], given: tzinfo | None) -> None:
+    """Refuse times such as ``12:00 CST`` in an unknown zone: CST is in Chicago, and in China."""
+    listed = " and ".join(sorted(names))
+    if not given and not set(names) <= set(time.tzname):
+        raise PowerLogError(
+            f"its times are in {listed}, which is not this machine's zone and may stand for "
+            "several: give timezone= (--timezone), such as America/Los_Angeles or -08:00"
+        )
+    if len(names) > 1 and isinstance(given, timezone):
+        raise PowerLogError(
+            f"its times are in {listed}, which no one offset fits: give timezone= (--timezone) by "
+            "name, such as America/Los_Angeles"
+        )
 
 
 def to_epoch(moment: datetime, zone: tzinfo | None) -> float:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import PowerLogError
 from ..logs.log import Method, PowerLog
-from ..logs.text import BOM, opened
+from ..logs.text import BOM, UNREADABLE, opened
 from ..logs.windows import read_runs
 from ..logs.zones import DAY, parse_zone
 from ..results.average import by_key, pooled
@@ -33,15 +33,16 @@ def read_windows(
     timezone: str | tzinfo | None = None,
     rename: Sequence[tuple[str, str]] = (),
     calls: int = 1,
+    encoding: str | None = None,
 ) -> Results:
     """A results file, or a logging file as results without energy. Its stray lines are notes."""
     path = Path(path)
-    with opened(path) as file:
+    with opened(path, encoding) as file:
         if file.read(4096).lstrip(BOM).lstrip().startswith("{"):
             if rename or calls != 1:
                 raise PowerLogError("--rename and --calls are for logging files, not for results")
             return read_results(path)
-    found = read_runs(path, parse_zone(timezone) if timezone else None, rename)
+    found = read_runs(path, parse_zone(timezone) if timezone else None, rename, encoding)
     machine = {"cpu": "unknown"}
     key, records = key_of(machine), []
     for name, start, end in found.runs:
@@ -54,6 +55,8 @@ def read_windows(
     notes = [f"{path.name}, {line}" for line in found.unmatched]
     if found.starts_without_end and found.ends_without_start:
         notes.append("if a start and its end spell a name differently, use --rename OLD=NEW")
+    if any(UNREADABLE in run.name for run in found.runs):
+        notes.append(f"some names in {path.name} could not be decoded: give --windows-encoding")
     return Results({key: machine}, tuple(records), tuple(notes))
 
 

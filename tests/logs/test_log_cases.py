@@ -31,6 +31,7 @@ def read(name, **options):
         ("volts_and_amps.csv", "table", 10, 5),
         ("energibridge_usage.csv", "energibridge", 25, 1),
         ("milliwatts.csv", "table", 0.02, 5),
+        ("hwinfo-wide.csv", "table", 880, 8),
     ],
 )
 def test_with_no_options(name, format, joules, seconds):
@@ -92,13 +93,30 @@ def test_a_zone_in_the_header(zone):
 
 def test_a_garbled_unit():
     assert read("microwatts_cp1252.csv", encoding="cp1252").joules() == pytest.approx(0.049)
-    for encoding in ("cp932", "utf-8"):
-        with pytest.raises(PowerLogError, match="encoding="):
+    for encoding in ("cp932", "utf-8", None):
+        with pytest.raises(PowerLogError, match="--encoding"):
             read("microwatts_cp1252.csv", encoding=encoding)
-    try:
-        assert read("microwatts_cp1252.csv").joules() == pytest.approx(0.049)
-    except PowerLogError as error:
-        assert "encoding=" in str(error)
+
+
+def test_current_alone_asks_for_volts(capsys):
+    for options in ({}, {"unit": "uA"}, {"unit": "uW"}, {"column": 1}, {"column": 1, "unit": "uW"}):
+        with pytest.raises(PowerLogError, match="--volts"):
+            read("ppk2-current-only.csv", **options)
+    for options in ({"volts": "3300 mV"}, {"volts": 3.3, "unit": "uA", "column": "Current"}):
+        assert read("ppk2-current-only.csv", **options).joules() == pytest.approx(3.3e-3)
+    assert main(["log", str(LOGS / "ppk2-current-only.csv"), "--volts", "3.3"]) == 0
+    assert "3.30 mJ" in capsys.readouterr().out
+
+
+def test_appended_runs_are_split_where_the_message_says(tmp_path):
+    with pytest.raises(PowerLogError, match="line 12 begins a new run") as refusal:
+        read("appended-runs.log", column=3)
+    assert "timezone" not in str(refusal.value)
+    lines, joules = (LOGS / "appended-runs.log").read_text().splitlines(True), 0
+    for part in (lines[:11], lines[11:]):
+        (tmp_path / "part.log").write_text("".join(part))
+        joules += read(tmp_path / "part.log", column=3).joules()
+    assert joules == pytest.approx(35)
 
 
 def test_one_moment():

@@ -6,7 +6,7 @@ import re
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from log_shapes import EPOCH, START, TABLES, TOOLS, lines
 
@@ -112,6 +112,7 @@ def test_a_damaged_value_names_its_line(read, name):
     st.sampled_from([0, 0.02, 0.5]),
     st.integers(0, 99),
 )
+@example(None, "shuffled", 0, 65)
 def test_two_devices_are_never_mixed(read, column, order, offset, seed):
     chance = random.Random(seed)
     rows = [(i, d, 100 + 200 * d + chance.randint(0, 9)) for i in range(24) for d in (0, 1)]
@@ -130,6 +131,9 @@ def test_two_devices_are_never_mixed(read, column, order, offset, seed):
         first = [w for _, d, w in sorted(rows) if not d]
         joules = sum(first) - (first[0] + first[-1]) / 2
         assert read(text, **advice(refusal.value)).joules() == pytest.approx(joules)
+    if column and seed < 15:
+        both = read(text, where={column: "*"})
+        assert both.joules() / (23 - offset) == pytest.approx(409, abs=9)
 
 
 def test_a_second_device_far_down_the_file(read):
@@ -156,6 +160,8 @@ def test_several_devices_in_a_tools_log(read, name):
     with pytest.raises(PowerLogError, match="several devices") as refusal:
         read(text + other)
     assert read(text + other, **advice(refusal.value)).joules() == pytest.approx(JOULES)
+    every = dict.fromkeys(advice(refusal.value)["where"], "*")
+    assert read(text + other, where=every).joules() == pytest.approx(2 * JOULES)
 
 
 @examples(60)
@@ -189,6 +195,7 @@ def test_overlapping_downloads_count_once(read, load, end, overlap, column):
         (lines("time,power_nW", "{t},{w}", LOAD), "unit=", {"unit": "W"}),
         (lines("time,Power (W/kg)", "{t},{w}", LOAD), "unit=", {"unit": "W"}),
         (lines("time,host,W", "{t},h{i},{w}", LOAD), "with the value", {"where": {"host": "*"}}),
+        (lines("time,host,W", "{t},h{i},{w}", LOAD), r"value \?", {"where": {"host": "?"}}),
     ],
 )
 def test_the_advice_of_a_refusal_works(read, text, message, options):

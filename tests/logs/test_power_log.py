@@ -78,12 +78,6 @@ def test_one_log_in_many_forms(read, form):
     assert log.start == START.replace(tzinfo=timezone.utc)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
-def test_encodings(read, encoding):
-    text = "Zeit;Leistung (µW);Gerät\r\n" + rows("{t};{c};Büro\r")
-    assert read(text, encoding).joules() == pytest.approx(JOULES * 1e-6)
-
-
 @pytest.mark.parametrize(
     ("header", "unit"),
     [
@@ -104,7 +98,9 @@ def test_spellings_of_units(read, header, unit):
     assert read(f"time,{header}\n" + rows("{t},{w}", [1, 2, 3, 4])).unit == unit
 
 
-@pytest.mark.parametrize("unit", ["0.1 W", "W x10", "BTU/h", "watt-minutes"])
+@pytest.mark.parametrize(
+    "unit", ["0.1 W", "M W", "G W", "nano watts", "W x10", "BTU/h", "watt-minutes"]
+)
 def test_a_unit_with_a_factor_is_not_read_as_watts(read, unit):
     with pytest.raises(PowerLogError, match="unit="):
         read(f"time,Power ({unit})\n" + rows("{t},{w}"))

@@ -5,14 +5,15 @@ from typing import TextIO
 
 from ...errors import PowerLogError
 from ..options import LogOptions
-from .known import Entry, Format, Quantity, table_rows, value_of
+from .known import Entry, Format, Quantity, header_with, table_rows, value_of
 
 _ENERGIES = ("energy_consumed", "cpu_energy", "gpu_energy", "ram_energy")
+_NAMES = ("timestamp", "project_name", "run_id", "task_name", "duration", *_ENERGIES)
 
 
 def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     runs: dict[str, dict[str, float]] = {}
-    for number, cells in table_rows(file, options):
+    for number, cells in table_rows(file, options, _NAMES):
         names = ["duration", *(name for name in _ENERGIES if name in cells)]
         now = {name: value_of(number, name, cells) for name in names}
         # A file of tasks has each one's own figures.
@@ -31,7 +32,7 @@ def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
 FORMAT = Format(
     "codecarbon",
     "CodeCarbon",
-    r"^(?=.*\bproject_name\b)(?=.*\bduration\b).*\benergy_consumed\b",
+    header_with("project_name", "duration", "energy_consumed"),
     _entries,
     lambda name, cells: Quantity("kWh", "amount") if name in _ENERGIES else None,
     totals=("energy_consumed",),

@@ -12,7 +12,7 @@ _QUANTITIES = {
     "POWER": Quantity("W", "sample"),
     "POWINST": Quantity("W", "sample"),
 }
-_HEADER = rf"#\s*Entity\s+((?:\w+\s+)*?(?:{'|'.join(_QUANTITIES)})\b.*)"
+_HEADER = rf"(?i)#\s*Entity\s+((?:\w+\s+)*?(?:{'|'.join(_QUANTITIES)})\b.*)"
 _ROW = re.compile(r"(.*?)\b(GPU(?:-C?I)?) +(\d+)\s+(.*)")
 
 
@@ -20,7 +20,7 @@ def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     names: list[str] = []
     for number, line in lines_of(file):
         if match := re.search(_HEADER, line):
-            names = match[1].split()
+            names = match[1].upper().split()
         elif names and not re.search(r"(?i)\bID\b", line):  # that is the row of units
             row = _ROW.match(line)
             fields = row[4].split() if row else []

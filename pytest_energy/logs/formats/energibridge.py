@@ -7,15 +7,19 @@ from typing import TextIO
 
 from ...errors import PowerLogError
 from ..options import LogOptions
-from .known import Cells, Entry, Format, Quantity, table_rows, value_of
+from .known import Cells, Entry, Format, Quantity, header_with, table_rows, value_of
 
 _UNITS = {"J": "J", "Watts": "W", "mWatts": "mW"}
+_NAMES = [
+    "Time", "SYSTEM_POWER (Watts)", "CPU_POWER (Watts)",
+    *(f"{part}_ENERGY (J)" for part in ("PACKAGE", "CPU", "DRAM", "PP0", "PP1")),
+]  # fmt: skip
 
 
 def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     last: dict[str, float] = {}
     wrapped: dict[str, float] = {}
-    for number, cells in table_rows(file, options, is_footer="^Energy consumption in"):
+    for number, cells in table_rows(file, options, _NAMES, is_footer="^Energy consumption in"):
         for name in [
             name for name in cells if re.fullmatch(r"(?:PACKAGE|CPU|DRAM)_ENERGY.*", name)
         ]:
@@ -46,7 +50,7 @@ def _quantity(name: str, cells: Cells) -> Quantity | None:
 FORMAT = Format(
     "energibridge",
     "EnergiBridge",
-    r"^\W*Delta\W+Time\W.*(?:_ENERGY|_POWER) \((?:J|m?Watts)\)",
+    header_with("Delta", "Time", r"(?:PACKAGE|CPU|SYSTEM|GPU\d+)_(?:ENERGY|POWER) (?:J|m?Watts)"),
     _entries,
     _quantity,
     # PP0, PP1 and each CORE lie inside the package, which AMD's call CPU.

@@ -8,16 +8,17 @@ from ...text.units import WATTS
 from ..columns import ENERGY, POWER
 from ..options import LogOptions
 from ..units import UNKNOWN, unit_in, words_of
-from .known import Cells, Entry, Format, Quantity, table_rows
+from .known import Cells, Entry, Format, Quantity, header_with, table_rows
 
 _NOT_WATTS = re.compile(r"apparent|reactive|factor|schein|blind")
 _CHANNEL = re.compile(r"(?: (?:l?\d+|phase \w))+$")
+_NAMES = ("entity_id", "state", "last_changed", "unit_of_measurement")
 _SHARED_CELLS = 3
 """A thermostat's rows have more than those of a sensor beside it."""
 
 
 def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
-    for number, cells in table_rows(file, options, fewest_cells=_SHARED_CELLS):
+    for number, cells in table_rows(file, options, _NAMES, fewest_cells=_SHARED_CELLS):
         yield Entry(number, cells.get("last_changed"), cells)
 
 
@@ -37,7 +38,7 @@ def _quantity(name: str, cells: Cells) -> Quantity | None:
 FORMAT = Format(
     "home-assistant",
     "Home Assistant",
-    r"^(?=.*\bentity_id\b)(?=.*\bstate\b).*\blast_changed\b",
+    header_with(*_NAMES[:3]),
     _entries,
     _quantity,
     totals=("state",),

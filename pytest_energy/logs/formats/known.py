@@ -3,8 +3,10 @@
 import math
 import re
 from array import array
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple, TextIO
 
@@ -12,12 +14,13 @@ from ...errors import PowerLogError
 from ...provenance import Provenance
 from ...text.units import WATTS
 from ...warning import CodedWarning
-from ..devices import ANY, several_devices
+from ..devices import ALL, ANY, several_devices, side_by_side
+from ..electrical import AMPS
 from ..numbers import Numbers, find_mark, split_number
 from ..options import LogOptions
 from ..samples import Meaning, Samples
 from ..table import find_table
-from ..text import BOM
+from ..text import BOM, uncoloured
 from ..timeline import Hints, Timeline
 from ..units import FACTORS
 
@@ -36,6 +39,8 @@ class Entry(NamedTuple):
     cells: Cells
     seconds: float | None = None
     """For how long it measured, up to its time."""
+    device: str = ""
+    """Where several are to be added up."""
 
 
 class Quantity(NamedTuple):
@@ -87,7 +92,7 @@ def lines_of(file: TextIO) -> Iterator[tuple[int, str]]:
     file.seek(0)
     for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
         if line.strip("\0" + BOM).strip():
-            yield number, line.replace("\0", "").lstrip(BOM)
+            yield number, uncoloured(line.replace("\0", "")).lstrip(BOM)
 
 
 def damaged(number: int, line: str) -> PowerLogError:
@@ -95,29 +100,67 @@ def damaged(number: int, line: str) -> PowerLogError:
     return PowerLogError(f"line {number} {state}: {line.strip()[:80]!r}. Mend it, or delete it")
 
 
+@lru_cache(maxsize=1024)
+def plain_name(name: str) -> str:
+    """Without what people and spreadsheets change in a header: case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def respelled(names: Iterable[str], own: Iterable[str]) -> list[str]:
+    """A header's names, with those that are the tool's `own` spelled as it does."""
+    spellings = {plain_name(name): name for name in own}
+    return [spellings.get(plain_name(name), name) for name in names]
+
+
+def header_with(*names: str) -> str:
+    """A signature: a line with each of these patterns, in any order, case and punctuation."""
+    spaced = (re.sub("[ _]", r"[\\W_]{0,3}", name) for name in names)
+    return "(?i)^" + "".join(rf"(?=.*\b{name}\b)" for name in spaced)
+
+
 def table_rows(
-    file: TextIO, options: LogOptions, is_footer: str = "$^", fewest_cells: int | None = None
+    file: TextIO,
+    options: LogOptions,
+    names: Iterable[str] = (),
+    *,
+    is_footer: str = "$^",
+    holding: str = "",
+    fewest_cells: int | None = None,
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """For a tool that writes CSV, which a spreadsheet may have saved again in its own way."""
+    """The rows of a tool that writes CSV, which a spreadsheet may have saved in its own way.
+
+    Args:
+        names: Its columns, as the tool spells them.
+        is_footer: A pattern of lines to leave out.
+        holding: A pattern without which a line is left out.
+        fewest_cells: That a row must have, if not all.
+    """
     table = find_table(file)
+    keys = respelled(table.names, names)
     sample = (cell for i in table.having("number") for cell in table.cells(i))
     mark = options.decimal or find_mark(sample)
     table = replace(table, shapes=table.shapes[:fewest_cells])
     numbers = Numbers(mark, table.delimiter, {})
 
     def plain(cell: str) -> str:
-        is_local = ("," in cell or (mark == "," and "." in cell)) and split_number(cell)
-        return repr(numbers([cell])[0]) if is_local else cell.strip()
+        is_local = "," in cell or (mark == "," and "." in cell) or not cell.isascii()
+        number = split_number(cell) if is_local else None
+        return repr(numbers([cell])[0]) if number and not number[1] else cell.strip()
 
     for number, line in lines_of(file):
-        if number <= table.lines_above or re.search(is_footer, line):
+        if (
+            number <= table.lines_above
+            or re.search(is_footer, line)
+            or not re.search(holding, line)
+        ):
             continue
         rows, count = table.parse(line)
         if count and not rows:
             raise damaged(number, line)
-        cells = dict(zip(table.names, map(plain, rows[0]), strict=False)) if rows else {}
-        if any(cell and cell != name for name, cell in cells.items()):  # or it is the header again
-            yield number, cells
+        cells = list(map(plain, rows[0])) if rows else []
+        # Or it is the header again.
+        if any(cell and cell != name for name, cell in zip(table.names, cells, strict=False)):
+            yield number, dict(zip(keys, cells, strict=False))
 
 
 def value_of(entry_line: int, name: str, cells: Cells) -> float:
@@ -157,8 +200,8 @@ def _parts(column: str | int, names: Sequence[str]) -> list[str]:
 def _find(text: str, names: Sequence[str], cells: Cells, known: Format, listed: str) -> str:
     if known.is_table and text.isdecimal() and int(text) < len(cells):
         text = list(cells)[int(text)]
-    for spelled in (str, str.casefold, lambda name: re.sub(r"\s*[\[(].*", "", name.casefold())):
-        if len(found := [name for name in names if spelled(name) in (text, text.casefold())]) == 1:
+    for spelled in (str, plain_name, lambda name: plain_name(re.sub(r"[\[(].*", "", name))):
+        if len(found := [name for name in names if spelled(name) in (text, plain_name(text))]) == 1:
             return found[0]
     raise PowerLogError(
         f"{text!r} is not one of the columns of {known.title}, which are {listed}; "
@@ -166,25 +209,32 @@ def _find(text: str, names: Sequence[str], cells: Cells, known: Format, listed: 
     )
 
 
-def _of_one_device(known: Format, entries: Iterator[Entry], options: LogOptions) -> Iterator[Entry]:
+def _chosen(known: Format, entries: Iterator[Entry], options: LogOptions) -> Iterator[Entry]:
+    """The entries that `where` leaves: of one device, or of several that are to be added up."""
     where = {name.casefold(): text.strip() for name, text in options.where.items()}
-    seen: dict[str, set[str]] = {
-        name: set() for name in known.devices if name.casefold() not in where
-    }
+    added = [name for name, text in where.items() if text == ALL]
+    watched = [name for name in known.devices if name.casefold() not in where]
+    seen = defaultdict[tuple[str, str], set[str]](set)
     keys: set[str] = set()
+    is_mixed = False
     for entry in entries:
         cells = {name.casefold(): cell for name, cell in entry.cells.items()} if where else {}
         keys |= cells.keys()
-        if all(text in (ANY, cells.get(name)) for name, text in where.items()):
-            for name, devices in seen.items():
-                devices.update(filter(None, [entry.cells.get(name)]))
-            if all(len(devices) < 2 for devices in seen.values()):
+        if not where or all(text in (ALL, ANY, cells.get(name)) for name, text in where.items()):
+            if added:
+                labels = (cells.get(name, "") for name in added)
+                entry = entry._replace(device=" ".join([entry.device, *labels]))
+            for name in watched:
+                if (label := entry.cells.get(name)) and label not in seen[name, entry.device]:
+                    is_mixed = is_mixed or bool(seen[name, entry.device])
+                    seen[name, entry.device].add(label)
+            if not is_mixed:
                 yield entry
     if unknown := where.keys() - keys if keys else None:
         raise PowerLogError(
             f"{min(unknown)!r} is not one of its columns: {', '.join(sorted(keys))}"
         )
-    for name, devices in seen.items():
+    for (name, _), devices in seen.items():
         if len(devices) > 1:
             raise several_devices(name, devices)
 
@@ -220,7 +270,12 @@ def _seconds_a_row(known: Format, meaning: Meaning, options: LogOptions,
 
 
 def read_known(known: Format, file: TextIO, options: LogOptions) -> Samples:
-    entries = _of_one_device(known, known.entries(file, options), options)
+    if options.volts or options.unit in AMPS:
+        raise PowerLogError(
+            f"a current is not read from a log of {known.title}: leave volts= and unit= out, or "
+            "give format='table' (--format)"
+        )
+    entries = _chosen(known, known.entries(file, options), options)
     try:
         return _samples(known, entries, options)
     except PowerLogError:
@@ -236,16 +291,23 @@ def _samples(known: Format, entries: Iterator[Entry], options: LogOptions) -> Sa
         raise PowerLogError(f"it holds no sample as {known.title} writes them{hint}")
     names = _chosen_names(known, first.cells, options)
     quantity = _quantity(known, names, first.cells, options, notes)
+    stated = known.quantity(names[0], first.cells)
     step = None if first.time else _seconds_a_row(known, quantity.meaning, options, notes)
     cells, values, lengths, lines = [], array("d"), array("d"), array("q")
-    skipped = []
-    for index, entry in enumerate(chain([first], entries)):
+    skipped, devices, rows_of = [], [], dict[str, int]()
+    for entry in chain([first], entries):
+        index = rows_of[entry.device] = rows_of.get(entry.device, -1) + 1
         if (
             entry.cells.keys() - first.cells.keys()
             and _chosen_names(known, entry.cells, options) != names
         ):
             raise PowerLogError(
                 f"the samples at line {first.line} and line {entry.line} have different parts"
+            )
+        if entry.device and known.quantity(names[0], entry.cells) != stated:
+            raise PowerLogError(
+                f"the samples at line {first.line} and line {entry.line} are of different kinds, "
+                "and cannot be added: choose one device with where= (--where)"
             )
         value = FACTORS[quantity.unit] * sum(value_of(entry.line, n, entry.cells) for n in names)
         if math.isnan(value):
@@ -254,6 +316,7 @@ def _samples(known: Format, entries: Iterator[Entry], options: LogOptions) -> Sa
                 continue
         cells.append(repr(index * step) if step else entry.time or "")
         values.append(value)
+        devices.append(entry.device)
         lengths.append(entry.seconds or 0.0)
         lines.append(entry.line)
     sample = cells[:_BATCH] or [first.time or "0"]
@@ -269,4 +332,5 @@ def _samples(known: Format, entries: Iterator[Entry], options: LogOptions) -> Sa
     return Samples(
         " + ".join(names), quantity.unit, quantity.meaning, timeline, times, values, notes,
         len(skipped), next(iter(skipped), 0), lengths if has_lengths else None, lines,
+        side_by_side(devices, times) if len(rows_of) > 1 else (),
     )  # fmt: skip

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from ..options import LogOptions
-from .known import Entry, Format, Quantity, damaged, lines_of
+from .known import Entry, Format, Quantity, damaged, lines_of, respelled
 
-_HEADER = r"^\W*#\s*(?:Date[\s,]+)?(?:Time[\s,]+)?gpu[\s,].*\bpwr\b"
+_HEADER = r"(?i)^\W*#\s*(?:Date[\s,]+)?(?:Time[\s,]+)?gpu[\s,].*\bpwr\b"
 
 
 def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
@@ -15,7 +15,7 @@ def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     for number, line in lines_of(file):
         fields = line.replace(",", " ").replace("#", " ").split()
         if re.match(_HEADER, line):
-            names = fields
+            names = respelled(fields, ("Date", "Time", "gpu", "pwr"))
         elif names and not line.startswith("#"):
             if len(fields) != len(names) or (names[-1] == "pwr" and not line.endswith("\n")):
                 raise damaged(number, line)

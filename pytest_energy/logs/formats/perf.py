@@ -35,6 +35,8 @@ def _parsed(number: int, line: str) -> tuple[float, dict[str, str]] | None:
         place = next((fields[key] for key in ("socket", "die", "cpu") if key in fields), "")
         name = f"{place} {fields.get('event')}".strip()
         cells = {name: fields.get("counter-value", "?")} if fields.get("unit") == "Joules" else {}
+        if not re.fullmatch(r"\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", fields["interval"]):
+            raise damaged(number, line)
         return float(fields["interval"]), cells
     time = _TIME.match(line)
     event = _EVENT.match(line, time.end()) if time else None
@@ -60,7 +62,7 @@ def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
         return Entry(first_line, time, cells, now - before)
 
     for number, line in lines_of(file):
-        if now is None and (match := _STARTED.search(line)):
+        if now is None and (match := _STARTED.search(" ".join(line.split()))):
             try:
                 day, *clock, year = map(int, match.groups()[1:])
                 began = datetime(year, _MONTHS.index(match[1]) + 1, day, *clock)  # type: ignore[arg-type]
@@ -84,7 +86,7 @@ def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
 FORMAT = Format(
     "perf",
     "perf stat -I",
-    r"Joules\W+(?:event\W+)?power\w*/energy-",
+    r'Joules\W+power\w*/energy-|^(?=.*"Joules").*"event"\W+power\w*/energy-',
     _entries,
     lambda name, cells: Quantity("J", "amount"),
     # The cores and the built-in GPU lie inside the package, and that inside psys.

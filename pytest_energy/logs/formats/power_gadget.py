@@ -2,13 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from itertools import product, starmap
 from typing import TextIO
 
 from ..options import LogOptions
-from .known import Cells, Entry, Format, Quantity, table_rows, value_of
+from .known import Cells, Entry, Format, Quantity, header_with, table_rows, value_of
 
 _ELAPSED = "Elapsed Time (sec)"
 _ENERGY = re.compile(r"Cumulative .* Energy_\d+ ?\((Joules|mWh)\)")
+_FIGURES = ("Cumulative {} Energy_{}(Joules)", "Cumulative {} Energy_{}(mWh)", "{} Power_{}(Watt)")
+_NAMES = [
+    "System Time",
+    _ELAPSED,
+    *starmap(str.format, product(_FIGURES, ("Processor", "IA", "GT", "DRAM"), range(8))),
+]
 _FOOTER = r"^\W*[A-Z][^=]* = |^\W*(?:Total|Measured) "
 _SHORT_MILLISECONDS = re.compile(r"(?<=:\d\d:\d\d:)\d\d?$")
 """On Linux, 5 ms are written as :5, not as :005."""
@@ -16,7 +23,7 @@ _SHORT_MILLISECONDS = re.compile(r"(?<=:\d\d:\d\d:)\d\d?$")
 
 def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     before: dict[str, float] = {}
-    for number, cells in table_rows(file, options, is_footer=_FOOTER):
+    for number, cells in table_rows(file, options, _NAMES, is_footer=_FOOTER):
         names = [_ELAPSED, *filter(_ENERGY.fullmatch, cells)]
         now = {name: value_of(number, name, cells) for name in names}
         if not now[_ELAPSED] > before.get(_ELAPSED, 0):
@@ -37,7 +44,7 @@ def _quantity(name: str, cells: Cells) -> Quantity | None:
 FORMAT = Format(
     "power-gadget",
     "Intel Power Gadget",
-    r"System Time\W+RDTSC\W+Elapsed Time",
+    header_with("System Time", "RDTSC", "Elapsed Time"),
     _entries,
     _quantity,
     # IA and GT lie inside the processor.

@@ -17,16 +17,27 @@ _BY_ENDING = {
 }
 
 
+def _figures(section: object) -> dict[str, str]:
+    items = section.items() if isinstance(section, dict) else ()
+    return {k: str(v) for k, v in items if isinstance(v, int | float) and _quantity(k, {})}
+
+
 def _entry(number: int, text: str) -> Entry | None:
     try:
         sample = plistlib.loads(text.strip().encode(), fmt=plistlib.FMT_XML)
         if sample.get("is_delta") is False:  # the summary of them all
             return None
-        cells = {k: str(v) for k, v in sample["processor"].items() if isinstance(v, int | float)}
-        return Entry(number, f"{sample['timestamp']:%F %T}Z", cells, sample["elapsed_ns"] / 1e9)
+        # With --samplers gpu_power alone there is no processor, whose figures include the GPU's.
+        cells = _figures(sample.get("processor")) or _figures(sample.get("gpu"))
+        entry = Entry(number, f"{sample['timestamp']:%F %T}Z", cells, sample["elapsed_ns"] / 1e9)
     except (ExpatError, ValueError, KeyError, TypeError, AttributeError, IndexError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else "it is no whole list"
         raise PowerLogError(f"the sample at line {number} is damaged or cut: {cause}") from None
+    if not cells:
+        raise PowerLogError(
+            f"the sample at line {number} holds no power: run it with --samplers cpu_power"
+        )
+    return entry
 
 
 def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:

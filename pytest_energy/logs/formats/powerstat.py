@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from ..options import LogOptions
-from .known import Entry, Format, Quantity, damaged, lines_of
+from .known import Entry, Format, Quantity, damaged, lines_of, respelled
 
-_HEADER = r"Time\s+User\s+Nice\s+Sys\s+Idle\s.*\bWatts\b"
+_HEADER = r"(?i)Time\s+User\s+Nice\s+Sys\s+Idle\s.*\bWatts\b"
 _DOMAIN = re.compile(r"Watts|pkg-\d+|core|uncore|dram|psys")
 
 
@@ -17,7 +17,7 @@ def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     for number, line in lines_of(file):
         fields = line.split()
         if re.search(_HEADER, line):
-            names, width = fields, 0
+            names, width = respelled(fields, ["Watts"]), 0
         elif line.startswith("--------"):  # the statistics of the run follow
             names = []
         elif names and (line[0].isdigit() or len(fields) >= len(names) - 1):

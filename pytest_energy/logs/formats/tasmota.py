@@ -42,7 +42,7 @@ def _quantity(name: str, cells: Cells) -> Quantity | None:
 FORMAT = Format(
     "tasmota",
     "Tasmota",
-    r'"Time": ?"[^"]*",.*"ENERGY": ?\{',
+    r'^(?=.*"Time"\s*:).*"ENERGY"\s*:\s*\{',
     _entries,
     _quantity,
     totals=(r"ENERGY\.Power",),

@@ -6,11 +6,16 @@ from typing import TextIO
 
 from ...errors import PowerLogError
 from ..options import LogOptions
-from .known import Cells, Entry, Format, Quantity, damaged, lines_of, value_of
+from .known import Cells, Entry, Format, Quantity, damaged, lines_of, respelled, value_of
 
-_HEADER = r"^(?:[\w%.]+[\t ]+)*(?:PkgWatt|Pkg_J|SysWatt|Sys_J)(?:[\t ]+[\w%.]+)*[\t ]*$"
+_HEADER = (
+    r"^(?:[\w%.]+[\t ]+)*(?:(?i:PkgWatt|SysWatt)|Pkg_J|Sys_J|PKG_J|SYS_J)"
+    r"(?:[\t ]+[\w%.]+)*[\t ]*$"
+)
 _TIME = "Time_Of_Day_Seconds"
 _PLACES = ("Package", "Die", "Node", "Core", "CPU")
+_PARTS = ("Pkg", "Cor", "GFX", "RAM", "Sys")
+_NAMES = (_TIME, *_PLACES, *(part + unit for part in _PARTS for unit in ("Watt", "_J")))
 _ROUNDING = 0.1
 
 
@@ -18,13 +23,16 @@ def _entries(file: TextIO, options: LogOptions) -> Iterator[Entry]:
     file.seek(0)
     # With --Summary the header comes once. Otherwise each interval has one, and many rows.
     in_blocks = len(re.findall(_HEADER, file.read(2**20), re.MULTILINE)) > 1
-    names: list[str] = []
+    names, header = list[str](), ""
     is_first, last_time, unexplained = False, 0.0, 0.0
     for number, line in lines_of(file):
         if re.match(_HEADER, line):
-            names, is_first = line.split(), True
+            names, is_first = names if line == header else respelled(line.split(), _NAMES), True
+            header = line
             continue
         fields = line.split()
+        if not names and "\t" in line and re.search(r"\b(?:Pkg|Sys)(?:Watt|_J)\b", line):
+            raise damaged(number, line)  # a header, without which its interval would be lost
         if not names or line.startswith("turbostat") or fields[-1] == "sec":
             continue
         cells = dict(zip(names, fields, strict=False))
