@@ -95,7 +95,7 @@ def test_a_function_reaches_all_that_run_it_or_use_what_it_made(project):
     passed = {test for (test, _), verdict in verdicts(project).items() if verdict == "pass"}
     assert passed - {"fiftieth_call"} == {"first", "between"}
     assert changed(project)[0] == {
-        "function": "direct", "file": "shop.py", "line": 5, "measured": True,
+        "function": "direct", "file": "shop.py", "line": 5, "measured": True, "why_not": None,
     }  # fmt: skip
     sentence = "8 functions changed, 4 measured; not measured: in_a_fixture (shop.py:9), behind_a"
     unwrapped(result).fnmatch_lines([f"*reaches 10 of 12 tests; 2 had only a quick*{sentence}*"])
