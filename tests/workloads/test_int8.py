@@ -72,6 +72,7 @@ def test_a_loud_token_or_channel_takes_no_precision_from_the_rest():
 
 @pytest.mark.parametrize("name", ["linear", "grouped"])
 def test_odd_input_gradients_counts_and_a_new_state(name):
+    torch.manual_seed(0)
     make, shape = LAYERS[name]
     layer, x = make(), torch.randn(shape)
     new, other = to_int8(layer), to_int8(make())
