@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from log_shapes import EPOCH, START, TABLES, TOOLS, lines
 
-from pytest_energy import PowerLogError, SourceError, read_power_log
+from pytest_energy import PowerLogError, SourceError
 from pytest_energy.reports.join import join, read_windows
 from pytest_energy.sources.logfile import GrowingLog
 
@@ -24,15 +24,6 @@ LOADS = st.lists(st.integers(4, 8000).map(lambda n: n / 4), min_size=3, max_size
 
 def examples(count):
     return settings(max_examples=count, suppress_health_check=list(HealthCheck))
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(text, saved_as="utf-8", **options):
-        (tmp_path / "log.txt").write_bytes(text.encode(saved_as))
-        return read_power_log(tmp_path / "log.txt", **{"timezone": "UTC", **options})
-
-    return read
 
 
 def advice(error):

@@ -9,21 +9,12 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from log_shapes import START, TOOLS, lines, plists
 
-from pytest_energy import PowerLogError, read_power_log
+from pytest_energy import PowerLogError
 from pytest_energy.cli import main
 from pytest_energy.reports.join import read_windows
 
 LOAD = [20.5, 31.25, 1200.0, 47.75, 33.0, 28.5, 61.25, 20.5]
 JOULES = pytest.approx(sum(LOAD[1:]))
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(text, saved_as="utf-8", **options):
-        (tmp_path / "log.txt").write_bytes(text.encode(saved_as))
-        return read_power_log(tmp_path / "log.txt", **{"timezone": "UTC", **options})
-
-    return read
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
