@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from pytest_energy.workloads.conv._geometry import Geometry, Pair
 from pytest_energy.workloads.conv._plan import Step
-from pytest_energy.workloads.factors._product import is_large, multiply
+from pytest_energy.workloads.factors._product import capturing, is_large, multiply
 
 _CHUNK_VALUES = 2**17
 _MATRIX_PIXELS = 512
@@ -43,11 +43,6 @@ def _in_zeros(x: Tensor, size: Sequence[int], frame: Frame) -> Tensor:
     whole = x.new_zeros(len(x), *size, x.shape[1]).permute(0, 3, 1, 2)
     whole[:, :, frame[0], frame[1]] = x
     return whole
-
-
-def capturing() -> bool:
-    """Whether this call is being turned into a graph, to be run on other values and sizes."""
-    return torch.compiler.is_compiling() or torch._C._is_tracing()
 
 
 def traced() -> bool:

@@ -7,12 +7,12 @@ from math import prod
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.conv._chain import Frame, capturing, traced
+from pytest_energy.workloads.conv._chain import Frame, traced
 from pytest_energy.workloads.conv._geometry import Geometry, Pair
 from pytest_energy.workloads.conv._plan import CONVOLUTION_MAC, STORED_VALUE, Step, every_plan, work
 from pytest_energy.workloads.conv._winograd import points_and_cost, winograd
 from pytest_energy.workloads.factors._factors import Factors, Shape
-from pytest_energy.workloads.factors._product import cost_of_torchs_own, linear
+from pytest_energy.workloads.factors._product import capturing, cost_of_torchs_own, linear
 
 _FEW_OUTPUTS = 4
 _SLOW_WITH_FEW_OUTPUTS = 3.0

@@ -6,7 +6,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.conv._chain import Chain, capturing, traced
+from pytest_energy.workloads.conv._chain import Chain, traced
 from pytest_energy.workloads.conv._direct import framed, run_factors
 from pytest_energy.workloads.conv._geometry import Geometry, Pair, pair
 from pytest_energy.workloads.conv._layers import ConvLayer
@@ -14,6 +14,7 @@ from pytest_energy.workloads.conv._plan import aligned, best_plan, off_the_recor
 from pytest_energy.workloads.conv._state import adopt, state_keys
 from pytest_energy.workloads.conv._tuning import LEAST_COST, Tuner, may_tune
 from pytest_energy.workloads.factors._factors import Factors
+from pytest_energy.workloads.factors._product import capturing
 from pytest_energy.workloads.factors._replicas import follows_rank_0
 from pytest_energy.workloads.factors._stamp import Stamp, stamp
 

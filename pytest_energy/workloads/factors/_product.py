@@ -37,11 +37,14 @@ def multiply(left: Tensor, right: Tensor) -> Tensor:
     return result.permute(0, 2, 3, 1).reshape(len(left), len(right))
 
 
+def capturing() -> bool:
+    """Whether this call is being turned into a graph, to be run on other values and sizes."""
+    return torch.compiler.is_compiling() or torch._C._is_tracing()
+
+
 def is_watched() -> bool:
     """Whether this call is compiled, traced or counted, and so must use torch's own operators."""
-    if torch.compiler.is_compiling() or torch._C._is_tracing():
-        return True
-    return bool(torch._C._len_torch_dispatch_stack())
+    return capturing() or bool(torch._C._len_torch_dispatch_stack())
 
 
 def cost_of_torchs_own() -> float:

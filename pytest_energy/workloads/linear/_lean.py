@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 import torch
 from torch import Tensor, nn
 
-from pytest_energy.workloads.factors._product import linear
+from pytest_energy.workloads.factors._product import capturing, linear
 from pytest_energy.workloads.factors._stamp import stamp
 from pytest_energy.workloads.linear._factors import Factors
 from pytest_energy.workloads.linear._layers import FactorizedLinear
@@ -95,7 +95,7 @@ def _rows_to_plan_for(rows: int) -> int:
 
 def _reusable(tensors: Sequence[Tensor]) -> bool:
     """Whether nothing has to see the factors being contracted, and a change to them would show."""
-    if torch.compiler.is_compiling() or torch._C._is_tracing():
+    if capturing():
         return False
     recording = torch.is_grad_enabled()
     return all(
