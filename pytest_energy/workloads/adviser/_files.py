@@ -231,12 +231,11 @@ def load_model(fresh_model: nn.Module, path: str | os.PathLike[str]) -> nn.Modul
     holder = nn.ModuleDict({"model": fresh_model})
     before: dict[str, nn.Module] = {}
     rebuilt: dict[nn.Module, nn.Module] = {}  # a layer with two names stays one layer
+    modules = dict(fresh_model.named_modules(remove_duplicate=False))
     difference = None
     for name, recipe in description["layers"].items():
-        place = f"model.{name}".rstrip(".")
         try:
-            # Looked up each time, since an opened module brings layers of its own.
-            if (layer := dict(holder.named_modules(remove_duplicate=False)).get(place)) is None:
+            if (layer := modules.get(name)) is None:
                 raise ValueError("the model has none of that name")
             if layer in rebuilt.values():  # inside a module that has two names
                 continue
@@ -245,8 +244,10 @@ def load_model(fresh_model: nn.Module, path: str | os.PathLike[str]) -> nn.Modul
         except ValueError as error:
             difference = f"layer {name!r} differs: {error}"
             break
-        before[place] = layer
+        before[place := f"model.{name}".rstrip(".")] = layer
         holder.set_submodule(place, rebuilt[layer])
+        # An opened module brings layers of its own.
+        modules.update(rebuilt[layer].named_modules(prefix=name, remove_duplicate=False))
     if difference := difference or _difference(holder["model"], tensors, description):
         for place, layer in reversed(before.items()):
             holder.set_submodule(place, layer)

@@ -55,6 +55,11 @@ def try_int8(trial: Trial, limit: Limit, sources: Any) -> Quantized:
         except EnergyError as failure:
             return Quantized(kind, reason=f"it was not measured: {failure}")
         return Quantized(
-            kind, saved, loss.held_out_error, loss.agreement, "", loss.perplexity, keeps_limit
+            kind,
+            saved,
+            loss.held_out_error,
+            loss.agreement,
+            perplexity=loss.perplexity,
+            keeps_limit=keeps_limit,
         )
     return result
